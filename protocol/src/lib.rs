@@ -1,0 +1,38 @@
+//! What the pi-sbx controller and its worker say to each other. `docs/protocol.md` is the prose.
+//!
+//! A worker greets with a [`Hello`] line. After it, [`ToWorker`] and [`FromWorker`] frames travel
+//! through a [`Codec`]. [`Client`] is the asking end, and distrusts the other. This crate handles
+//! bytes only: it opens no file and starts no process.
+//!
+//! ```
+//! use bytes::BytesMut;
+//! use pi_sbx_protocol::{Codec, ToWorker, encode};
+//! use tokio_util::codec::Decoder;
+//!
+//! let mut wire = Vec::new();
+//! encode(&ToWorker::Cancel { id: 7 }, &mut wire)?;
+//! let frame = Codec::<ToWorker>::default().decode(&mut BytesMut::from(&wire[..]))?;
+//! assert_eq!(frame, Some(ToWorker::Cancel { id: 7 }));
+//! # Ok::<(), pi_sbx_protocol::FrameError>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod client;
+mod codec;
+mod frame;
+mod handshake;
+pub mod limits;
+mod outbox;
+mod path;
+mod tool;
+
+pub use client::{Answer, Call, CallEvent, Client, Loss, Refusal, Session, Upload, Violation};
+pub use codec::{Codec, Frame, FrameError, encode};
+pub use frame::{CallId, FromWorker, Open, ToWorker, WorkerIdentity, WorkerInfo};
+pub use handshake::{BUILD_VERSION, Hello, Lobby, LobbyError, PROTOCOL_VERSION, content_hash, version_text};
+pub use outbox::Outbox;
+pub use path::SandboxPath;
+pub use tool::{
+    BashOutput, EditSpan, EntryKind, ImageType, OutputState, Reply, Request, SavedOutput, Tool, TruncatedBy,
+    Truncation,
+};

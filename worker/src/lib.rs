@@ -1,0 +1,3 @@
+//! Pi's tools, run inside the sandbox.
+
+pub mod js;
