@@ -1,0 +1,74 @@
+# shellcheck shell=bash disable=SC2154 # common.sh sets the variables.
+# Each `need_*` uses what is installed if it will do, and otherwise gets it, or says how to.
+
+# shellcheck source=scripts/lib/install.sh
+. "$root/scripts/lib/install.sh"
+
+# get PROGRAM SOURCE:PACKAGE...: installs PROGRAM from the first source that has it.
+get() {
+	local program=$1 offer
+	shift
+	for offer; do
+		if install_once "$program" "from_${offer%%:*}" "${offer#*:}"; then
+			expose "$program" "$program"
+			return
+		fi
+	done
+	die "$program is missing or too old, and could not be fetched. Install it with your package manager, then try again."
+}
+
+need() { has "$1" || get "$@"; }
+
+need_node() {
+	at_least 22.19 node --version && has npm && return
+	get node conda:nodejs=24 nodejs_org:24
+	expose node npm npx
+}
+
+# Pi and the linters, at the lock file's versions.
+need_node_modules() {
+	need_node
+	local stamp=$root/node_modules/.installed-lock.json
+	cmp -s "$root/package-lock.json" "$stamp" && return
+	say "Installing Pi, TypeScript and Biome from npm in $root/node_modules"
+	(cd "$root" && npm ci --include=dev --ignore-scripts --no-audit --no-fund >&2)
+	cp "$root/package-lock.json" "$stamp"
+}
+
+need_bubblewrap() { need bwrap apt:bubblewrap conda:bubblewrap; }
+
+# Pi's own grep and find, the reference for ours. Older versions word their errors differently.
+need_search_programs() {
+	at_least 15.0 rg --version || get rg conda:ripgrep=15 cargo:ripgrep@15.1.0
+	at_least 10.3 fd --version || get fd conda:fd-find=10 cargo:fd-find@10.3.0
+}
+
+# A BusyBox that needs no library, for the smallest image.
+need_busybox() {
+	has busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1 && return
+	get busybox apt:busybox-static
+}
+
+# need_qemu ARCH: provides qemu-ARCH-static.
+need_qemu() {
+	has "qemu-$1-static" && return
+	install_once qemu from_apt qemu-user-static || true
+	if [ -f "$tools/qemu/usr/bin/qemu-$1-static" ]; then
+		expose qemu "qemu-$1-static"
+	else
+		# From Debian 13 on, the plain package is the static one.
+		get "qemu-$1" apt:qemu-user
+		ln -sf "qemu-$1" "$tools/bin/qemu-$1-static"
+	fi
+}
+
+need_sshd() {
+	has sshd && has ssh && has ssh-keygen && return
+	if [ -x /usr/sbin/sshd ] && has ssh; then
+		mkdir -p "$tools/bin"
+		ln -sf /usr/sbin/sshd "$tools/bin/sshd"
+		return
+	fi
+	get sshd conda:openssh
+	has ssh || expose sshd ssh ssh-keygen
+}
