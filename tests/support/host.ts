@@ -1,0 +1,34 @@
+// Where the product and the programs that tests need are on this machine.
+import { accessSync, constants, existsSync, realpathSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
+
+export const root = resolve(import.meta.dirname, "../..");
+export const binDir = resolve(process.env.PI_SBX_BIN_DIR ?? join(root, "dist"));
+export const arch = process.arch === "x64" ? "x86_64" : "aarch64";
+export const controller = join(binDir, `pi-sbx-${process.platform}-${process.arch}`);
+export const worker = join(binDir, `pi-sbx-worker-${arch}`);
+export const standIn = join(root, "dist/sbx-stand-in");
+/** Pi's command line program. `PI_SBX_TEST_PI` names another version's. */
+export const piCli = process.env.PI_SBX_TEST_PI ?? join(root, "node_modules/.bin/pi");
+
+/** PATH with what the scripts installed, so that `node --test FILE` works by itself too. */
+export const hostPath = [
+	join(process.env.PI_SBX_TOOLS_DIR ?? join(root, ".tools"), "bin"),
+	process.env.PATH,
+].join(delimiter);
+
+/** The real path of a program on this machine. */
+export function which(program: string): string {
+	for (const folder of hostPath.split(delimiter)) {
+		try {
+			accessSync(join(folder, program), constants.X_OK);
+			return realpathSync(join(folder, program));
+		} catch {}
+	}
+	throw new Error(`${program} is not installed. scripts/test gets it.`);
+}
+
+export function built(path: string): string {
+	if (!existsSync(path)) throw new Error(`${path} is not built. Run scripts/test --quick.`);
+	return path;
+}
