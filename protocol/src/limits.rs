@@ -34,6 +34,10 @@ pub const IMAGE_BYTES: usize = 64 * MIB;
 pub const TEXT_BYTES: usize = 128 * KIB;
 /// Any result's body: an image, an edit's diff and patch, a folder's names.
 pub const RESULT_BYTES: usize = IMAGE_BYTES;
+/// An edit's diff, and its patch. Both fit in one result; past this they are cut, with a notice.
+pub const DIFF_BYTES: usize = 30 * MIB;
+/// What is read of one ignore file.
+pub const IGNORE_FILE_BYTES: u64 = 16 * MIB as u64;
 /// A search pattern or glob. Linux allows Pi no more in one argument to rg or fd.
 pub const PATTERN_BYTES: usize = 128 * KIB;
 /// A line that grep holds, with its context, in order to match it.

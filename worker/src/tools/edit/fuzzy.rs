@@ -1,0 +1,46 @@
+//! Pi's forgiving form of a text: NFKC, plain quotes and dashes, and no space at a line's end.
+
+use std::borrow::Cow;
+
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
+
+use crate::js;
+
+/// The result has the same line feeds, and folding it again changes nothing.
+pub fn fold(text: &str) -> Cow<'_, str> {
+    let mut folded = String::new();
+    let (mut copied, mut start) = (0, 0);
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
+        let line = &text[start..end];
+        let plain = fold_line(line);
+        if plain.len() != line.len() || matches!(plain, Cow::Owned(_)) {
+            folded.reserve(text.len() - copied);
+            folded.push_str(&text[copied..start]);
+            folded.push_str(&plain);
+            copied = end;
+        }
+        start = end + 1;
+    }
+    if copied == 0 { text.into() } else { (folded + &text[copied..]).into() }
+}
+
+fn fold_line(line: &str) -> Cow<'_, str> {
+    if line.is_ascii()
+        || (is_nfkc_quick(line.chars()) == IsNormalized::Yes && line.chars().all(|c| plain(c) == c))
+    {
+        return line.trim_end_matches(js::is_space).into();
+    }
+    let mut folded: String = line.nfkc().map(plain).collect();
+    folded.truncate(folded.trim_end_matches(js::is_space).len());
+    folded.into()
+}
+
+/// Unusual spaces need no entry: NFKC has made them plain.
+fn plain(c: char) -> char {
+    match c {
+        '\u{2018}'..='\u{201b}' => '\'',
+        '\u{201c}'..='\u{201f}' => '"',
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
+        c => c,
+    }
+}

@@ -1,0 +1,57 @@
+//! read, write, edit, grep, find and ls, with the results of Pi's own. `docs/tools.md` lists where
+//! they differ. Each blocks until it is done, and keeps no content or listing for the next call.
+
+pub mod edit;
+mod error;
+mod files;
+mod head;
+mod ls;
+mod read;
+mod save;
+mod search;
+mod write;
+
+use pi_sbx_protocol::{Answer, Reply, Request, Tool, limits};
+use tokio_util::sync::CancellationToken;
+
+pub use error::ToolError;
+
+/// Runs one call. The caller runs writes and edits one at a time, in the order of their arrival.
+pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Answer {
+    dispatch(request, &body, cancel)
+        .unwrap_or_else(|error| Answer { reply: Reply::failed(error.to_string()), body: Vec::new() })
+}
+
+fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Result<Answer, ToolError> {
+    heed(cancel)?;
+    let path = request.path.as_path();
+    // Any amount of `a/../` can come before a name, and results repeat it.
+    let given = &request.given_path[..request.given_path.floor_char_boundary(limits::TEXT_BYTES / 2)];
+    match &request.tool {
+        Tool::Read { offset, limit } => read::run(path, given, *offset, *limit, cancel),
+        Tool::Write => write::run(path, given, body, cancel),
+        Tool::Edit { edits } => edit::run(path, given, edits, body, cancel),
+        Tool::Grep { pattern, glob, ignore_case, literal, context, limit } => {
+            let query = search::grep::Query {
+                pattern,
+                glob: glob.as_deref(),
+                ignore_case: *ignore_case,
+                literal: *literal,
+                context: *context,
+                limit: *limit,
+            };
+            search::grep::run(path, &query, cancel)
+        }
+        Tool::Find { pattern, limit } => search::find::run(path, pattern, *limit, cancel),
+        Tool::Ls => ls::run(path, cancel),
+        Tool::Bash { .. } => Err(ToolError::Malformed("bash is not a file tool")),
+    }
+}
+
+fn heed(cancel: &CancellationToken) -> Result<(), ToolError> {
+    if cancel.is_cancelled() { Err(ToolError::Aborted) } else { Ok(()) }
+}
+
+fn whole_text(text: impl Into<String>) -> Answer {
+    Answer { reply: Reply::WHOLE_TEXT, body: text.into().into_bytes() }
+}

@@ -1,0 +1,145 @@
+//! The temporary file that becomes the saved one, and the sweeping of those that a kill left.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Metadata, Permissions};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use rustix::buffer::spare_capacity;
+use rustix::fs::{AtFlags, FallocateFlags, FileType, OFlags, XattrFlags};
+use rustix::io::Errno;
+use tokio_util::sync::CancellationToken;
+
+use crate::tools::files::{self, Entries};
+use crate::tools::{ToolError, heed};
+
+const PREFIX: &str = ".pi-sbx-";
+const SUFFIX: &str = ".tmp";
+const REMEMBERED_FOLDERS: usize = 4096;
+/// Linux's limit on one extended attribute, and on the list of their names.
+const ATTRIBUTE_BYTES: usize = 64 * 1024;
+const MODE_BITS: u32 = 0o7777;
+
+/// A draft's name, which is removed unless it is renamed. No two drafts ever have the same one, so
+/// a worker can never put another's content in place.
+pub struct Draft(Option<PathBuf>);
+
+impl Draft {
+    /// An empty draft with the owner, mode and attributes of `old`, or with those of a new file.
+    pub fn create(folder: &Path, old: Option<(&File, &Metadata)>) -> io::Result<(Self, File)> {
+        let path = folder.join(format!("{PREFIX}{:016x}{SUFFIX}", RandomState::new().hash_one(())));
+        let mode = if old.is_some() { 0o600 } else { 0o666 };
+        let file = File::options().write(true).create_new(true).mode(mode).open(&path)?;
+        let draft = Self(Some(path));
+        if let Some((old, wanted)) = old {
+            let made = file.metadata()?;
+            if (made.uid(), made.gid()) != (wanted.uid(), wanted.gid()) {
+                fchown(&file, Some(wanted.uid()), Some(wanted.gid()))?;
+            }
+            copy_attributes(old, &file)?;
+            file.set_permissions(Permissions::from_mode(wanted.mode() & MODE_BITS))?;
+        }
+        Ok((draft, file))
+    }
+
+    pub fn rename_to(mut self, name: &Path) -> io::Result<()> {
+        if let Some(path) = &self.0 {
+            fs::rename(path, name)?;
+        }
+        self.0 = None;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some(path) = &self.0 {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+/// Writes a draft's content and closes it.
+pub fn fill(
+    mut file: File,
+    old: Option<&Metadata>,
+    content: &[u8],
+    cancel: &CancellationToken,
+) -> Result<(), ToolError> {
+    // ext4 sends a file to the disk when it is renamed over another, unless it already has its
+    // blocks. A mount with no device of its own would only pay for one more call.
+    if old.is_some_and(|old| rustix::fs::major(old.dev()) != 0) {
+        let _ = rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, content.len() as u64);
+    }
+    for stride in content.chunks(files::STRIDE_BYTES) {
+        heed(cancel)?;
+        file.write_all(stride).map_err(|cause| ToolError::during(cause, "write"))?;
+    }
+    // Writing clears the set-user and set-group bits.
+    if let Some(mode) = old.map(|old| old.mode() & MODE_BITS).filter(|mode| mode & 0o6000 != 0) {
+        file.set_permissions(Permissions::from_mode(mode))
+            .map_err(|cause| ToolError::during(cause, "fchmod"))?;
+    }
+    super::close(file).map_err(|cause| ToolError::during(cause, "close"))
+}
+
+/// Makes the extended attributes equal. Access lists are among them, and a draft may inherit one.
+fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
+    let (wanted, inherited) = (attribute_names(from)?, attribute_names(to)?);
+    for name in inherited.difference(&wanted) {
+        rustix::fs::fremovexattr(to, name.as_slice())?;
+    }
+    for name in &wanted {
+        let value = attribute(from, name)?;
+        if !inherited.contains(name) || attribute(to, name)? != value {
+            rustix::fs::fsetxattr(to, name.as_slice(), &value, XattrFlags::empty())?;
+        }
+    }
+    Ok(())
+}
+
+fn attribute_names(file: &File) -> io::Result<BTreeSet<Vec<u8>>> {
+    // Asking for the length is cheaper, and it is nearly always zero.
+    if let Ok(0) | Err(Errno::NOTSUP | Errno::NOSYS) = rustix::fs::flistxattr(file, &mut [0u8; 0]) {
+        return Ok(BTreeSet::new());
+    }
+    let mut list = Vec::with_capacity(ATTRIBUTE_BYTES);
+    rustix::fs::flistxattr(file, spare_capacity(&mut list))?;
+    Ok(list.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(<[u8]>::to_vec).collect())
+}
+
+fn attribute(file: &File, name: &[u8]) -> io::Result<Vec<u8>> {
+    let mut value = Vec::with_capacity(ATTRIBUTE_BYTES);
+    rustix::fs::fgetxattr(file, name, spare_capacity(&mut value))?;
+    Ok(value)
+}
+
+/// Removes drafts from a folder, the first time that this worker saves there. Only a killed worker
+/// leaves one, and a new worker follows it. If a draft is a live worker's, that one starts again.
+pub fn sweep_once(folder: &Path, cancel: &CancellationToken) {
+    static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    let mut swept = SWEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    if swept.contains(folder) {
+        return;
+    }
+    let mut entries = Entries::default();
+    let Ok(opened) = files::open(folder, OFlags::DIRECTORY) else { return };
+    if entries.fill(&opened, cancel).is_err() || cancel.is_cancelled() {
+        return;
+    }
+    for (name, _) in entries.iter().filter(|&(name, kind)| kind == FileType::RegularFile && is_draft(name)) {
+        let _ = rustix::fs::unlinkat(&opened, name, AtFlags::empty());
+    }
+    if swept.len() == REMEMBERED_FOLDERS {
+        swept.clear();
+    }
+    swept.insert(folder.into());
+}
+
+fn is_draft(name: &[u8]) -> bool {
+    let id = name.strip_prefix(PREFIX.as_bytes()).and_then(|rest| rest.strip_suffix(SUFFIX.as_bytes()));
+    id.is_some_and(|id| id.len() == 16 && id.iter().all(u8::is_ascii_hexdigit))
+}

@@ -1,0 +1,188 @@
+//! grep: the lines that match a pattern, in one file or in a tree.
+
+use std::fs::{self, File};
+use std::io;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use ignore::overrides::{Override, OverrideBuilder};
+use pi_sbx_protocol::Answer;
+use rustix::fs::{FileType, OFlags};
+use tokio_util::sync::CancellationToken;
+
+use super::ignores::Ignores;
+use super::matches::{FileSearcher, Line, Origin};
+use super::report::{Quota, Report};
+use super::schedule::Weigh;
+use super::walk::{self, Visitor};
+use super::{check_length, whole_limit, without_leading_dots};
+use crate::tools::{ToolError, error, files, heed};
+
+const DEFAULT_LIMIT: f64 = 100.0;
+/// No file has as many lines, and sums with it cannot overflow.
+const MAX_CONTEXT: u64 = 1 << 53;
+/// What a thread keeps of one file's lines. A file with more is searched again when its turn comes.
+const HELD_BYTES: usize = 1 << 20;
+
+pub struct Query<'a> {
+    pub pattern: &'a str,
+    pub glob: Option<&'a str>,
+    pub ignore_case: bool,
+    pub literal: bool,
+    pub context: Option<f64>,
+    pub limit: Option<f64>,
+}
+
+pub fn run(path: &Path, query: &Query, cancel: &CancellationToken) -> Result<Answer, ToolError> {
+    let metadata = files::persist(|| fs::metadata(path)).map_err(|_| ToolError::NotFound(path.into()))?;
+    let glob = compile_glob(query.glob.unwrap_or_default())?;
+    let matcher = compile_pattern(query)?;
+    let context = (query.context.unwrap_or_default() as u64).min(MAX_CONTEXT);
+    let quota = Quota::new(whole_limit(query.limit, DEFAULT_LIMIT), context);
+    let mut report = Report::new(quota);
+
+    if metadata.is_dir() {
+        let root = walk::open_root(path).map_err(|_| ToolError::NotFound(path.into()))?;
+        let stop = cancel.child_token();
+        let new_searcher = || FileSearcher::new(&matcher, context, &stop);
+        let consume = |path: &[u8], mut found: Found| {
+            let name = String::from_utf8_lossy(path);
+            report.begin_file(&label(&name));
+            match found.lines {
+                Some(lines) => _ = lines.into_iter().all(|line| report.take(line)),
+                None => found.failure = search(&mut new_searcher(), &root, path, |line| report.take(line)),
+            }
+            if let Some(cause) = found.failure {
+                report.fail(&format!("./{}", name.trim_end_matches('/')), &cause);
+            }
+            if report.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let new_visitor = || Collector { searcher: new_searcher(), quota };
+        walk::walk(&root, &Ignores::for_grep(path, glob), new_visitor, consume, &stop);
+    } else {
+        files::refuse_special(path, &metadata)?;
+        report.begin_file(&path.file_name().unwrap_or_default().to_string_lossy());
+        let origin = Origin::Named { size: metadata.len() };
+        let mut searcher = FileSearcher::new(&matcher, context, cancel);
+        let searched = files::persist(|| files::open(path, OFlags::RDONLY))
+            .and_then(|file| searcher.search(&file, origin, |line| report.take(line)));
+        if let Err(cause) = searched {
+            report.fail(&path.to_string_lossy(), &cause);
+        }
+    }
+    heed(cancel)?;
+    report.finish()
+}
+
+/// A file's name in its rows. Pi takes any path that starts with two dots for one outside the root.
+fn label(path: &str) -> String {
+    match path.starts_with("..") {
+        true => path.rsplit('/').next().unwrap_or(path).into(),
+        false => path.replace('\\', "/"),
+    }
+}
+
+fn compile_glob(glob: &str) -> Result<Override, ToolError> {
+    check_length(glob)?;
+    let (negation, glob) = glob.split_at(usize::from(glob.starts_with('!')));
+    let glob = [negation, without_leading_dots(glob)].concat();
+    let compiled = OverrideBuilder::new(".").add(&glob).and_then(|builder| builder.build());
+    compiled.map_err(|cause| ToolError::Grep(cause.to_string()))
+}
+
+fn compile_pattern(query: &Query) -> Result<RegexMatcher, ToolError> {
+    const ADVICE: [(&[&str], &str); 3] = [
+        (
+            &["is not allowed in a regex"],
+            "Consider enabling multiline mode with the --multiline flag (or -U for short).\n\
+             When multiline mode is enabled, new line characters can be matched.",
+        ),
+        (
+            &["pattern contains \"\\0\""],
+            "Consider enabling text mode with the --text flag (or -a for short). Otherwise,\n\
+             binary detection is enabled and matching a NUL byte is impossible.",
+        ),
+        (
+            &["backreferences", "look-around"],
+            "Consider enabling PCRE2 with the --pcre2 flag, which can handle backreferences\nand look-around.",
+        ),
+    ];
+    check_length(query.pattern)?;
+    let compiled = RegexMatcherBuilder::new()
+        .multi_line(true)
+        .line_terminator(Some(b'\n'))
+        .ban_byte(Some(0))
+        .case_insensitive(query.ignore_case)
+        .fixed_strings(query.literal)
+        .build(query.pattern);
+    compiled.map_err(|cause| {
+        let cause = cause.to_string();
+        let advice = ADVICE.iter().filter(|(signs, _)| signs.iter().any(|sign| cause.contains(sign)));
+        ToolError::Grep(advice.fold(cause.clone(), |message, (_, advice)| message + "\n\n" + advice))
+    })
+}
+
+/// Searches a file that the walk listed. That it has since gone is no failure.
+fn search(
+    searcher: &mut FileSearcher,
+    root: &File,
+    path: &[u8],
+    take: impl FnMut(Line) -> bool,
+) -> Option<io::Error> {
+    let file =
+        files::persist(|| files::open_at(root, files::path_of(path), OFlags::RDONLY | OFlags::NOFOLLOW));
+    file.and_then(|file| searcher.search(&file, Origin::Walk, take)).err().filter(is_lasting)
+}
+
+fn is_lasting(cause: &io::Error) -> bool {
+    !error::is(cause, files::PASSING)
+}
+
+struct Found {
+    /// `None` if they were too many to hold.
+    lines: Option<Vec<Line>>,
+    bytes: usize,
+    failure: Option<io::Error>,
+}
+
+impl Weigh for Found {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+struct Collector<'a> {
+    searcher: FileSearcher<'a>,
+    quota: Quota,
+}
+
+impl Visitor for Collector<'_> {
+    type Found = Found;
+    const OPENS_FILES: bool = true;
+
+    fn wants(&mut self, _: &[u8], _: &[u8], kind: FileType) -> bool {
+        kind == FileType::RegularFile
+    }
+
+    fn visit(&mut self, root: &File, path: &[u8]) -> Option<Found> {
+        // What earlier files will use of the quota is not known yet, so this one may use it all.
+        let mut quota = self.quota;
+        let (mut lines, mut bytes) = (Vec::new(), 0);
+        let failure = search(&mut self.searcher, root, path, |line| {
+            quota.admit(&line);
+            bytes += size_of::<Line>() + line.text.capacity();
+            let goes_on = quota.wants_after(&line) && bytes <= HELD_BYTES;
+            lines.push(line);
+            goes_on
+        });
+        if bytes > HELD_BYTES {
+            return Some(Found { lines: None, bytes: 0, failure });
+        }
+        (bytes > 0 || failure.is_some()).then_some(Found { lines: Some(lines), bytes, failure })
+    }
+
+    fn unreadable(&mut self, cause: io::Error) -> Option<Found> {
+        is_lasting(&cause).then_some(Found { lines: Some(Vec::new()), bytes: 0, failure: Some(cause) })
+    }
+}
