@@ -9,6 +9,8 @@ mod ls;
 mod read;
 mod save;
 mod search;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use pi_sbx_protocol::{Answer, Reply, Request, Tool, limits};

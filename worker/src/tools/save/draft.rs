@@ -102,8 +102,8 @@ fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
 }
 
 fn attribute_names(file: &File) -> io::Result<BTreeSet<Vec<u8>>> {
-    // Asking for the length is cheaper, and it is nearly always zero.
-    if let Ok(0) | Err(Errno::NOTSUP | Errno::NOSYS) = rustix::fs::flistxattr(file, &mut [0u8; 0]) {
+    // The list is nearly always empty, and the kernel allocates as much room as it is offered.
+    if let Ok(0) | Err(Errno::NOTSUP | Errno::NOSYS) = rustix::fs::flistxattr(file, &mut [0u8; 1]) {
         return Ok(BTreeSet::new());
     }
     let mut list = Vec::with_capacity(ATTRIBUTE_BYTES);
