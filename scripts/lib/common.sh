@@ -4,9 +4,12 @@
 set -euo pipefail
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd -P)
-tools=${PI_SBX_TOOLS_DIR:-$root/.tools}
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
-export PATH=$tools/bin:$PATH
+
+absolute() { if [[ $1 = /* ]]; then echo "$1"; else echo "$PWD/$1"; fi; }
+
+tools=$(absolute "${PI_SBX_TOOLS_DIR:-$root/.tools}")
+CARGO_TARGET_DIR=$(absolute "${CARGO_TARGET_DIR:-$root/target}")
+export CARGO_TARGET_DIR PATH=$tools/bin:$PATH
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -30,6 +33,15 @@ at_least() {
 
 # A string value of the [workspace.package] table.
 workspace_value() { sed -n "s/^$1 = \"\(.*\)\"$/\1/p" "$root/Cargo.toml"; }
+
+# The project's one version, which the crates and the npm package must agree on.
+the_version() {
+	local version
+	version=$(workspace_value version)
+	grep -qF "\"version\": \"$version\"," "$root/package.json" ||
+		die "package.json does not have Cargo.toml's version, $version. scripts/release sets both."
+	echo "$version"
+}
 
 # Node's name for an architecture, which the controllers' file names use.
 node_arch() { if [ "$1" = x86_64 ]; then echo x64; else echo arm64; fi; }

@@ -4,8 +4,8 @@
 # shellcheck source=scripts/lib/install.sh
 . "$root/scripts/lib/install.sh"
 
-# get PROGRAM SOURCE:PACKAGE...: installs PROGRAM from the first source that has it.
-get() {
+# try_to_get PROGRAM SOURCE:PACKAGE...: installs PROGRAM from the first source that has it.
+try_to_get() {
 	local program=$1 offer
 	shift
 	for offer; do
@@ -14,7 +14,12 @@ get() {
 			return
 		fi
 	done
-	die "$program is missing or too old, and could not be fetched. Install it with your package manager, then try again."
+	return 1
+}
+
+get() {
+	try_to_get "$@" ||
+		die "$1 is missing or too old, and could not be fetched. Install it with your package manager, then try again."
 }
 
 need() { has "$1" || get "$@"; }

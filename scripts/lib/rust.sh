@@ -15,7 +15,7 @@ need_rust() {
 }
 
 need_zig() {
-	has cargo-zigbuild && { has zig || python3 -m ziglang version >/dev/null 2>&1; } && return
+	has cargo-zigbuild && has zig && return
 	if install_once zig from_pip 'cargo-zigbuild==0.24.*' 'ziglang==0.17.*'; then
 		[ -e "$tools/zig/bin/zig" ] || ln -sf ../ziglang/zig "$tools/zig/bin/zig"
 	elif ! install_once zig from_conda cargo-zigbuild zig; then
@@ -49,7 +49,6 @@ std_source() {
 cross_build() (
 	target=$1
 	shift
-	cd "$root"
 	command=(build)
 	if [[ $os-$target != darwin-*-darwin ]]; then
 		need_zig
