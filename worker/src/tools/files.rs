@@ -34,11 +34,11 @@ pub fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// Tries again after an error that may pass, for something that was seen to exist.
+/// Tries again after an error that may pass.
 pub fn persist<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for _ in 0..2 {
         match attempt() {
-            Err(cause) if error::is(&cause, PASSING) => std::thread::yield_now(),
+            Err(cause) if error::is(&cause, PASSING) => {}
             outcome => return outcome,
         }
     }

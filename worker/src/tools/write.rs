@@ -29,7 +29,10 @@ pub fn run(
         }
         Err(_) => {
             let mut made = Vec::new();
-            let folders = path.parent().map_or(Ok(()), |folder| make_folders(folder, &mut made));
+            let folders = path
+                .parent()
+                .filter(|folder| !folder.is_dir())
+                .map_or(Ok(()), |folder| make_folders(folder, &mut made));
             folders.and_then(|()| target.create(content, cancel)).inspect_err(|_| {
                 for folder in made.iter().rev() {
                     let _ = fs::remove_dir(folder);

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
 
+use crate::tools::files;
+
 /// The first spelling that exists, or the error for the given one.
 pub fn locate(path: &Path) -> io::Result<(PathBuf, Metadata)> {
     let look = |path: &Path| fs::metadata(path).map(|metadata| (path.to_owned(), metadata));
-    look(path).or_else(|cause| {
+    files::persist(|| look(path)).or_else(|cause| {
         let Some(typed) = path.to_str() else { return Err(cause) };
         let decomposed: String = typed.nfd().collect();
         let curl = |name: &str| name.replace('\'', "\u{2019}");

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use rustix::buffer::spare_capacity;
-use rustix::fs::{AtFlags, FallocateFlags, FileType, OFlags, XattrFlags};
+use rustix::fs::{AtFlags, FileType, OFlags, XattrFlags};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
@@ -62,18 +62,14 @@ impl Drop for Draft {
     }
 }
 
-/// Writes a draft's content and closes it.
+/// Writes a draft's content and closes it. Its space is not reserved first: that would turn off
+/// the flush with which ext4 guards a renamed file against a power cut.
 pub fn fill(
     mut file: File,
     old: Option<&Metadata>,
     content: &[u8],
     cancel: &CancellationToken,
 ) -> Result<(), ToolError> {
-    // ext4 sends a file to the disk when it is renamed over another, unless it already has its
-    // blocks. A mount with no device of its own would only pay for one more call.
-    if old.is_some_and(|old| rustix::fs::major(old.dev()) != 0) {
-        let _ = rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, content.len() as u64);
-    }
     for stride in content.chunks(files::STRIDE_BYTES) {
         heed(cancel)?;
         file.write_all(stride).map_err(|cause| ToolError::during(cause, "write"))?;

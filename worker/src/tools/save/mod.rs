@@ -44,9 +44,10 @@ enum Renamed {
 impl<'a> Target<'a> {
     pub fn resolve(path: &'a Path) -> Result<Self, ToolError> {
         let mut name = path.to_owned();
-        let mut found = fs::symlink_metadata(path);
+        // Taking a file for absent would cost it its mode and links.
+        let mut found = files::persist(|| fs::symlink_metadata(path));
         if found.as_ref().is_ok_and(Metadata::is_symlink) {
-            found = fs::metadata(path);
+            found = files::persist(|| fs::metadata(path));
             for _ in 0..MAX_LINKS {
                 let Ok(link) = fs::read_link(&name) else { break };
                 name.pop();
@@ -67,10 +68,12 @@ impl<'a> Target<'a> {
 
     /// Makes a file where there is none.
     pub fn create(&self, content: &[u8], cancel: &CancellationToken) -> Result<(), ToolError> {
-        match self.rename_into_place(None, content, cancel)? {
-            Renamed::Yes => Ok(()),
-            Renamed::Impossible(cause) => Err(ToolError::at(cause, "open", self.path)),
+        if let Renamed::Yes = self.rename_into_place(None, content, cancel)? {
+            return Ok(());
         }
+        // Some mounts rename nothing, and a draft's name can be the one that is too long.
+        let file = File::create_new(&self.name).map_err(|cause| ToolError::at(cause, "open", self.path))?;
+        draft::fill(file, None, content, cancel).inspect_err(|_| _ = fs::remove_file(&self.name))
     }
 
     /// Gives new content to the file that [`Target::open`] opened for writing.

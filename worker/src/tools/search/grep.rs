@@ -54,7 +54,7 @@ pub fn run(path: &Path, query: &Query, cancel: &CancellationToken) -> Result<Ans
                 None => found.failure = search(&mut new_searcher(), &root, path, |line| report.take(line)),
             }
             if let Some(cause) = found.failure {
-                report.fail(&format!("./{}", name.trim_end_matches('/')), &cause);
+                report.fail(format!("./{name}").trim_end_matches('/'), &cause);
             }
             if report.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
@@ -87,7 +87,9 @@ fn compile_glob(glob: &str) -> Result<Override, ToolError> {
     check_length(glob)?;
     let (negation, glob) = glob.split_at(usize::from(glob.starts_with('!')));
     let glob = [negation, without_leading_dots(glob)].concat();
-    let compiled = OverrideBuilder::new(".").add(&glob).and_then(|builder| builder.build());
+    // rg finds nothing with these, which newer versions of its matcher would pass over.
+    let glob = if matches!(glob.as_str(), "!" | "/") { "!*" } else { &glob };
+    let compiled = OverrideBuilder::new(".").add(glob).and_then(|builder| builder.build());
     compiled.map_err(|cause| ToolError::Grep(cause.to_string()))
 }
 

@@ -139,8 +139,11 @@ impl Ignores {
 fn load(file: &Path) -> Option<Gitignore> {
     let content = read_small(file)?;
     let mut builder = GitignoreBuilder::new(".");
-    for line in String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').lines() {
-        let _ = builder.add_line(None, line);
+    let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
+    // Unlike git, rg and fd stop at a line that is not UTF-8, and trim any white space.
+    for line in content.split(|&byte| byte == b'\n').map_while(|line| str::from_utf8(line).ok()) {
+        let line = line.strip_suffix('\r').unwrap_or(line);
+        let _ = builder.add_line(None, if line.ends_with("\\ ") { line } else { line.trim_end() });
     }
     builder.build().ok().filter(|rules| !rules.is_empty())
 }

@@ -85,6 +85,19 @@ fn a_write_sweeps_up_drafts_and_nothing_else() {
 }
 
 #[test]
+fn a_path_that_leaves_no_room_for_a_draft_is_written_in_place() {
+    let folder = Folder::new();
+    let mut path = folder.path().to_owned();
+    while path.as_os_str().len() < libc::PATH_MAX as usize - 20 {
+        path.push("0123456789");
+    }
+    path.push("a");
+    call(Tool::Write, &path, "old").unwrap();
+    edit(&path, "old", "new").unwrap();
+    assert_eq!(fs::read(&path).unwrap(), b"new");
+}
+
+#[test]
 fn a_sparse_file_is_edited_as_its_bytes() {
     let folder = Folder::new();
     let path = folder.sparse("a", b"old\n", 1 << 20);
