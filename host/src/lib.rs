@@ -1,1 +1,22 @@
-//! The host controller of pi-sbx.
+//! The host controller of pi-sbx. It finds a sandbox, gets a worker into it, and relays Pi's tool
+//! calls over one channel. It runs no tool itself.
+//!
+//! [`serve`] is the process that the extension starts: a little I/O around the pure
+//! [`machine::Machine`]. Each kind of sandbox is a [`kinds::Kind`], and nothing above that trait
+//! knows which one it has.
+
+mod bootstrap;
+pub mod commands;
+mod connection;
+mod host;
+pub mod kinds;
+mod link;
+mod log;
+mod machine;
+mod mounts;
+mod problem;
+mod process;
+mod serve;
+mod watch;
+mod which;
+mod workers;

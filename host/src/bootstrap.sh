@@ -1,0 +1,74 @@
+# shellcheck shell=sh disable=SC2154,SC3067
+# The body of a subshell in the sandbox. It prints the path of the worker to run, and speaks to the
+# controller on descriptor 3. Only `head` may read stdin.
+#
+# The controller sets: token, version, protocol, unfit_folder, hash_ARCH and bytes_ARCH, and the
+# shared folders as the arguments.
+
+say() { printf '\n%s%s\n' "$token" "$*" >&3; }
+use() { printf '%s' "$1"; exit; }
+# Running it also proves that the folder is not mounted noexec.
+sound() { "$1" verify "$hash" </dev/null >/dev/null 2>&1; }
+# In a shared /tmp, another user could have made the folder.
+ours() { [ -d "$1" ] && [ ! -L "$1" ] && [ -O "$1" ]; }
+
+if [ -n "$unfit_folder" ] && [ -d "$unfit_folder" ]; then
+	say unfit
+	exit
+fi
+
+image_version=
+if image_worker=$(command -v pi-sbx-worker); then
+	image_version=$("$image_worker" --version </dev/null 2>/dev/null)
+fi
+[ "$image_version" = "pi-sbx-worker $version" ] && use "$image_worker"
+
+give_up() {
+	case $image_version in *"(protocol $protocol)") use "$image_worker" ;; esac
+	say "$@"
+	exit
+}
+
+platform=$(uname -sm)
+case $platform in
+"Linux x86_64" | "Linux amd64") arch=x86_64 hash=$hash_x86_64 bytes=$bytes_x86_64 ;;
+"Linux aarch64" | "Linux arm64") arch=aarch64 hash=$hash_aarch64 bytes=$bytes_aarch64 ;;
+*) give_up platform "$platform" ;;
+esac
+[ -n "$hash" ] || give_up missing "$arch"
+
+# Whether a folder, which may not exist yet, is or would be on the host's disk.
+shared() {
+	existing=$1
+	shift
+	while [ ! -d "$existing" ]; do existing=${existing%/*} && existing=${existing:-/}; done
+	existing=$(cd "$existing" 2>/dev/null && pwd -P) || return 0
+	for mount; do
+		case $existing/ in "${mount%/}"/*) return 0 ;; esac
+	done
+	return 1
+}
+
+cached() { ours "$folder" && sound "$folder/worker-$hash"; }
+
+receive() {
+	shared "$folder" "$@" && return 1
+	(umask 077 && mkdir -p "$folder") 2>/dev/null && ours "$folder" || return 1
+	part=$(mktemp "$folder/part-XXXXXX" 2>/dev/null) || return 1
+	say send "$arch"
+	# All of it must leave the channel, also when the disk is full.
+	head -c "$bytes" | { cat >"$part" 2>/dev/null || cat >/dev/null; }
+	chmod 700 "$part" && sound "$part" && mv -f "$part" "$folder/worker-$hash" && return
+	rm -f "$part"
+	rmdir "$folder" 2>/dev/null
+	return 1
+}
+
+user=$(id -u)
+for step in cached receive; do
+	for folder in "${XDG_CACHE_HOME:-${HOME:+$HOME/.cache}}/pi-sbx" "$TMPDIR/pi-sbx-$user" \
+		"/tmp/pi-sbx-$user" "/var/tmp/pi-sbx-$user" "/dev/shm/pi-sbx-$user"; do
+		case $folder in /?*/*) "$step" "$@" && use "$folder/worker-$hash" ;; esac
+	done
+done
+give_up nowhere

@@ -1,0 +1,49 @@
+//! The facts about this machine and this Pi that every part works from.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    /// Pi's working directory.
+    pub cwd: PathBuf,
+    /// Where Pi keeps its credentials and settings.
+    pub agent_dir: PathBuf,
+    /// The working directory in the sandbox, if the user chose one.
+    pub sandbox_cwd: Option<String>,
+}
+
+impl Host {
+    /// Pi's own default, for commands that run without Pi.
+    pub fn default_agent_dir() -> PathBuf {
+        let home = env::home_dir().unwrap_or_default();
+        match variable("PI_CODING_AGENT_DIR").map(PathBuf::from) {
+            Some(dir) => dir.strip_prefix("~").map(|rest| home.join(rest)).unwrap_or(dir),
+            None => home.join(".pi/agent"),
+        }
+    }
+}
+
+/// An environment variable, unless it is empty.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Looks a command up on PATH. Relative entries are skipped: they would lie in the workspace.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .filter(|dir| dir.is_absolute())
+        .map(|dir| dir.join(name))
+        .find(|path| is_program(path))
+}
+
+pub fn is_program(path: &Path) -> bool {
+    path.is_file() && access(path, Access::EXEC_OK).is_ok()
+}
+
+/// A path with its links resolved, or as it is if it does not exist.
+pub fn canonical(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}

@@ -1,0 +1,74 @@
+//! Which `sbx` to run.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use tokio::process::Command;
+
+use crate::host::{Host, find_program, is_program, variable};
+use crate::problem::Problem;
+
+/// Kept once found, so that a sandbox is opened by the same sbx that listed it.
+static CHOSEN: OnceLock<Executable> = OnceLock::new();
+
+#[derive(Clone, Debug)]
+pub struct Executable {
+    pub path: PathBuf,
+}
+
+impl Executable {
+    pub fn choose(host: &Host) -> Result<Self, Problem> {
+        if let Some(chosen) = CHOSEN.get() {
+            return Ok(chosen.clone());
+        }
+        let path = match variable("PI_SBX_EXECUTABLE") {
+            Some(name) => named(host, &name)?,
+            None => find_program("sbx")
+                .or_else(|| in_wsl().then(|| find_program("sbx.exe")).flatten())
+                .ok_or_else(not_installed)?,
+        };
+        Ok(CHOSEN.get_or_init(|| Self { path }).clone())
+    }
+
+    pub fn is_for_windows(&self) -> bool {
+        self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("exe"))
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        if in_wsl() && !self.is_for_windows() {
+            // With the cache, a sandbox in WSL sees stale files.
+            command.env("DOCKER_SANDBOXES_ENABLE_VIRTIOFS_CACHE", "0");
+        }
+        command
+    }
+}
+
+fn named(host: &Host, name: &str) -> Result<PathBuf, Problem> {
+    let found = if name.contains('/') {
+        Some(host.cwd.join(name)).filter(|path| is_program(path))
+    } else {
+        find_program(name)
+    };
+    found.ok_or_else(|| {
+        Problem::new(
+            format!("PI_SBX_EXECUTABLE is \"{name}\", which is not a program."),
+            "Set it to the path or the command name of sbx, with no arguments or quotes.",
+        )
+    })
+}
+
+fn not_installed() -> Problem {
+    let alternative =
+        if cfg!(target_os = "linux") { ", or use the built-in sandbox with --sbx local" } else { "" };
+    Problem::new(
+        "sbx was not found on PATH.",
+        format!("Install Docker Sandboxes (https://docs.docker.com/ai/sandboxes/){alternative}."),
+    )
+}
+
+fn in_wsl() -> bool {
+    cfg!(target_os = "linux")
+        && (variable("WSL_DISTRO_NAME").or_else(|| variable("WSL_INTEROP")).is_some()
+            || rustix::system::uname().release().to_string_lossy().to_lowercase().contains("microsoft"))
+}

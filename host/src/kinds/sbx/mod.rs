@@ -1,0 +1,173 @@
+//! Docker's `sbx`. Only `ls`, `exec` and `version` are ever run: sandboxes and the daemon are the user's.
+
+mod executable;
+mod listing;
+mod windows;
+
+use std::path::PathBuf;
+
+use executable::Executable;
+use futures_util::future::LocalBoxFuture;
+pub use listing::{ListingError, Row, Workspace, parse_listing};
+use pi_sbx_protocol::SandboxPath;
+use tokio::sync::Mutex;
+
+use super::{Channel, FarEnd, Finding, Kind, Pending, Sandbox, Unfit, Workplace};
+use crate::bootstrap::shell_word;
+use crate::host::Host;
+use crate::mounts::Mount;
+use crate::problem::Problem;
+use crate::process::{QueryError, query};
+use crate::which::Which;
+
+const OLDEST_VERSION: (u32, u32) = (0, 48);
+/// A slow daemon is not helped by the menu's listing on top of a background one.
+static LISTING: Mutex<()> = Mutex::const_new(());
+
+pub struct Sbx;
+
+impl Kind for Sbx {
+    fn id(&self) -> &'static str {
+        "sbx"
+    }
+
+    fn syntax(&self) -> &'static str {
+        "an sbx name"
+    }
+
+    fn check_name(&self, name: &str) -> Result<(), String> {
+        if listing::is_name(name) {
+            return Ok(());
+        }
+        Err("an sbx name has only letters, digits, \"-\", \"_\", \"+\" and \".\", and starts with no \"-\""
+            .into())
+    }
+
+    fn is_installed(&self, host: &Host) -> bool {
+        Executable::choose(host).is_ok()
+    }
+
+    fn list<'a>(&'a self, host: &'a Host) -> Pending<'a, Vec<Sandbox>> {
+        Box::pin(async move {
+            let sbx = Executable::choose(host)?;
+            let _turn = LISTING.lock().await;
+            let output =
+                query(sbx.command().args(["ls", "--json"])).await.map_err(|e| failure("sbx ls", &e))?;
+            let rows = parse_listing(&output).map_err(|error| match error {
+                ListingError::OldFormat => too_old("This sbx"),
+                ListingError::NotAList => Problem::new(
+                    "`sbx ls --json` did not print a list of sandboxes.",
+                    "Run it yourself to see why, and check PI_SBX_EXECUTABLE if you have set it.",
+                )
+                .quoting(&String::from_utf8_lossy(&output)),
+            })?;
+            let mut sandboxes = Vec::new();
+            for row in rows {
+                let mounts = mounts_of(&sbx, row.workspaces).await?;
+                let which = Which::new(self.id(), row.name);
+                sandboxes.push(Sandbox { which, status: row.status, mounts, workplace: Workplace::Mounted });
+            }
+            Ok(sandboxes)
+        })
+    }
+
+    fn open<'a>(&'a self, host: &'a Host, sandbox: &'a Sandbox) -> Pending<'a, Channel> {
+        Box::pin(async move {
+            let name = &sandbox.which.name;
+            let clone_mode = Problem::new(
+                format!("Sandbox {name} is in clone mode, so it works on a copy and not on this folder."),
+                "Use a sandbox that was created without clone mode.",
+            );
+            let unfit = Unfit { folder: "/run/sandbox/source", problem: clone_mode };
+            let mut command = Executable::choose(host)?.command();
+            Channel::through(
+                command.args(["exec", "-i", name, "sh", "-s"]),
+                FarEnd::Shell { unfit: Some(unfit) },
+            )
+        })
+    }
+
+    fn examine<'a>(&'a self, host: &'a Host) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(async move {
+            let sbx = match Executable::choose(host) {
+                Ok(sbx) => sbx,
+                Err(problem) => return vec![("executable", Err(problem))],
+            };
+            let mut findings =
+                vec![("executable", Ok(sbx.path.display().to_string())), ("version", version(&sbx).await)];
+            if findings.iter().all(|(_, found)| found.is_ok()) {
+                findings.push(("sign-in", self.list(host).await.map(|_| "sbx lists its sandboxes".into())));
+            }
+            findings
+        })
+    }
+
+    fn how_to_create(&self, host: &Host, name: Option<&str>) -> String {
+        let name = name.map(|name| format!("--name {name} ")).unwrap_or_default();
+        format!("Create it with: sbx create {name}shell {}", shell_word(&host.cwd.to_string_lossy()))
+    }
+
+    fn advice(&self, sandbox: &Sandbox, said: &str) -> String {
+        known_fix(said).map_or_else(
+            || format!("Check the sandbox with `sbx exec {} true`.", sandbox.which.name),
+            str::to_owned,
+        )
+    }
+}
+
+async fn mounts_of(sbx: &Executable, workspaces: Vec<Workspace>) -> Result<Vec<Mount>, Problem> {
+    let mut mounts = Vec::new();
+    for Workspace { host, sandbox, writable } in workspaces {
+        let paths = if sbx.is_for_windows() {
+            windows::host_path(&host).await?.zip(windows::sandbox_path(&host))
+        } else {
+            host.starts_with('/').then(|| (PathBuf::from(&host), host))
+        };
+        if let Some((host, usual_place)) = paths {
+            mounts.push(Mount::new(host, SandboxPath::new(sandbox.unwrap_or(usual_place)), writable));
+        }
+    }
+    Ok(mounts)
+}
+
+async fn version(sbx: &Executable) -> Result<String, Problem> {
+    let output = query(sbx.command().arg("version")).await.map_err(|error| failure("sbx version", &error))?;
+    let output = String::from_utf8_lossy(&output);
+    let numbered = output.split_whitespace().find_map(|word| {
+        let mut numbers = word.strip_prefix('v')?.split('.').map(str::parse::<u32>);
+        Some((word, (numbers.next()?.ok()?, numbers.next()?.ok()?)))
+    });
+    match numbered {
+        Some((word, number)) if number >= OLDEST_VERSION => Ok(word.into()),
+        Some((word, _)) => Err(too_old(&format!("sbx {word}"))),
+        None => Err(Problem::new("`sbx version` printed no version.", "Check that this is Docker's sbx.")
+            .quoting(&output)),
+    }
+}
+
+fn failure(command: &str, error: &QueryError) -> Problem {
+    let fix = known_fix(error.said())
+        .map_or_else(|| format!("Run `{command}` yourself to see why."), str::to_owned);
+    Problem::new(format!("`{command}` {error}."), fix).quoting(error.said())
+}
+
+fn too_old(subject: &str) -> Problem {
+    let (major, minor) = OLDEST_VERSION;
+    Problem::new(format!("{subject} is too old: pi-sbx needs sbx {major}.{minor} or later."), "Upgrade sbx.")
+        .lasting()
+}
+
+fn known_fix(said: &str) -> Option<&'static str> {
+    const SIGN_IN: &str = "Sign in with `sbx login`.";
+    [
+        ("Not authenticated", SIGN_IN),
+        ("401 Unauthorized", SIGN_IN),
+        ("ensure daemon:", "The sbx daemon is not working. Check it with `sbx diagnose`."),
+        (
+            "failed to start sandbox:",
+            "sbx could not start the sandbox. Check it with `sbx diagnose`, or recreate it.",
+        ),
+    ]
+    .into_iter()
+    .find_map(|(sign, fix)| said.contains(sign).then_some(fix))
+}

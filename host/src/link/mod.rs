@@ -1,0 +1,179 @@
+//! The link between the extension and the controller. `extension/generated.ts` is made from these types.
+
+mod codec;
+#[cfg(test)]
+mod typescript;
+
+pub use codec::{LinkCodec, Output};
+use pi_sbx_protocol::{OutputState, Reply, Tool};
+use serde::{Deserialize, Serialize};
+
+use crate::mounts::Mount;
+use crate::problem::printable;
+
+/// Raised with any change to these messages, so that a stale build is named as the cause.
+pub const LINK_VERSION: u32 = 1;
+
+pub type RequestId = u32;
+/// Raised by each selection and carried by each call, which ties the call to what was selected.
+pub type Generation = u32;
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum ToController {
+    Select {
+        generation: Generation,
+        selection: Selection,
+    },
+    /// `path` has had Pi's clean-up of spaces, `@` and `file://`; `givenPath` has not.
+    Call {
+        id: RequestId,
+        generation: Generation,
+        tool: Tool,
+        path: String,
+        given_path: String,
+        body_bytes: u32,
+    },
+    /// The frame's body is a chunk of the call's.
+    Data {
+        id: RequestId,
+    },
+    Credit {
+        id: RequestId,
+        chunks: u32,
+    },
+    Cancel {
+        id: RequestId,
+    },
+    /// Answered by `offers`.
+    List {
+        id: RequestId,
+    },
+    /// Answered by `changes`. Files in `ignore` are Pi's own to write.
+    Inspect {
+        id: RequestId,
+        ignore: Vec<String>,
+    },
+}
+
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+#[serde(tag = "mode", rename_all = "camelCase")]
+pub enum Selection {
+    Host,
+    Sandbox {
+        which: Option<String>,
+    },
+    /// After a controller has died. `worker` is from its last status.
+    Recover {
+        which: String,
+        worker: String,
+    },
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum FromController {
+    Status {
+        generation: Generation,
+        phase: Phase,
+        which: Option<String>,
+        sandbox: Option<ReadySandbox>,
+    },
+    Notice {
+        level: Level,
+        text: String,
+    },
+    /// The frame's body is a chunk of the reply's.
+    Data {
+        id: RequestId,
+    },
+    /// The frame's body is the tail of a command's output.
+    Snapshot {
+        id: RequestId,
+        state: OutputState,
+    },
+    Credit {
+        id: RequestId,
+        chunks: u32,
+    },
+    Done {
+        id: RequestId,
+        reply: Reply,
+    },
+    /// `problem` says why the default kind could not be listed, if it is installed.
+    Offers {
+        id: RequestId,
+        offers: Vec<Offer>,
+        problem: Option<String>,
+    },
+    /// Files that the host would run or obey and that changed since the last `inspect`.
+    Changes {
+        id: RequestId,
+        paths: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum Phase {
+    Host,
+    Waiting,
+    Connecting,
+    Initializing,
+    Ready,
+    Reconnecting,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum Level {
+    Info,
+    Warning,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ReadySandbox {
+    pub cwd: String,
+    pub folders: Vec<SharedFolder>,
+    /// Names the worker, so that a later controller can retire it.
+    pub worker: String,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct SharedFolder {
+    /// With its links resolved.
+    pub host: String,
+    pub sandbox: String,
+    pub writable: bool,
+}
+
+impl SharedFolder {
+    pub fn all(mounts: &[Mount]) -> Vec<Self> {
+        let shared = |mount: &Mount| Self {
+            host: mount.real_host.to_string_lossy().into_owned(),
+            sandbox: printable(&mount.sandbox.to_string()),
+            writable: mount.writable,
+        };
+        mounts.iter().map(shared).collect()
+    }
+}
+
+/// A candidate in the menu.
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Offer {
+    pub which: String,
+    pub status: String,
+    /// Whether discovery could choose it unasked.
+    pub automatic: bool,
+    pub folders: Vec<SharedFolder>,
+}
