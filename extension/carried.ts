@@ -1,0 +1,20 @@
+/** What outlives a reload or a change of session, each of which makes the extension anew. */
+
+import type { Choice } from "./router.ts";
+
+export interface Carried {
+	/** The only sandbox that a launcher allows. */
+	required?: string;
+	/** The choice in force when a reload began. */
+	choice?: Choice;
+	/** The tools that were active when a reload began. */
+	activeTools?: string[];
+	/** The user has turned sandboxing on, so an `off` from the command line is spent. */
+	offRevoked?: boolean;
+}
+
+const KEY = Symbol.for("pi-sbx.carried");
+const holder = globalThis as { [KEY]?: Carried };
+holder[KEY] ??= { required: process.env.PI_SBX_REQUIRED_SANDBOX || undefined };
+
+export const carried: Carried = holder[KEY];

@@ -1,0 +1,124 @@
+/** `/sbx`. */
+
+import { execFile } from "node:child_process";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { carried } from "./carried.ts";
+import type { Offer } from "./generated.ts";
+import { isSandboxName, meansHost, sameSandbox } from "./selection.ts";
+import type { CurrentSession, Session } from "./session.ts";
+import { messageOf, visible, visibleLines } from "./text.ts";
+
+const HOST_OPTION = "Host (disable sandboxing)";
+const CURRENT = " ✓ current";
+
+interface Subcommand {
+	description: string;
+	run(session: Session, rest: string): void | Promise<void>;
+}
+
+const turnOff = ({ router, selector }: Session): void =>
+	selector.choose({ host: true, which: router.choice.which });
+
+const SUBCOMMANDS: Record<string, Subcommand> = {
+	on: {
+		description: "Reconnect to the saved sandbox, or find one",
+		run: ({ router, selector }) =>
+			selector.choose({ host: false, which: carried.required ?? router.choice.which }),
+	},
+	off: { description: "Run tools on the host", run: turnOff },
+	host: { description: "The same as off", run: turnOff },
+	doctor: { description: "Check each step to a working tool call", run: doctor },
+};
+
+export function registerCommand(pi: ExtensionAPI, current: CurrentSession): void {
+	pi.registerCommand("sbx", {
+		description: "Choose the sandbox for tools, or turn sandboxing on or off",
+		getArgumentCompletions: (prefix) => completions(current(), prefix),
+		handler: async (argument) => {
+			const session = current();
+			try {
+				await run(session, argument.trim());
+			} catch (error) {
+				session.router.notify("warning", visibleLines(messageOf(error)));
+			}
+		},
+	});
+}
+
+async function run(session: Session, argument: string): Promise<void> {
+	const [word] = argument.split(/\s/, 1);
+	if (argument === "") await menu(session);
+	else if (Object.hasOwn(SUBCOMMANDS, word))
+		await SUBCOMMANDS[word].run(session, argument.slice(word.length).trim());
+	else if (isSandboxName(argument)) session.selector.choose({ host: false, which: argument });
+	else {
+		const words = Object.keys(SUBCOMMANDS).join(", ");
+		throw new Error(
+			`"${visible(argument)}" names no sandbox. Use \`/sbx\` alone, or with a sandbox's name or one of: ${words}.`,
+		);
+	}
+}
+
+/** The last menu's sandboxes. Completion must not wait for a listing. */
+const lastOffers = new WeakMap<Session, Offer[]>();
+
+function completions(
+	session: Session,
+	prefix: string,
+): { value: string; label: string; description: string }[] | null {
+	const items = new Map(Object.entries(SUBCOMMANDS).map(([word, { description }]) => [word, description]));
+	const add = (which: string | undefined, description: string): void => {
+		if (which !== undefined && !items.has(which) && !meansHost(which)) items.set(which, description);
+	};
+	for (const offer of lastOffers.get(session) ?? []) add(offer.which, offer.status);
+	add(session.router.status.which, "The current sandbox");
+	add(process.platform === "linux" ? "local" : undefined, "The built-in sandbox");
+	const matches = [...items].filter(([value]) => value.startsWith(prefix.trimStart()));
+	return matches.length > 0
+		? matches.map(([value, description]) => ({ value, label: value, description }))
+		: null;
+}
+
+async function menu(session: Session): Promise<void> {
+	const { router, selector } = session;
+	let errand = selector.errand();
+	const listing = await (await router.controller()).ask<"offers">({ type: "list" });
+	if (errand.aborted) return;
+	const offers = listing.offers.filter(({ which }) => sameSandbox(which, carried.required ?? which));
+	lastOffers.set(session, offers);
+	const { phase, which } = router.status;
+	if (!offers.some((offer) => offer.automatic) && (phase === "waiting" || phase === "failed")) {
+		// Discovery says for itself what is wrong.
+		router.select(router.choice);
+		errand = selector.errand();
+	} else if (listing.problem) router.notify("warning", listing.problem);
+	if (offers.length === 0 && !router.choice.host) {
+		if (phase !== "waiting" && phase !== "failed") router.notify("info", "No other sandbox has this folder.");
+		return;
+	}
+	const labels = offers.map(
+		(offer) => `${visible(offer.which)} (${offer.status})${sameSandbox(offer.which, which) ? CURRENT : ""}`,
+	);
+	const options = router.options.strict
+		? labels
+		: [...labels, HOST_OPTION + (router.choice.host ? CURRENT : "")];
+	const picked = await router.context.ui.select("Where should tools run?", options, { signal: errand });
+	if (errand.aborted || picked === undefined || !options.includes(picked)) return;
+	const offer: Offer | undefined = offers[labels.indexOf(picked)];
+	if (offer) selector.choose({ host: false, which: offer.which });
+	else turnOff(session);
+}
+
+/** In a process of its own, with its own worker, so that it can examine a controller that will not start. */
+async function doctor({ router }: Session, named: string): Promise<void> {
+	const which = named || (router.status.which ?? router.choice.which);
+	const args = ["doctor", ...router.placeArguments(), ...(which === undefined ? [] : ["--", which])];
+	const executable = await router.executable();
+	router.notify("info", "Checking each step to the sandbox…");
+	await new Promise<void>((resolve) => {
+		execFile(executable, args, { cwd: "/", signal: router.closed }, (error, stdout, stderr) => {
+			router.notify(error ? "warning" : "info", visibleLines((stdout + stderr).trim() || messageOf(error)));
+			resolve();
+		});
+	});
+}

@@ -1,0 +1,207 @@
+/** The controller's process, and the calls and questions under way with it. */
+
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import type { Socket } from "node:net";
+import {
+	BODY_BYTES,
+	CHUNK_BYTES,
+	type FromController,
+	type OutputState,
+	type Reply,
+	type ToController,
+	type Tool,
+	WINDOW_CHUNKS,
+} from "./generated.ts";
+import { encodeFrame, frameReader, NO_BYTES } from "./link.ts";
+import { messageOf, visibleLines } from "./text.ts";
+
+export type Message<Type> = Extract<FromController, { type: Type }>;
+type WithoutId<Asked> = Asked extends { id: number } ? Omit<Asked, "id"> : never;
+
+export interface Request {
+	tool: Tool;
+	path: string;
+	givenPath: string;
+	body?: Buffer;
+	signal?: AbortSignal;
+	/** Takes the reply's body as it comes, instead of in the answer. */
+	onData?: (bytes: Buffer) => void;
+	onSnapshot?: (text: Buffer, state: OutputState) => void;
+}
+
+export interface Answer {
+	reply: Exclude<Reply, { kind: "failed" }>;
+	body: Buffer;
+}
+
+export interface ControllerEvents {
+	/** A message that answers no request. */
+	message(message: Exclude<FromController, { id: number }>): void;
+	/** It ended without being asked to. */
+	exit(cause: string): void;
+}
+
+interface Pending {
+	hear(message: FromController, body: Buffer): void;
+	fail(error: Error): void;
+}
+
+export class Controller {
+	readonly #child: ChildProcessWithoutNullStreams;
+	readonly #events: ControllerEvents;
+	readonly #pending = new Map<number, Pending>();
+	/** Chunks that each call has used since credit was last given. */
+	readonly #used = new Map<number, number>();
+	#lastId = 0;
+	#stderr = "";
+	#ended = false;
+
+	constructor(executable: string, args: string[], events: ControllerEvents) {
+		this.#events = events;
+		// In a session of its own, so that Ctrl-Z stops no heartbeat and no client can prompt on
+		// Pi's terminal; and outside the workspace, so that nothing there is found by a relative name.
+		this.#child = spawn(executable, args, { cwd: "/", detached: true });
+		const read = frameReader((message, body) => this.#hear(message, body));
+		this.#child.stdout.on("data", (bytes: Buffer) => {
+			try {
+				read(bytes);
+				this.#giveCredit();
+			} catch (error) {
+				this.#die(messageOf(error));
+			}
+		});
+		this.#child.stderr.on("data", (bytes: Buffer) => {
+			this.#stderr = (this.#stderr + bytes).slice(-2000);
+		});
+		// A failed write is followed by `close`, which says more.
+		this.#child.stdin.on("error", () => {});
+		this.#child.on("error", (error) => this.#die(error.message));
+		this.#child.on("close", (code, signal) => this.#die(signal ?? `exit code ${code}`));
+		this.#child.unref();
+		for (const pipe of [this.#child.stdin, this.#child.stdout, this.#child.stderr]) (pipe as Socket).unref();
+	}
+
+	send(message: ToController, body?: Buffer): void {
+		this.#child.stdin.write(encodeFrame(message, body));
+	}
+
+	/** Sends a call once. It is rejected with the message that Pi's own tool would have thrown. */
+	call(generation: number, request: Request): Promise<Answer> {
+		const { tool, path, givenPath, body = NO_BYTES, signal } = request;
+		return this.#request<Answer>((id, resolve, reject) => {
+			if (body.length > BODY_BYTES) {
+				throw new Error(
+					`This call was not run: its text is over the limit of ${BODY_BYTES >> 20} MiB; split it up.`,
+				);
+			}
+			const chunks: Buffer[] = [];
+			let sent = 0;
+			const upload = (credit: number): void => {
+				for (let left = credit; left > 0 && sent < body.length; left--, sent += CHUNK_BYTES) {
+					this.send({ type: "data", id }, body.subarray(sent, sent + CHUNK_BYTES));
+				}
+			};
+			const cancel = (): void => this.send({ type: "cancel", id });
+			const fail = (error: Error): void => {
+				signal?.removeEventListener("abort", cancel);
+				reject(error);
+			};
+			const finish = (reply: Reply): void => {
+				if (reply.kind === "failed") {
+					fail(new Error(reply.message));
+					return;
+				}
+				signal?.removeEventListener("abort", cancel);
+				resolve({ reply, body: chunks.length === 1 ? chunks[0] : Buffer.concat(chunks) });
+			};
+			const hear = (message: FromController, bytes: Buffer): void => {
+				if (message.type === "done") finish(message.reply);
+				else if (message.type === "credit") upload(message.chunks);
+				else {
+					this.#used.set(id, (this.#used.get(id) ?? 0) + 1);
+					if (message.type === "snapshot") request.onSnapshot?.(bytes, message.state);
+					else if (request.onData) request.onData(bytes);
+					else chunks.push(bytes);
+				}
+			};
+			this.#child.stdin.cork();
+			try {
+				this.send({ type: "call", id, generation, tool, path, givenPath, bodyBytes: body.length });
+				upload(WINDOW_CHUNKS);
+			} finally {
+				this.#child.stdin.uncork();
+			}
+			signal?.addEventListener("abort", cancel, { once: true });
+			return { hear, fail };
+		});
+	}
+
+	/** Asks something that has one answer. */
+	ask<Type extends FromController["type"]>(question: WithoutId<ToController>): Promise<Message<Type>> {
+		return this.#request((id, resolve, reject) => {
+			this.send({ ...question, id } as ToController);
+			return { hear: (message) => resolve(message as Message<Type>), fail: reject };
+		});
+	}
+
+	/** The controller ends its worker, and then itself. */
+	close(): void {
+		this.#end("The session ended.");
+	}
+
+	#request<T>(
+		start: (id: number, resolve: (value: T) => void, reject: (error: Error) => void) => Pending,
+	): Promise<T> {
+		return new Promise((resolve, reject) => {
+			if (this.#ended) throw new Error("This call was not run: the pi-sbx controller has ended.");
+			const id = ++this.#lastId;
+			const settling =
+				<V>(settle: (value: V) => void) =>
+				(value: V): void => {
+					this.#pending.delete(id);
+					this.#used.delete(id);
+					// An idle controller must not keep a finished Pi alive.
+					if (this.#pending.size === 0) (this.#child.stdout as Socket).unref();
+					settle(value);
+				};
+			this.#pending.set(id, start(id, settling(resolve), settling(reject)));
+			(this.#child.stdout as Socket).ref();
+		});
+	}
+
+	#hear(message: FromController, body: Buffer): void {
+		if (this.#ended) return;
+		if (!("id" in message)) {
+			this.#events.message(message);
+			return;
+		}
+		const pending = this.#pending.get(message.id);
+		try {
+			pending?.hear(message, body);
+		} catch (error) {
+			// A caller's own callback has failed, which is no reason to end the other calls.
+			this.send({ type: "cancel", id: message.id });
+			pending?.fail(new Error(messageOf(error)));
+		}
+	}
+
+	#giveCredit(): void {
+		for (const [id, chunks] of this.#used) this.send({ type: "credit", id, chunks });
+		this.#used.clear();
+	}
+
+	#die(how: string): void {
+		if (this.#ended) return;
+		const said = this.#stderr.trim();
+		const cause = visibleLines(`The pi-sbx controller stopped (${how}).${said && `\n${said}`}`);
+		this.#end(cause);
+		this.#events.exit(cause);
+	}
+
+	#end(cause: string): void {
+		this.#ended = true;
+		this.#child.stdin.end();
+		const message = `This call was interrupted. ${cause}\nIt may have made changes, and it will not be run again.`;
+		for (const pending of [...this.#pending.values()]) pending.fail(new Error(message));
+	}
+}

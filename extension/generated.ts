@@ -1,0 +1,62 @@
+// Made from the Rust types by `UPDATE_GENERATED=1 cargo test -p pi-sbx generated`.
+
+export const LINK_VERSION = 1;
+export const HEADER_BYTES = 1048576;
+export const BODY_BYTES = 268435456;
+export const CHUNK_BYTES = 65536;
+export const WINDOW_CHUNKS = 20;
+export const CALL_WAIT_MS = 2000;
+
+export type ToController = { "type": "select", generation: number, selection: Selection, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, };
+
+export type Selection = { "mode": "host" } | { "mode": "sandbox", which?: string, } | { "mode": "recover", which: string, worker: string, };
+
+export type Tool = { "name": "read", offset?: number, limit?: number, } | { "name": "write" } | { "name": "edit", edits: Array<EditSpan>, } | { "name": "grep", pattern: string, glob?: string, ignoreCase: boolean, literal: boolean, context?: number, limit?: number, } | { "name": "find", pattern: string, limit?: number, } | { "name": "ls" } | { "name": "bash",
+/**
+ * In seconds.
+ */
+timeout?: number,
+/**
+ * Set on top of the sandbox's login environment.
+ */
+variables: Array<[string, string]>, output: BashOutput, };
+
+export type EditSpan = { oldBytes: number, newBytes: number, };
+
+export type BashOutput = "tail" | "stream";
+
+export type FromController = { "type": "status", generation: number, phase: Phase, which: string | null, sandbox: ReadySandbox | null, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "offers", id: number, offers: Array<Offer>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, };
+
+export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
+
+export type Level = "info" | "warning";
+
+export type ReadySandbox = { cwd: string, folders: Array<SharedFolder>,
+/**
+ * Names the worker, so that a later controller can retire it.
+ */
+worker: string, };
+
+export type SharedFolder = {
+/**
+ * With its links resolved.
+ */
+host: string, sandbox: string, writable: boolean, };
+
+export type Offer = { which: string, status: string,
+/**
+ * Whether discovery could choose it unasked.
+ */
+automatic: boolean, folders: Array<SharedFolder>, };
+
+export type Reply = { "kind": "failed", message: string, } | { "kind": "text", truncation: Truncation | null, limitReached: number | null, linesTruncated: boolean, } | { "kind": "image", mimeType: ImageType, } | { "kind": "listing" } | { "kind": "edited", textBytes: number, diffBytes: number, firstChangedLine: number | null, } | { "kind": "ran", exitCode: number, textBytes: number, state: OutputState, outputTruncated: boolean, wallTimeSeconds: number, } | { "kind": "exited", exitCode: number, };
+
+export type Truncation = { truncatedBy: TruncatedBy, totalLines: number, totalBytes: number, outputLines: number, outputBytes: number, lastLinePartial: boolean, firstLineExceedsLimit: boolean, };
+
+export type TruncatedBy = "lines" | "bytes";
+
+export type OutputState = { truncation: Truncation | null, saved: SavedOutput | null, };
+
+export type SavedOutput = { "path": string } | { "error": string };
+
+export type ImageType = "image/jpeg" | "image/png" | "image/gif" | "image/webp" | "image/bmp";

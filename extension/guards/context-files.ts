@@ -1,0 +1,61 @@
+/** Keeps a host file out of the prompt when `AGENTS.md` or its like is a link to it. */
+
+import { closeSync, readFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { isWithin, openExactly, realPath } from "../host/files.ts";
+import type { Router } from "../router.ts";
+import type { CurrentSession } from "../session.ts";
+import { visible } from "../text.ts";
+
+export function guardContextFiles(pi: ExtensionAPI, current: CurrentSession): void {
+	/** Read once, as Pi does. A file that failed is tried again, since more mounts may be known by then. */
+	const verified = new Map<string, string>();
+	const warned = new Set<string>();
+
+	pi.on("before_agent_start", ({ systemPromptOptions: prompt }) => {
+		const { router } = current();
+		if (router.choice.host) return;
+		prompt.contextFiles = prompt.contextFiles.flatMap((file) => {
+			const content = verified.get(file.path) ?? safeContent(router, file);
+			if (content !== undefined) {
+				verified.set(file.path, content);
+				return [{ ...file, content }];
+			}
+			if (router.status.sandbox && !warned.has(file.path)) {
+				warned.add(file.path);
+				const problem = `${file.path} is left out of the prompt, because it does not lead to a file in the sandbox's mounts.`;
+				router.notify("warning", `${visible(problem)} If you made it a link, replace it with a copy.`);
+			}
+			return [];
+		});
+	});
+}
+
+function safeContent(
+	router: Router,
+	{ path, content }: { path: string; content: string },
+): string | undefined {
+	const place = join(realPath(dirname(path)), basename(path));
+	const cwd = realPath(router.context.cwd);
+	const writable = [cwd, ...router.folders.filter((folder) => folder.writable).map((folder) => folder.host)];
+	const inWorkspace = writable.some((folder) => isWithin(place, folder));
+	// Until the mounts are known, a folder above the working directory may be one of them.
+	if (!inWorkspace && (router.status.sandbox || isWithin(place, realPath(getAgentDir())))) return content;
+	const real = realPath(path);
+	const mounted = [cwd, ...router.folders.map((folder) => folder.host)].some((folder) =>
+		isWithin(real, folder),
+	);
+	if (!mounted && dirname(real) !== dirname(place)) return undefined;
+	try {
+		// Pi's copy will not do: the link may have been there when Pi read it, and be gone now.
+		const descriptor = openExactly(real);
+		try {
+			return readFileSync(descriptor, "utf8").replace(/^\uFEFF/, "");
+		} finally {
+			closeSync(descriptor);
+		}
+	} catch {
+		return undefined;
+	}
+}

@@ -1,0 +1,121 @@
+/** The one gate through which a call reaches the host. */
+
+import type { Router } from "../router.ts";
+import { messageOf, visible } from "../text.ts";
+import { type ToolSettings, withPrefix } from "../tools/pi-tools.ts";
+import { audit, type Decision } from "./audit.ts";
+import { hostPath, realPath } from "./files.ts";
+
+/** More than this may not fit on the screen above the dialog's buttons. */
+const SHORT_LINES = 12;
+const SHORT_CHARACTERS = 1000;
+
+export interface HostCall {
+	tool: string;
+	/** The caller's own copy, which it will run unchanged. */
+	input: Record<string, unknown>;
+	settings: ToolSettings;
+}
+
+export class Approvals {
+	readonly #router: Router;
+	/** Kept, since the context goes stale when the session ends under an open dialog. */
+	readonly #origin: Parameters<typeof audit>[0];
+	#lastDialog: Promise<unknown> = Promise.resolve();
+	#warnedOfLog = false;
+
+	constructor(router: Router) {
+		this.#router = router;
+		this.#origin = { cwd: router.context.cwd, sessionManager: router.context.sessionManager };
+	}
+
+	/** Returns if the call may run on the host, and throws if not. */
+	async obtain(call: HostCall, signal?: AbortSignal): Promise<void> {
+		const router = this.#router;
+		if (router.choice.host) {
+			this.note(call, "host-mode");
+			return;
+		}
+		if (router.options.strict) this.#refuse(call, "blocked", "--sbx-strict allows no host calls.");
+		if (!router.context.hasUI) {
+			this.#refuse(
+				call,
+				"blocked",
+				"it needs the user's approval, and this Pi has no way to ask. Use the sandbox.",
+			);
+		}
+		const ended = signal ? AbortSignal.any([signal, router.closed]) : router.closed;
+		// Sibling calls run at once, and one answer must never serve two.
+		const dialog = this.#lastDialog.then(() => this.#ask(call, ended));
+		this.#lastDialog = dialog.catch(() => {});
+		const { approved, shown } = await dialog;
+		if (ended.aborted) this.#refuse(call, "cancelled", "it was aborted before the user approved it.");
+		if (!approved) this.#refuse(call, "denied", "the user did not approve it.");
+		if (describe(call, this.#origin.cwd) !== shown) {
+			this.#refuse(
+				call,
+				"blocked",
+				"its path was made to lead somewhere else while the user was being asked.",
+			);
+		}
+		// An approved call that cannot be recorded does not run.
+		audit(this.#origin, { event: "call", tool: call.tool, input: recorded(call), decision: "approved" });
+	}
+
+	/** Records a call whose fate does not hang on the record. */
+	note(call: HostCall, decision: Decision): void {
+		try {
+			audit(this.#origin, { event: "call", tool: call.tool, input: recorded(call), decision });
+		} catch (error) {
+			if (!this.#warnedOfLog) this.#router.notify("warning", messageOf(error));
+			this.#warnedOfLog = true;
+		}
+	}
+
+	async #ask(call: HostCall, signal: AbortSignal): Promise<{ approved: boolean; shown?: string }> {
+		if (signal.aborted) return { approved: false };
+		const shown = describe(call, this.#origin.cwd);
+		const title = `Run ${call.tool === "!" ? "this command" : call.tool} on the host, outside the sandbox?`;
+		return { approved: (await this.#router.context.ui.confirm(title, shown, { signal })) === true, shown };
+	}
+
+	#refuse(call: HostCall, decision: Decision, why: string): never {
+		this.note(call, decision);
+		throw new Error(`This call was not run on the host: ${why}`);
+	}
+}
+
+/** The input, with what Pi's settings add to a command: a project's settings are not the user's word. */
+function recorded({ input, settings }: HostCall): Record<string, unknown> {
+	if (typeof input.command !== "string") return input;
+	return { ...input, command: withPrefix(input.command, settings), shell: settings.shellPath };
+}
+
+function describe(call: HostCall, cwd: string): string {
+	const fields = recorded(call);
+	const runsCommand = call.tool === "bash" || call.tool === "!";
+	const path = runsCommand ? cwd : hostPath(String(fields.path ?? ""), cwd);
+	const target = realPath(path);
+	const place = {
+		[runsCommand ? "in" : "path"]: path,
+		"which leads to": target === path ? undefined : target,
+	};
+	// The place comes first and last, so that no field of the model's can take its name or its value.
+	const lines = Object.entries({ ...place, ...fields, ...place }).flatMap(([name, value]) =>
+		field(name, value),
+	);
+	const text = lines.join("\n");
+	if (lines.length <= SHORT_LINES && text.length <= SHORT_CHARACTERS) return text;
+	return `${text}\n\nThis is long (${lines.length} lines, ${text.length} characters). Scroll up and read all of it.`;
+}
+
+function field(name: string, value: unknown): string[] {
+	if (value === undefined) return [];
+	if (typeof value === "object" && value !== null) {
+		return Object.entries(value).flatMap(([key, inner]) => field(`${name}.${key}`, inner));
+	}
+	const lines = String(value).split("\n").map(visible);
+	return lines.length === 1
+		? [`${visible(name)}: ${lines[0]}`]
+		: [`${visible(name)}:`, ...lines.map((line) => `  │ ${line}`)];
+}

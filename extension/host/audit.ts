@@ -1,0 +1,51 @@
+/** The record of all that ran on the host or was refused there: one JSON object a line. */
+
+import { createHash } from "node:crypto";
+import { closeSync, constants, fchmodSync, mkdirSync, openSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { messageOf } from "../text.ts";
+
+const FORMAT_VERSION = 1;
+const LONGEST_TEXT = 16_384;
+
+export type Decision = "approved" | "denied" | "blocked" | "cancelled" | "host-mode";
+
+export type AuditRecord =
+	| { event: "host-mode"; on: boolean; source: string }
+	| { event: "call"; tool: string; input: unknown; decision: Decision };
+
+/** Throws if the record cannot be kept. */
+export function audit(context: Pick<ExtensionContext, "cwd" | "sessionManager">, record: AuditRecord): void {
+	const path = join(getAgentDir(), "pi-sbx", "audit.jsonl");
+	const heading = {
+		version: FORMAT_VERSION,
+		time: new Date().toISOString(),
+		session: context.sessionManager.getSessionId(),
+		cwd: context.cwd,
+	};
+	try {
+		mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+		const file = openSync(
+			path,
+			constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW,
+			0o600,
+		);
+		try {
+			fchmodSync(file, 0o600);
+			writeFileSync(file, `${JSON.stringify({ ...heading, ...record }, abridge)}\n`);
+		} finally {
+			closeSync(file);
+		}
+	} catch (error) {
+		throw new Error(
+			`The audit log cannot be written (${messageOf(error)}). Make ${path} a file that you can write.`,
+		);
+	}
+}
+
+function abridge(_key: string, value: unknown): unknown {
+	if (typeof value !== "string" || value.length <= LONGEST_TEXT) return value;
+	const sha256 = createHash("sha256").update(value).digest("hex");
+	return { start: value.slice(0, LONGEST_TEXT), bytes: Buffer.byteLength(value), sha256 };
+}

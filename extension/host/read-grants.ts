@@ -1,0 +1,165 @@
+/** The few host files that `read` may have unasked, because Pi itself sends the model to them. */
+
+import { closeSync, createReadStream, fstatSync, readFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, dirname, join } from "node:path";
+import {
+	type AgentToolResult,
+	createReadToolDefinition,
+	detectSupportedImageMimeTypeFromFile,
+	type ExtensionAPI,
+	type ExtensionToolContext,
+	getDocsPath,
+	getExamplesPath,
+	getReadmePath,
+	type ReadToolInput,
+} from "@earendil-works/pi-coding-agent";
+import type { Router } from "../router.ts";
+import { visible } from "../text.ts";
+import { isRouted } from "../tools/names.ts";
+import { toolSettings } from "../tools/pi-tools.ts";
+import { hostPath, isWithin, openExactly, realPath } from "./files.ts";
+
+const PI_TEMPORARY_FILE = /^pi-((bash|codemode|mcp)-[0-9a-f]{16}|clipboard-[0-9a-f-]{36})\.\w+$/;
+const MOST_BYTES_AT_ONCE = 64 * 1024 * 1024;
+
+/** A folder or a single file, under the name that the model knows and where it really was at first. */
+interface Root {
+	named: string;
+	real: string;
+}
+
+export class ReadGrants {
+	readonly #pi: ExtensionAPI;
+	readonly #router: Router;
+	readonly #docs: Root[];
+	/** By the name of the skill's command. */
+	readonly #skills = new Map<string, { root?: Root; file: Root }>();
+	readonly #hostOverflows = new Set<unknown>();
+
+	constructor(pi: ExtensionAPI, router: Router) {
+		this.#pi = pi;
+		this.#router = router;
+		this.#docs = [getReadmePath(), getDocsPath(), getExamplesPath()].map(pinned);
+		this.pinSkills();
+	}
+
+	/** Notes where each new skill lies, so that a link put there later moves nothing. */
+	pinSkills(): void {
+		for (const { name, source, sourceInfo } of this.#pi.getCommands()) {
+			if (source !== "skill" || this.#skills.has(name)) continue;
+			const file = pinned(sourceInfo.path);
+			const folder = { named: dirname(file.named), real: dirname(file.real) };
+			const isFolder = basename(file.named) === "SKILL.md" && realPath(folder.named) === folder.real;
+			// A skill's file in the workspace could be a link to any file at all.
+			const strays =
+				this.#sandboxCanWrite(join(realPath(folder.named), basename(file.named))) &&
+				!this.#sandboxCanWrite(file.real);
+			this.#skills.set(name, { file, root: strays ? undefined : isFolder ? folder : file });
+		}
+	}
+
+	/** Pi rereads a skill's file for `/skill:name`, wherever it leads by now. */
+	allowsSkillCommand(text: string): boolean {
+		if (!text.startsWith("/skill:") || this.#router.choice.host) return true;
+		this.pinSkills();
+		const skill = this.#skills.get(text.slice(1).split(" ", 1)[0]);
+		if (!skill) return true;
+		const leadsTo = realPath(skill.file.named);
+		if (skill.root && leadsTo === skill.file.real) return true;
+		const problem = `The skill was not loaded: ${skill.file.named} is in the workspace and leads to ${leadsTo}.`;
+		this.#router.notify(
+			"warning",
+			`${visible(problem)} Check who made that link, and replace it with the file.`,
+		);
+		return false;
+	}
+
+	noteHostResult({ details }: AgentToolResult<unknown>): void {
+		const overflow = (details as { fullOutputPath?: unknown } | undefined)?.fullOutputPath;
+		if (overflow) this.#hostOverflows.add(overflow);
+	}
+
+	/** The read from the host, if it is granted. */
+	read(
+		input: ReadToolInput,
+		signal: AbortSignal | undefined,
+		context: ExtensionToolContext,
+	): Promise<AgentToolResult<unknown>> | undefined {
+		const file = this.#grantedFile(hostPath(input.path, context.cwd));
+		return file === undefined ? undefined : this.#readExactly(file, input, signal, context);
+	}
+
+	#grantedFile(path: string): string | undefined {
+		if (PI_TEMPORARY_FILE.test(basename(path)) && dirname(path) === join(tmpdir()) && this.#piMade(path)) {
+			return join(realPath(tmpdir()), basename(path));
+		}
+		for (const root of [...this.#docs, ...[...this.#skills.values()].map((skill) => skill.root)]) {
+			const base = root && [root.named, root.real].find((base) => isWithin(path, base));
+			if (!root || base === undefined) continue;
+			if (!this.#sandboxCanWrite(root.real)) {
+				const real = realPath(path);
+				if (isWithin(real, root.real)) return real;
+			} else if (this.#router.status.phase !== "ready") return root.real + path.slice(base.length);
+			else if (!this.#sandboxCanWrite(path, true)) return root.real + path.slice(base.length);
+		}
+		return undefined;
+	}
+
+	/** Before any sandbox is ready, the working directory is all that is known. */
+	#sandboxCanWrite(path: string, now = false): boolean {
+		const { folders, status, context } = this.#router;
+		const shared = (now ? (status.sandbox?.folders ?? []) : folders).filter((folder) => folder.writable);
+		return (
+			shared.some((folder) => isWithin(path, folder.host)) || (!now && isWithin(path, realPath(context.cwd)))
+		);
+	}
+
+	/** Whether Pi named the file, and not the model or the sandbox. */
+	#piMade(path: string): boolean {
+		if (this.#hostOverflows.has(path)) return true;
+		return this.#router.context.sessionManager.getEntries().some((entry) => {
+			if (entry.type !== "message") return false;
+			const { message } = entry;
+			if (message.role === "bashExecution") return message.fullOutputPath === path;
+			const isPasted = basename(path).startsWith("pi-clipboard-");
+			if (message.role === "user")
+				return isPasted && JSON.stringify(message.content).includes(basename(path));
+			if (message.role !== "toolResult" || isRouted(message.toolName) || isPasted) return false;
+			if (/\.(log|txt)$/.test(path) && !basename(path).startsWith("pi-mcp-")) {
+				return (message.details as { fullOutputPath?: unknown } | undefined)?.fullOutputPath === path;
+			}
+			return JSON.stringify(message.content).includes(basename(path));
+		});
+	}
+
+	async #readExactly(
+		file: string,
+		input: ReadToolInput,
+		signal: AbortSignal | undefined,
+		context: ExtensionToolContext,
+	): Promise<AgentToolResult<unknown>> {
+		const descriptor = openExactly(file);
+		try {
+			const opened = `/dev/fd/${descriptor}`;
+			const operations = {
+				access: async () => {},
+				detectImageMimeType: () => detectSupportedImageMimeTypeFromFile(opened),
+				createReadStream: () => createReadStream(opened, { start: 0 }),
+				readFile: async () => {
+					if (fstatSync(descriptor).size > MOST_BYTES_AT_ONCE)
+						throw new Error(`${file} is too large to read whole.`);
+					return readFileSync(opened);
+				},
+			};
+			const tool = createReadToolDefinition(context.cwd, { ...toolSettings(this.#pi), operations });
+			return await tool.execute("", input, signal, undefined, context);
+		} finally {
+			closeSync(descriptor);
+		}
+	}
+}
+
+function pinned(path: string): Root {
+	return { named: path, real: realPath(path) };
+}

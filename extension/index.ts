@@ -1,0 +1,60 @@
+/**
+ * pi-sbx: runs Pi's tools in a sandbox.
+ *
+ * After a reload, Pi goes on with its own host tools if an extension fails to load. So nothing here
+ * can fail: it only registers, the tools first, and all real work waits for the session's start.
+ */
+
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { offerApi } from "./api-provider.ts";
+import { carried } from "./carried.ts";
+import { registerCommand } from "./command.ts";
+import { warnOfChanges } from "./guards/changes.ts";
+import { guardContextFiles } from "./guards/context-files.ts";
+import { guardReload } from "./guards/reload.ts";
+import { guardToolCalls } from "./guards/tool-calls.ts";
+import { listenToLauncher } from "./launcher.ts";
+import { registerFlags } from "./options.ts";
+import { describeInPrompt } from "./prompt.ts";
+import { createSession, type Session } from "./session.ts";
+import { registerTools } from "./tools/register.ts";
+import { routeUserBash } from "./tools/user-bash.ts";
+
+export default function piSbx(pi: ExtensionAPI): void {
+	let session: Session | undefined;
+	const current = (): Session => {
+		if (!session) throw new Error("This call was not run: pi-sbx has not started. Try `/reload`.");
+		return session;
+	};
+
+	const schemas = registerTools(pi, current);
+	const changes = warnOfChanges(pi, current);
+	routeUserBash(pi, current, changes.check);
+	guardToolCalls(pi, current, schemas);
+	guardReload(pi, current, changes.affectLoading);
+	registerFlags(pi);
+	registerCommand(pi, current);
+	describeInPrompt(pi, current);
+	guardContextFiles(pi, current);
+	listenToLauncher(pi, () => session);
+	const onChange = offerApi(pi, schemas, () => session?.router);
+
+	pi.on("session_start", (event, context) => {
+		session?.router.close();
+		session = createSession(pi, context, onChange);
+		const resumed = event.reason === "reload" ? carried.choice : undefined;
+		carried.choice = undefined;
+		session.selector.start(resumed);
+	});
+	pi.on("session_tree", () => current().selector.followBranch());
+	pi.on("session_shutdown", (event) => {
+		if (event.reason === "reload") carried.choice = session?.router.choice;
+		session?.router.close();
+		session = undefined;
+	});
+	// Other extensions add their skills after the session has started.
+	pi.on("before_agent_start", () => current().grants.pinSkills());
+	pi.on("input", (event) =>
+		current().grants.allowsSkillCommand(event.text) ? undefined : { action: "handled" },
+	);
+}

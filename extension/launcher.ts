@@ -1,0 +1,20 @@
+/** The `pi-sbx:require` event, by which a launcher ties a running Pi to one sandbox. */
+
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { carried } from "./carried.ts";
+import { isSandboxName, sameSandbox } from "./selection.ts";
+import type { Session } from "./session.ts";
+
+export function listenToLauncher(pi: ExtensionAPI, session: () => Session | undefined): void {
+	pi.events.on("pi-sbx:require", (payload) => {
+		const { name, acknowledge } = (payload ?? {}) as Record<string, unknown>;
+		if (!isSandboxName(name) || typeof acknowledge !== "function") return;
+		if (!sameSandbox(name, carried.required)) {
+			carried.required = name;
+			carried.choice = undefined;
+			// With no session yet, tools are closed, and the session starts with this name.
+			session()?.selector.require(name);
+		}
+		acknowledge();
+	});
+}

@@ -1,0 +1,63 @@
+/** The command line's flags, and what this machine and this Pi must be. */
+
+import { type ExtensionAPI, VERSION } from "@earendil-works/pi-coding-agent";
+import { visible } from "./text.ts";
+
+const OLDEST_PI = "1.6.1";
+/** The longest that a Node timer can wait. */
+const MOST_SECONDS = 2_147_483;
+
+export interface Options {
+	which?: string;
+	sandboxCwd?: string;
+	waitSeconds?: number;
+	timeoutSeconds?: number;
+	strict: boolean;
+	/** Why no sandbox can be used, whatever is selected. */
+	obstacle?: string;
+}
+
+export function registerFlags(pi: ExtensionAPI): void {
+	const text = (name: string, description: string): void =>
+		pi.registerFlag(name, { type: "string", description });
+	text("sbx", "Where tools run: an sbx name, local, KIND:NAME, or off");
+	text("sbx-cwd", "The working directory inside the sandbox");
+	text("sbx-wait", "Hold the first prompt for up to this many seconds, until the sandbox is ready");
+	text("sbx-timeout", "A default timeout for sandboxed commands, in seconds");
+	pi.registerFlag("sbx-strict", {
+		type: "boolean",
+		description: "Block host calls and every tool that is not sandboxed",
+	});
+}
+
+/** Flags have their values only once a session has started. */
+export function readOptions(pi: ExtensionAPI): Options {
+	let obstacle = unsupported(process.platform, VERSION);
+	const text = (name: string): string | undefined => {
+		const value = pi.getFlag(name);
+		return typeof value === "string" ? value : undefined;
+	};
+	const seconds = (name: string): number | undefined => {
+		const value = text(name);
+		if (value === undefined) return undefined;
+		if (Number(value) > 0 && Number(value) <= MOST_SECONDS) return Number(value);
+		obstacle ??= `--${name} is "${visible(value)}". Start Pi again with a number of seconds above 0, such as --${name} 60.`;
+		return undefined;
+	};
+	return {
+		which: text("sbx") ?? (process.env.PI_SBX_SANDBOX || undefined),
+		sandboxCwd: text("sbx-cwd"),
+		waitSeconds: seconds("sbx-wait"),
+		timeoutSeconds: seconds("sbx-timeout"),
+		strict: Boolean(pi.getFlag("sbx-strict")),
+		obstacle,
+	};
+}
+
+export function unsupported(platform: string, piVersion: string): string | undefined {
+	if (platform === "win32") return "pi-sbx does not run on native Windows. Run Pi inside WSL2.";
+	if (piVersion.localeCompare(OLDEST_PI, "en", { numeric: true }) < 0) {
+		return `pi-sbx needs Pi ${OLDEST_PI} or later, and this is Pi ${piVersion}. Update Pi.`;
+	}
+	return undefined;
+}

@@ -1,0 +1,77 @@
+/** What the system prompt says about where tools run. */
+
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { SharedFolder } from "./generated.ts";
+import type { Router } from "./router.ts";
+import type { CurrentSession } from "./session.ts";
+import { visible } from "./text.ts";
+import { isRouted } from "./tools/names.ts";
+
+const MOST_HOST_TOOLS = 10;
+const TOOLS = "bash, read, write, edit, grep, find and ls";
+
+export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): void {
+	let isFirstPrompt = true;
+	pi.on("before_agent_start", async ({ systemPromptOptions }) => {
+		const { router } = current();
+		if (isFirstPrompt) await holdForSandbox(router);
+		isFirstPrompt = false;
+		const hostTools = pi.getActiveTools().filter((name) => !isRouted(name));
+		systemPromptOptions.sections.sandbox = describe(router, hostTools).join("\n");
+		if (router.status.sandbox) systemPromptOptions.cwd = router.status.sandbox.cwd;
+	});
+}
+
+async function holdForSandbox(router: Router): Promise<void> {
+	const { waitSeconds } = router.options;
+	if (waitSeconds === undefined) return;
+	const settled = (): boolean => ["ready", "failed", "host"].includes(router.status.phase);
+	await router.until(settled, waitSeconds * 1000);
+	if (!settled()) {
+		router.notify(
+			"warning",
+			`No sandbox was ready within ${waitSeconds} s. The prompt goes ahead, and tools fail until one is.`,
+		);
+	}
+}
+
+function describe({ choice, status, options }: Router, hostTools: string[]): string[] {
+	if (choice.host)
+		return [`The user has turned sandboxing off: ${TOOLS} run on the host, whatever execution_target says.`];
+	const { sandbox, which } = status;
+	const lines = sandbox
+		? [
+				`${TOOLS} run in the Linux sandbox ${quoted(which ?? "")}, in ${quoted(sandbox.cwd)}.`,
+				sharing(sandbox.folders),
+			]
+		: [`${TOOLS} run in a Linux sandbox. None is ready yet, and they fail until one is.`];
+	if (options.strict)
+		return [...lines, "Nothing can run on the host: other tools and host calls are blocked."];
+	lines.push(
+		'Set execution_target to "host" only for what cannot be done in the sandbox. The user must approve each such call.',
+	);
+	if (hostTools.length > 0) {
+		const more = hostTools.length > MOST_HOST_TOOLS ? `, and ${hostTools.length - MOST_HOST_TOOLS} more` : "";
+		lines.push(
+			`These tools run on the host: ${hostTools.slice(0, MOST_HOST_TOOLS).map(visible).join(", ")}${more}.`,
+		);
+	}
+	return lines;
+}
+
+function sharing(folders: SharedFolder[]): string {
+	if (folders.length === 0)
+		return "Its files are not shared with the host: the user's local files are not there.";
+	const described = folders.map(({ host, sandbox, writable }) => {
+		const notes = [host === sandbox ? "" : `${quoted(host)} on the host`, writable ? "" : "read-only"].filter(
+			Boolean,
+		);
+		return quoted(sandbox) + (notes.length > 0 ? ` (${notes.join(", ")})` : "");
+	});
+	return `Shared with the host: ${described.join(", ")}.`;
+}
+
+/** A name must not be able to close the prompt's section. */
+function quoted(text: string): string {
+	return JSON.stringify(visible(text)).replaceAll("<", "\\u003c");
+}

@@ -1,0 +1,250 @@
+/**
+ * Where calls go now. It keeps only what has to be synchronous with Pi: whether host mode is on, and
+ * the generation that ties a call to a selection. The connection's states are the controller's.
+ */
+
+import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { findController, PACKAGE_DIR } from "./binaries.ts";
+import { type Answer, Controller, type ControllerEvents, type Request } from "./controller.ts";
+import {
+	CALL_WAIT_MS,
+	type Level,
+	LINK_VERSION,
+	type Phase,
+	type ReadySandbox,
+	type Selection,
+	type SharedFolder,
+} from "./generated.ts";
+import type { Options } from "./options.ts";
+import { messageOf, visible, visibleLines } from "./text.ts";
+
+/** With no `which`, discovery chooses. In host mode, `which` is what `/sbx on` goes back to. */
+export interface Choice {
+	host: boolean;
+	which?: string;
+}
+
+export interface Status {
+	phase: Phase;
+	which?: string;
+	sandbox?: ReadySandbox;
+	/** How far the first build has come. */
+	progress?: string;
+}
+
+const NEXT_STEPS = "Then `/sbx on` tries again, and `/sbx off` runs tools on the host.";
+
+/** One for each session. Its context goes stale when the session ends, so it is not used after `close`. */
+export class Router {
+	readonly context: ExtensionContext;
+	readonly options: Options;
+	choice: Choice = { host: false };
+	status: Status = { phase: "waiting" };
+	/** Every host folder that a sandbox of this session has had. */
+	readonly folders: SharedFolder[] = [];
+
+	readonly #onChange: () => void;
+	readonly #waiters = new Set<() => void>();
+	readonly #closed = new AbortController();
+	#generation = 0;
+	#controller?: Controller;
+	#starting?: Promise<Controller>;
+	/** Why there is no controller. */
+	#failure?: string;
+	#lastReady?: Selection & { mode: "recover" };
+
+	constructor(context: ExtensionContext, options: Options, onChange: () => void) {
+		this.context = context;
+		this.options = options;
+		this.#onChange = onChange;
+	}
+
+	/** Aborted when the session ends. */
+	get closed(): AbortSignal {
+		return this.#closed.signal;
+	}
+
+	get generation(): number {
+		return this.#generation;
+	}
+
+	/** Takes effect before it returns: no later call goes where earlier ones went. */
+	select(choice: Choice): void {
+		this.choice = choice;
+		this.#lastReady = undefined;
+		if (choice.host) this.#begin({ mode: "host" }, { phase: "host" });
+		else this.#begin({ mode: "sandbox", which: choice.which }, { phase: "waiting", which: choice.which });
+	}
+
+	/** Closes tools until the next selection, while it is not yet known what that will be. */
+	suspend(): void {
+		this.choice = { host: false };
+		this.#begin({ mode: "host" }, { phase: "waiting" });
+	}
+
+	/** Runs a call in the sandbox that is selected now, or fails. It never runs anything on the host. */
+	async call(request: Request): Promise<Answer> {
+		const generation = this.#generation;
+		if (this.choice.host) throw new Error("This call was not run: sandboxing is off. `/sbx on` turns it on.");
+		if (!this.#controller && !this.#failure) {
+			await this.until(() => Boolean(this.#controller ?? this.#failure), CALL_WAIT_MS, request.signal);
+		}
+		if (request.signal?.aborted)
+			throw new Error(request.tool.name === "bash" ? "Command aborted" : "Operation aborted");
+		if (this.#controller) return this.#controller.call(generation, request);
+		const why =
+			this.#failure ??
+			`pi-sbx is still starting (${this.status.progress ?? "no controller yet"}). Try again shortly.`;
+		throw new Error(`This call was not run: there is no usable sandbox. ${why}`);
+	}
+
+	/** The controller, if it is running. */
+	get running(): Controller | undefined {
+		return this.#controller;
+	}
+
+	/** The controller, started if need be. */
+	controller(): Promise<Controller> {
+		this.#starting ??= this.#start().catch((error: unknown) => {
+			this.#starting = undefined;
+			throw error;
+		});
+		return this.#starting;
+	}
+
+	executable(): Promise<string> {
+		if (this.options.obstacle) return Promise.reject(new Error(this.options.obstacle));
+		return findController((progress) => {
+			if (!this.choice.host) this.#show({ ...this.status, progress });
+		}, this.closed);
+	}
+
+	/** The arguments that tell the controller where Pi stands. */
+	placeArguments(): string[] {
+		const { sandboxCwd } = this.options;
+		const place = [`--cwd=${this.context.cwd}`, `--agent-dir=${getAgentDir()}`];
+		return sandboxCwd === undefined ? place : [...place, `--sbx-cwd=${sandboxCwd}`];
+	}
+
+	/** Waits until a change of status makes `condition` true, or else gives up. */
+	until(condition: () => boolean, milliseconds: number, signal?: AbortSignal): Promise<void> {
+		return new Promise((resolve) => {
+			const finish = (): void => {
+				clearTimeout(timer);
+				this.#waiters.delete(check);
+				signal?.removeEventListener("abort", finish);
+				resolve();
+			};
+			const check = (): void => {
+				if (condition() || this.closed.aborted || signal?.aborted) finish();
+			};
+			const timer = setTimeout(finish, milliseconds);
+			this.#waiters.add(check);
+			signal?.addEventListener("abort", finish);
+			check();
+		});
+	}
+
+	notify(level: Level, text: string): void {
+		if (this.closed.aborted) return;
+		if (this.context.hasUI) this.context.ui.notify(text, level);
+		else process.stderr.write(`pi-sbx: ${text}\n`);
+	}
+
+	close(): void {
+		this.#closed.abort();
+		this.choice = { ...this.choice, host: false };
+		this.#failure = "The session has ended.";
+		this.#controller?.close();
+		this.#controller = undefined;
+		this.#wake();
+	}
+
+	#begin(selection: Selection, status: Status): void {
+		if (this.closed.aborted) return;
+		const generation = ++this.#generation;
+		this.#failure = undefined;
+		const send = (controller: Controller): void => controller.send({ type: "select", generation, selection });
+		if (this.#controller) send(this.#controller);
+		else if (selection.mode !== "host") {
+			this.controller().then(
+				(controller) => {
+					if (generation === this.#generation) send(controller);
+					this.#wake();
+				},
+				(error: unknown) => generation === this.#generation && this.#fail(visibleLines(messageOf(error))),
+			);
+		}
+		this.#show(status);
+	}
+
+	async #start(): Promise<Controller> {
+		const executable = await this.executable();
+		this.closed.throwIfAborted();
+		const args = [
+			"serve",
+			`--link-version=${LINK_VERSION}`,
+			`--package-dir=${PACKAGE_DIR}`,
+			`--wait-seconds=${Math.ceil(this.options.waitSeconds ?? 0)}`,
+			...this.placeArguments(),
+		];
+		this.#controller = new Controller(executable, args, {
+			message: (message) => this.#hear(message),
+			exit: (cause) => this.#survive(cause),
+		});
+		return this.#controller;
+	}
+
+	#hear(message: Parameters<ControllerEvents["message"]>[0]): void {
+		if (message.type === "notice") {
+			this.notify(message.level, message.text);
+		} else if (message.generation === this.#generation && message.phase !== "host") {
+			const { phase, which, sandbox } = message;
+			if (which && sandbox) {
+				this.#lastReady = { mode: "recover", which, worker: sandbox.worker };
+				const known = (folder: SharedFolder): boolean =>
+					this.folders.some(({ host, writable }) => host === folder.host && writable === folder.writable);
+				this.folders.push(...sandbox.folders.filter((folder) => !known(folder)));
+			} else if (phase === "failed") this.#lastReady = undefined;
+			this.#show({ phase, which: which ?? undefined, sandbox: sandbox ?? undefined });
+		}
+	}
+
+	/** A controller that never got ready is not started again, or a broken one would loop. */
+	#survive(cause: string): void {
+		const recovery = this.#lastReady;
+		this.#controller = this.#starting = this.#lastReady = undefined;
+		if (this.choice.host) return;
+		if (recovery) {
+			this.notify("info", `${cause}\nReconnecting. Interrupted calls are not run again.`);
+			this.#begin(recovery, { phase: "reconnecting", which: recovery.which });
+		} else this.#fail(`${cause}\nIf it keeps stopping, reinstall pi-sbx.`);
+	}
+
+	#fail(cause: string): void {
+		if (this.closed.aborted) return;
+		this.#failure = `${cause}\n${NEXT_STEPS}`;
+		this.notify("warning", `Tools are unavailable. ${this.#failure}`);
+		this.#show({ phase: "failed", which: this.status.which });
+	}
+
+	#show(status: Status): void {
+		if (this.closed.aborted) return;
+		this.status = status;
+		this.context.ui.setStatus("pi-sbx", visible(`sbx: ${footer(status)}`));
+		this.#onChange();
+		this.#wake();
+	}
+
+	#wake(): void {
+		for (const check of [...this.#waiters]) check();
+	}
+}
+
+function footer({ phase, which = "no sandbox", sandbox, progress }: Status): string {
+	if (progress) return progress;
+	if (phase === "host") return "host (disabled)";
+	if (phase === "waiting") return "waiting for sandbox";
+	if (phase !== "ready") return `${phase}: ${which}`;
+	return sandbox?.folders.length === 0 ? `${which} (files not shared)` : which;
+}

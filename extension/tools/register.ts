@@ -1,0 +1,76 @@
+/** Replaces Pi's seven tools, and decides for each call where it goes. */
+
+import type { ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { type TObject, type TSchema, Type } from "typebox";
+import type { ToolInputs } from "../api.ts";
+import type { CurrentSession } from "../session.ts";
+import { TOOL_NAMES, type ToolName } from "./names.ts";
+import { piTool, toolSettings } from "./pi-tools.ts";
+import { runInSandbox } from "./sandboxed.ts";
+
+type Definition = ToolDefinition<TObject>;
+
+const EXECUTION_TARGET = Type.Optional(
+	Type.Unsafe<"sandbox" | "host">({
+		type: "string",
+		enum: ["sandbox", "host"],
+		description: 'Where to run (default: "sandbox"). "host" needs the user\'s approval for each call.',
+	}),
+);
+
+/** Returns each tool's schema, by which it can be told from another extension's. */
+export function registerTools(pi: ExtensionAPI, current: CurrentSession): Record<ToolName, TSchema> {
+	const schemas = {} as Record<ToolName, TSchema>;
+	for (const name of TOOL_NAMES) {
+		const original = piTool(name);
+		const parameters = Type.Object({ ...original.parameters.properties, execution_target: EXECUTION_TARGET });
+		schemas[name] = parameters;
+		pi.registerTool<TObject>({
+			...original,
+			...(name === "edit" && safeEditRendering(original)),
+			parameters,
+			// Pi's own list decides which are active; registering would otherwise add grep, find and ls.
+			defaultActive: false,
+			execute: route(pi, name, current),
+		});
+	}
+	return schemas;
+}
+
+function route(pi: ExtensionAPI, name: ToolName, current: CurrentSession): Definition["execute"] {
+	return async (id, { execution_target: target, ...given }, signal, onUpdate, context) => {
+		const { router, approvals, grants } = current();
+		if (router.choice.host || target === "host") {
+			// A copy, since other extensions can still reach the original while the dialog is open.
+			const input = structuredClone(given);
+			const settings = toolSettings(pi);
+			await approvals.obtain({ tool: name, input, settings }, signal);
+			const result = await piTool(name, settings).execute(id, input, signal, onUpdate, context);
+			grants.noteHostResult(result);
+			return result;
+		}
+		const input = given as ToolInputs[ToolName];
+		const granted = name === "read" && grants.read(input as ToolInputs["read"], signal, context);
+		return granted || runInSandbox(name, input, { pi, router, context, signal, onUpdate });
+	};
+}
+
+/** Pi's edit, alone among its tools, reads the host's file to draw a call and prints its result raw. */
+function safeEditRendering({ renderCall, renderResult }: Definition): Partial<Definition> {
+	const inert = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "");
+	return {
+		renderCall:
+			renderCall &&
+			((input, theme, context) => renderCall(input, theme, { ...context, argsComplete: false })),
+		renderResult:
+			renderResult &&
+			((result, ...rest) => {
+				const content = result.content.map((part) =>
+					part.type === "text" ? { ...part, text: inert(part.text) } : part,
+				);
+				const details = result.details as { diff?: unknown } | undefined;
+				const shown = typeof details?.diff === "string" ? { ...details, diff: inert(details.diff) } : details;
+				return renderResult({ ...result, content, details: shown }, ...rest);
+			}),
+	};
+}

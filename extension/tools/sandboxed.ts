@@ -1,0 +1,157 @@
+/** Turns each tool's input into a call to the worker. */
+
+import type {
+	AgentToolResult,
+	AgentToolUpdateCallback,
+	ExtensionAPI,
+	ExtensionContext,
+} from "@earendil-works/pi-coding-agent";
+import type { ExecOptions, ToolInputs } from "../api.ts";
+import type { Answer, Request } from "../controller.ts";
+import type { BashOutput, Tool } from "../generated.ts";
+import { tidyPath } from "../host/files.ts";
+import type { Router } from "../router.ts";
+import type { ToolName } from "./names.ts";
+import { toolSettings, withPrefix } from "./pi-tools.ts";
+import {
+	bashResult,
+	bashUpdate,
+	editResult,
+	imageResult,
+	listingResult,
+	readResult,
+	textResult,
+} from "./results.ts";
+
+export interface Invocation {
+	pi: ExtensionAPI;
+	router: Router;
+	context: ExtensionContext;
+	signal?: AbortSignal;
+	onUpdate?: AgentToolUpdateCallback<unknown>;
+}
+
+type Result = Promise<AgentToolResult<unknown>>;
+
+export function runInSandbox<Name extends ToolName>(
+	name: Name,
+	input: ToolInputs[Name],
+	invocation: Invocation,
+): Result {
+	return TOOLS[name](input, invocation);
+}
+
+const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocation) => Result } = {
+	async read({ path, offset, limit }, invocation) {
+		const answer = await call(invocation, path, {
+			name: "read",
+			offset: finite(offset),
+			limit: finite(limit),
+		});
+		if (answer.reply.kind !== "image") return readResult(answer);
+		return imageResult(answer.body, answer.reply.mimeType, toolSettings(invocation.pi), invocation);
+	},
+
+	async write({ path, content }, invocation) {
+		return textResult(await call(invocation, path, { name: "write" }, Buffer.from(content)));
+	},
+
+	async edit({ path, edits }, invocation) {
+		const texts = edits.map(({ oldText, newText }) => [Buffer.from(oldText), Buffer.from(newText)]);
+		const spans = texts.map(([before, after]) => ({ oldBytes: before.length, newBytes: after.length }));
+		return editResult(
+			await call(invocation, path, { name: "edit", edits: spans }, Buffer.concat(texts.flat())),
+		);
+	},
+
+	async grep({ pattern, path, glob, ignoreCase = false, literal = false, context, limit }, invocation) {
+		const tool: Tool = {
+			name: "grep",
+			pattern,
+			glob,
+			ignoreCase,
+			literal,
+			context: finite(context),
+			limit: finite(limit),
+		};
+		return textResult(await call(invocation, path, tool), "matchLimitReached");
+	},
+
+	async find({ pattern, path, limit }, invocation) {
+		return textResult(
+			await call(invocation, path, { name: "find", pattern, limit: finite(limit) }),
+			"resultLimitReached",
+		);
+	},
+
+	async ls({ path, limit }, invocation) {
+		return listingResult((await call(invocation, path, { name: "ls" })).body, limit, invocation);
+	},
+
+	async bash({ command, timeout }, { pi, router, context, signal, onUpdate }) {
+		onUpdate?.({ content: [], details: undefined });
+		const request = commandRequest(router, context, withPrefix(command, toolSettings(pi)), "tail", timeout);
+		return bashResult(
+			await router.call({
+				...request,
+				signal,
+				onSnapshot: (text, state) => onUpdate?.(bashUpdate(text, state)),
+			}),
+		);
+	},
+};
+
+/** Runs a command and passes on all of its output, as `!` needs. */
+export async function streamCommand(
+	router: Router,
+	command: string,
+	options: ExecOptions,
+): Promise<{ exitCode: number }> {
+	const { signal, timeout, onData } = options;
+	const { reply } = await router.call({
+		...commandRequest(router, router.context, command, "stream", timeout),
+		signal,
+		onData,
+	});
+	if (reply.kind !== "exited") throw new Error(`The controller answered a command with "${reply.kind}".`);
+	return { exitCode: reply.exitCode };
+}
+
+function call(
+	{ router, signal }: Invocation,
+	path: string | undefined,
+	tool: Tool,
+	body?: Buffer,
+): Promise<Answer> {
+	return router.call({ tool, path: tidyPath(path ?? ""), givenPath: path ?? "", body, signal });
+}
+
+function commandRequest(
+	router: Router,
+	context: ExtensionContext,
+	command: string,
+	output: BashOutput,
+	timeout?: number,
+): Request {
+	// Not PI_SESSION_FILE: it is a path on the host.
+	const variables = Object.entries({
+		PI_SESSION_ID: context.sessionManager.getSessionId(),
+		PI_PROVIDER: context.model?.provider,
+		PI_MODEL: context.model?.id,
+		PI_REASONING_LEVEL: context.thinkingLevel,
+	}).filter((entry): entry is [string, string] => Boolean(entry[1]));
+	// The worker refuses 0 in the words that Pi has for a timeout that is not finite.
+	const seconds =
+		timeout === undefined ? router.options.timeoutSeconds : Number.isFinite(timeout) ? timeout : 0;
+	return {
+		tool: { name: "bash", timeout: seconds, variables, output },
+		path: "",
+		givenPath: "",
+		body: Buffer.from(command),
+	};
+}
+
+/** JSON has no infinity. */
+function finite(value: number | undefined): number | undefined {
+	return value === undefined ? undefined : Math.max(-Number.MAX_VALUE, Math.min(value, Number.MAX_VALUE));
+}
