@@ -68,12 +68,25 @@ need_qemu() {
 }
 
 need_sshd() {
-	has sshd && has ssh && has ssh-keygen && return
-	if [ -x /usr/sbin/sshd ] && has ssh; then
+	if has sshd; then
+		:
+	elif [ -x /usr/sbin/sshd ]; then
 		mkdir -p "$tools/bin"
 		ln -sf /usr/sbin/sshd "$tools/bin/sshd"
-		return
+	else
+		get sshd conda:openssh apt_sshd:openssh-server
 	fi
-	get sshd conda:openssh
-	has ssh || expose sshd ssh ssh-keygen
+	has ssh || { get ssh conda:openssh apt:openssh-client && expose ssh ssh-keygen; }
+}
+
+# Debian's sshd needs a library that most machines lack, and newer ones a helper at a fixed path.
+from_apt_sshd() {
+	local helpers=$1/usr/lib/openssh options=
+	from_apt "$1" "$2" libwrap0 || return
+	[ ! -f "$helpers/sshd-session" ] || options+=$(printf ' -o %q' "SshdSessionPath=$helpers/sshd-session")
+	[ ! -f "$helpers/sshd-auth" ] || options+=$(printf ' -o %q' "SshdAuthPath=$helpers/sshd-auth")
+	mkdir -p "$1/bin"
+	printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q%s "$@"\n' \
+		"$1/usr/lib/$arch-linux-gnu:$1/lib/$arch-linux-gnu" "$1/usr/sbin/sshd" "$options" >"$1/bin/sshd"
+	chmod +x "$1/bin/sshd"
 }
