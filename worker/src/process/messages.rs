@@ -1,0 +1,93 @@
+//! What the worker and a keeper say to each other. Descriptors travel beside the bytes.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+
+use bincode::{Decode, Encode};
+use pi_sbx_protocol::Frame;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
+
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
+
+#[derive(Encode, Decode)]
+pub enum Order {
+    /// With the descriptor for output, and then the attachment's if there is one.
+    Run(Launch),
+    /// Ends the program and all that it started.
+    Kill,
+    /// The call is over, and what still runs is a background job. With the output's reading end, if
+    /// it is still open.
+    Release { with_output: bool },
+}
+
+#[derive(Encode, Decode)]
+pub struct Launch {
+    /// The first is the program's path.
+    pub arguments: Vec<Vec<u8>>,
+    /// Each is `NAME=value`.
+    pub environment: Vec<Vec<u8>>,
+    pub directory: Vec<u8>,
+    /// The number under which the program finds the attachment.
+    pub attachment: Option<RawFd>,
+}
+
+#[derive(Encode, Decode)]
+pub enum Report {
+    Started { pid: i32 },
+    NoDirectory { errno: i32 },
+    NotStarted { errno: i32 },
+    Exited { status: Status, left_jobs: bool },
+    Killed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub enum Status {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Status {
+    /// As a shell reports it.
+    pub fn code(self) -> i32 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => 128 + signal,
+        }
+    }
+}
+
+impl Frame for Order {
+    /// Above what Linux takes as a program's arguments and environment.
+    const MAX_BYTES: usize = 7 << 20;
+}
+
+impl Frame for Report {
+    const MAX_BYTES: usize = 32;
+}
+
+pub fn send(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(fds));
+    }
+    Ok(sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL)?)
+}
+
+pub fn receive(socket: impl AsFd, bytes: &mut [u8], fds: &mut impl Extend<OwnedFd>) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let received = rustix::io::retry_on_intr(|| {
+        recvmsg(&socket, &mut [IoSliceMut::new(bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(rights) = message {
+            fds.extend(rights);
+        }
+    }
+    Ok(received.bytes)
+}

@@ -1,0 +1,86 @@
+//! A small process, split off before the worker has threads, that forks keepers on request.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, WaitOptions, setsid, wait, waitpid};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+
+use super::{keeper, messages};
+use crate::os::{self, Signals};
+
+/// Above the time that a keeper spends on processes that will not die.
+const CLOSING_TIME: Duration = Duration::from_secs(3);
+
+pub struct Nursery {
+    pid: Pid,
+    /// Nothing is written to it. Every keeper sees it close, however the worker ends.
+    lifeline: Option<PipeWriter>,
+}
+
+impl Nursery {
+    /// Returns the socket on which to ask for keepers as well.
+    ///
+    /// # Safety
+    /// The process must have one thread.
+    pub unsafe fn start() -> io::Result<(Self, UnixStream)> {
+        let (requests, theirs) = UnixStream::pair()?;
+        let (watched, lifeline) = io::pipe()?;
+        // SAFETY: the caller has no other thread.
+        let pid = unsafe { os::fork(|| run(&theirs, &watched)) }?;
+        Ok((Self { pid, lifeline: Some(lifeline) }, requests))
+    }
+
+    /// Has every keeper end its program.
+    pub fn close(&mut self) {
+        self.lifeline = None;
+    }
+}
+
+impl Drop for Nursery {
+    /// Waits for the keepers, so that a worker that has gone has left no command and no zombie.
+    fn drop(&mut self) {
+        self.close();
+        let deadline = Instant::now() + CLOSING_TIME;
+        while matches!(waitpid(Some(self.pid), WaitOptions::NOHANG), Ok(None)) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(500));
+        }
+    }
+}
+
+fn run(requests: &UnixStream, lifeline: &PipeReader) -> io::Result<()> {
+    // Keepers must outlive a signal to the worker's group, to clean up after it.
+    Signals::all().block();
+    setsid()?;
+    rustix::thread::set_name(c"pi-sbx-keeper").ok();
+    // SAFETY: this is a forked copy, which uses these two alone and never returns.
+    unsafe { os::close_all_but(&[requests.as_raw_fd(), lifeline.as_raw_fd()]) };
+    let null = os::null()?;
+    dup2_stdin(&null).and(dup2_stdout(&null)).and(dup2_stderr(&null))?;
+    drop(null);
+    // The kernel then reaps the keepers.
+    os::ignore_signal(libc::SIGCHLD);
+
+    loop {
+        let mut events = [PollFd::new(requests, PollFlags::IN), PollFd::new(lifeline, PollFlags::IN)];
+        os::wait_for(&mut events, None)?;
+        let mut sockets = Vec::new();
+        if !events[1].revents().is_empty() || messages::receive(requests, &mut [0], &mut sockets)? == 0 {
+            break;
+        }
+        for socket in sockets {
+            let keep = || {
+                // SAFETY: the copy never returns to the owner of this descriptor.
+                unsafe { libc::close(requests.as_raw_fd()) };
+                keeper::run(socket.into(), lifeline.as_fd())
+            };
+            // SAFETY: the nursery starts no thread. If the fork fails, the worker sees the socket close.
+            unsafe { os::fork(keep) }.ok();
+        }
+    }
+    while wait(WaitOptions::empty()).is_ok() {}
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! One call, from its frame to its `Done`.
+
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use pi_sbx_protocol::{Answer, Reply, Request, Tool};
+use tokio::sync::mpsc;
+
+use super::responder::ABORTED;
+use super::turns::Turn;
+use super::{Responder, Services};
+use crate::shell;
+
+pub struct Call {
+    pub request: Request,
+    pub chunks: mpsc::Receiver<Vec<u8>>,
+    /// For a write or an edit.
+    pub turn: Option<Turn>,
+    pub services: Arc<Services>,
+}
+
+pub fn failure(message: impl Into<String>) -> Answer {
+    Answer { reply: Reply::failed(message), body: Vec::new() }
+}
+
+impl Call {
+    pub async fn run(self, responder: Responder) {
+        let tool = self.request.tool.name();
+        let answer = AssertUnwindSafe(self.answer(&responder)).catch_unwind().await;
+        responder.finish(answer.unwrap_or_else(|panic| failure(describe_panic(tool, &*panic)))).await;
+    }
+
+    async fn answer(mut self, responder: &Responder) -> Answer {
+        let cancel = &responder.cancel;
+        let body = cancel.run_until_cancelled(self.receive_body(responder)).await.flatten();
+        let Self { request, turn, services, .. } = self;
+        let Some(body) = body.filter(|_| !cancel.is_cancelled()) else {
+            return failure(if matches!(request.tool, Tool::Bash { .. }) { shell::ABORTED } else { ABORTED });
+        };
+        if let Tool::Bash { timeout, variables, output } = request.tool {
+            let directory = request.path.as_path();
+            let command = shell::Command { text: body, directory, timeout, variables, output };
+            return services.shell.run(command, responder).await.unwrap_or_else(failure);
+        }
+
+        let changes_files = turn.is_some();
+        let token = cancel.clone();
+        let work = tokio::task::spawn_blocking(move || {
+            let _held_to_the_end = turn;
+            (services.file_tool)(&request, body, &token)
+        });
+        // A change is waited for, so that the reply says whether it was made.
+        let outcome = if changes_files { Some(work.await) } else { cancel.run_until_cancelled(work).await };
+        match outcome.map(|outcome| outcome.map_err(|error| error.try_into_panic())) {
+            Some(Ok(answer)) => answer,
+            Some(Err(Ok(panic))) => panic::resume_unwind(panic),
+            Some(Err(Err(_))) | None => failure(ABORTED),
+        }
+    }
+
+    /// A change gets no credit before its turn, so a queue of large ones holds one window each.
+    async fn receive_body(&mut self, responder: &Responder) -> Option<Vec<u8>> {
+        if let Some(turn) = &self.turn {
+            turn.come().await;
+        }
+        let due = self.request.body_bytes as usize;
+        let mut body = Vec::new();
+        while body.len() < due {
+            let chunk = self.chunks.recv().await?;
+            if body.is_empty() {
+                body = chunk;
+                body.reserve_exact(due - body.len());
+            } else {
+                body.extend_from_slice(&chunk);
+            }
+            if body.len() < due {
+                responder.grant();
+            }
+        }
+        Some(body)
+    }
+}
+
+fn describe_panic(tool: &str, panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    format!("The sandbox's {tool} tool failed because of a bug in pi-sbx: {}", text.unwrap_or("it panicked"))
+}

@@ -1,0 +1,135 @@
+//! One worker serving one controller.
+
+mod call;
+mod identity;
+mod readiness;
+mod responder;
+mod session;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use pi_sbx_protocol::{Answer, FrameError, Request};
+use rustix::process::{DumpableBehavior, chdir, set_dumpable_behavior};
+use rustix::stdio::{dup2_stdin, dup2_stdout};
+use tokio::net::unix::pipe;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+pub use readiness::STARTUP_VARIABLE;
+pub(crate) use responder::Responder;
+use turns::Turns;
+
+use crate::image::Image;
+use crate::os::{self, Signals};
+use crate::process::{Keepers, Nursery};
+use crate::shell::Shell;
+use crate::tools;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("standard input and output must be pipes or sockets that lead to a controller ({0})")]
+    Channel(io::Error),
+    #[error("the controller broke the protocol: {0}")]
+    Protocol(&'static str),
+    #[error("the controller broke the protocol: {0}")]
+    Frame(FrameError),
+    #[error("the controller has been silent for too long")]
+    Silence,
+    #[error("the process that starts commands was killed")]
+    NurseryLost,
+    #[error("{0}")]
+    NotReady(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// What all calls share.
+struct Services {
+    image: Arc<Image>,
+    keepers: Arc<Keepers>,
+    shell: Shell,
+    turns: Turns,
+    file_tool: fn(&Request, Vec<u8>, &CancellationToken) -> Answer,
+}
+
+impl Services {
+    fn new(image: Image, keepers: Keepers) -> Self {
+        let (image, keepers) = (Arc::new(image), Arc::new(keepers));
+        let shell = Shell::new(image.clone(), keepers.clone());
+        Self { image, keepers, shell, turns: Turns::default(), file_tool: tools::run }
+    }
+}
+
+/// A controller's two streams.
+pub struct Channel {
+    input: OwnedFd,
+    output: OwnedFd,
+}
+
+impl Channel {
+    /// Takes the channel off descriptors 0 and 1, where a stray print or `/dev/stdout` would find it.
+    pub fn from_stdio() -> io::Result<Self> {
+        let input = io::stdin().as_fd().try_clone_to_owned()?;
+        let output = io::stdout().as_fd().try_clone_to_owned()?;
+        let null = os::null()?;
+        dup2_stdin(&null).and(dup2_stdout(&null))?;
+        Ok(Self { input, output })
+    }
+
+    pub fn from_socket(socket: impl Into<OwnedFd>) -> io::Result<Self> {
+        let input = socket.into();
+        Ok(Self { output: input.try_clone()?, input })
+    }
+
+    /// Tokio's pipes only read and write, and so serve for sockets too.
+    fn register(&self) -> io::Result<(pipe::Receiver, pipe::Sender)> {
+        os::set_nonblocking(&self.input).and(os::set_nonblocking(&self.output))?;
+        let input = pipe::Receiver::from_owned_fd_unchecked(self.input.try_clone()?)?;
+        Ok((input, pipe::Sender::from_owned_fd_unchecked(self.output.try_clone()?)?))
+    }
+}
+
+/// Serves until the controller leaves or a signal comes. The channel closes last, once the commands
+/// have ended.
+///
+/// # Safety
+/// The process must have one thread.
+pub unsafe fn serve(channel: Channel, image: Image) -> Result<(), ServeError> {
+    // Commands run as the same user, and could otherwise open the channel in `/proc`.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).ok();
+    chdir("/").map_err(io::Error::from)?;
+    Signals::of(&[]).block();
+    os::default_signal(libc::SIGCHLD);
+    // A limit on file size then fails one write, not the worker.
+    os::ignore_signal(libc::SIGXFSZ);
+    // SAFETY: the caller has no other thread, and the runtime does not exist yet.
+    let (mut nursery, requests) = unsafe { Nursery::start() }?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let (input, output) = channel.register().map_err(ServeError::Channel)?;
+        let services = Arc::new(Services::new(image, Keepers::new(requests)?));
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut hang_up = signal(SignalKind::hangup())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let outcome = tokio::select! {
+            outcome = session::run(input, output, services.clone()) => outcome,
+            () = services.keepers.lost() => Err(ServeError::NurseryLost),
+            _ = terminate.recv() => Ok(()),
+            _ = hang_up.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        };
+        nursery.close();
+        // A write in place heeds no cancel, and an exit would tear its file.
+        services.turns.all_over().await;
+        outcome
+    });
+    // A read that hangs on a dead mount is not waited for.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,89 @@
+//! The login environment, kept until one of the standard profile files changes.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+
+use super::profile;
+use crate::image::{Environment, Image};
+use crate::process::Keepers;
+
+const SYSTEM_FILES: [&str; 4] = ["/etc/profile", "/etc/bash.bashrc", "/etc/bashrc", "/etc/environment"];
+const SYSTEM_FOLDER: &str = "/etc/profile.d";
+const HOME_FILES: [&str; 4] = [".bash_profile", ".bash_login", ".profile", ".bashrc"];
+/// Two changes this close together can leave a file with the same time.
+const CLOCK_STEP: Duration = Duration::from_millis(20);
+
+type Capture = Shared<BoxFuture<'static, Arc<Environment>>>;
+
+pub struct Login {
+    image: Arc<Image>,
+    keepers: Arc<Keepers>,
+    latest: Mutex<Option<(Vec<Stamp>, Capture)>>,
+}
+
+impl Login {
+    pub fn new(image: Arc<Image>, keepers: Arc<Keepers>) -> Self {
+        Self { image, keepers, latest: Mutex::default() }
+    }
+
+    /// Starts a capture if one is due. It goes on whether or not the future is awaited.
+    pub fn environment(&self) -> Capture {
+        let stamps = stamps(&self.image);
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, capture)) = latest.as_ref().filter(|(known, _)| *known == stamps) {
+            return capture.clone();
+        }
+        let just_changed = stamps.iter().any(Stamp::is_fresh);
+        let (image, keepers) = (self.image.clone(), self.keepers.clone());
+        let capture = async move {
+            if just_changed {
+                tokio::time::sleep(CLOCK_STEP).await;
+            }
+            // A broken profile must not lock out the commands that could mend it.
+            let captured = profile::capture(&image, &keepers).await;
+            Arc::new(profile::for_commands(captured.unwrap_or_else(|_| image.environment.clone()), &image))
+        };
+        let capture = capture.boxed().shared();
+        tokio::spawn(capture.clone());
+        *latest = Some((stamps, capture.clone()));
+        capture
+    }
+}
+
+#[derive(PartialEq)]
+struct Stamp {
+    path: PathBuf,
+    inode: u64,
+    bytes: u64,
+    changed: Duration,
+}
+
+impl Stamp {
+    fn of(path: PathBuf) -> Option<Self> {
+        // `BASH_ENV=/dev/null` is common, and a device's times mean nothing.
+        let file = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
+        let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32);
+        Some(Self { path, inode: file.ino(), bytes: file.len(), changed })
+    }
+
+    fn is_fresh(&self) -> bool {
+        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(self.changed) < CLOCK_STEP)
+    }
+}
+
+fn stamps(image: &Image) -> Vec<Stamp> {
+    let scripts = fs::read_dir(SYSTEM_FOLDER).into_iter().flatten().flatten().map(|entry| entry.path());
+    (SYSTEM_FILES.into_iter().map(PathBuf::from))
+        .chain(scripts)
+        .chain(HOME_FILES.map(|name| image.home.join(name)))
+        // Profiles often read this file too, and a variable taken out of it must not linger.
+        .chain(image.variable("BASH_ENV").map(PathBuf::from))
+        .filter_map(Stamp::of)
+        .collect()
+}

@@ -1,0 +1,162 @@
+//! The bash tool, with the results of Pi's own.
+
+mod errors;
+mod excerpt;
+pub mod interpreter;
+mod login;
+pub mod profile;
+mod pump;
+mod saved;
+mod tail;
+mod transcript;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pi_sbx_protocol::{Answer, BashOutput, Reply};
+use tokio::net::unix::pipe;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use interpreter::Interpreter;
+use login::Login;
+use pump::{Pump, at};
+use transcript::Transcript;
+
+use crate::image::{Environment, Image};
+use crate::process::{Keepers, Program, RunError, Running};
+use crate::server::Responder;
+use crate::{js, os};
+
+pub const ABORTED: &str = "Command aborted";
+
+pub struct Command<'a> {
+    pub text: Vec<u8>,
+    pub directory: &'a Path,
+    /// In seconds.
+    pub timeout: Option<f64>,
+    pub variables: Vec<(String, String)>,
+    pub output: BashOutput,
+}
+
+pub struct Shell {
+    image: Arc<Image>,
+    keepers: Arc<Keepers>,
+    login: Login,
+}
+
+impl Shell {
+    pub fn new(image: Arc<Image>, keepers: Arc<Keepers>) -> Self {
+        Self { login: Login::new(image.clone(), keepers.clone()), image, keepers }
+    }
+
+    /// Runs the login profile in the background, so that the first command need not wait for it.
+    pub fn warm_up(&self) {
+        drop(self.login.environment());
+    }
+
+    /// An error is what Pi's tool would have thrown.
+    pub(crate) async fn run(&self, command: Command<'_>, responder: &Responder) -> Result<Answer, String> {
+        let (seconds, output) = (command.timeout, command.output);
+        let timeout = seconds.map(errors::checked_timeout).transpose()?;
+        errors::check_text(&command.text)?;
+        let cancel = &responder.cancel;
+        let (running, mut pipe) = cancel.run_until_cancelled(self.start(command)).await.ok_or(ABORTED)??;
+
+        let started = Instant::now();
+        let mut transcript =
+            (output == BashOutput::Tail).then(|| Transcript::new(&self.image.temporary_directory));
+        let (shell_ended, output_ended) = (CancellationToken::new(), CancellationToken::new());
+        let pumping = async {
+            let closed = Pump::new(&mut pipe, responder, transcript.as_mut()).run(&shell_ended).await;
+            output_ended.cancel();
+            closed
+        };
+        // Apart from the pump, so that a controller that takes no output delays no kill.
+        let supervising = async {
+            let outcome = supervise(running, timeout, cancel, &shell_ended, &output_ended).await;
+            shell_ended.cancel();
+            outcome
+        };
+        let (closed, outcome) = tokio::join!(pumping, supervising);
+
+        let reason = match outcome {
+            Outcome::Exited(exit_code, running) => {
+                running.release((!closed).then(|| pipe.as_fd())).await;
+                return Ok(match transcript {
+                    Some(transcript) => transcript.into_answer(exit_code, started.elapsed()).await,
+                    None => Answer { reply: Reply::Exited { exit_code }, body: Vec::new() },
+                });
+            }
+            Outcome::Aborted => ABORTED.into(),
+            Outcome::TimedOut => {
+                format!("Command timed out after {} seconds", js::number(seconds.unwrap_or(0.0)))
+            }
+            Outcome::Lost(error) => format!("Command was ended: {error}"),
+        };
+        Err(match transcript {
+            Some(transcript) => transcript.into_failure(reason).await,
+            None => reason,
+        })
+    }
+
+    async fn start(&self, command: Command<'_>) -> Result<(Running<'_>, pipe::Receiver), String> {
+        let mut environment = Environment::clone(&*self.login.environment().await);
+        environment.extend(command.variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        let interpreter = Interpreter::find(&self.image);
+        let started: Result<_, RunError> = async {
+            let (arguments, script) = interpreter.invocation(command.text)?;
+            // One pipe for both streams keeps their order, and unlike a socket opens as `/dev/stderr`.
+            let (reader, writer) = io::pipe()?;
+            os::set_nonblocking(&reader)?;
+            let reader = pipe::Receiver::from_owned_fd_unchecked(reader.into())?;
+            let program = Program {
+                arguments,
+                environment: &environment,
+                directory: command.directory,
+                output: writer.into(),
+                attachment: script.as_ref().map(|script| (script.as_fd(), interpreter.spare_descriptor())),
+            };
+            Ok((self.keepers.start(program).await?, reader))
+        }
+        .await;
+        started.map_err(|error| errors::not_started(&error, &interpreter, command.directory))
+    }
+}
+
+enum Outcome<'a> {
+    Exited(i32, Running<'a>),
+    Aborted,
+    TimedOut,
+    Lost(RunError),
+}
+
+async fn supervise<'a>(
+    mut running: Running<'a>,
+    timeout: Option<Duration>,
+    cancel: &CancellationToken,
+    shell_ended: &CancellationToken,
+    output_ended: &CancellationToken,
+) -> Outcome<'a> {
+    let outcome = tokio::select! {
+        biased;
+        () = cancel.cancelled() => Outcome::Aborted,
+        exit = running.exit() => match exit {
+            Ok(status) => {
+                shell_ended.cancel();
+                cancel.run_until_cancelled(output_ended.cancelled()).await;
+                if !cancel.is_cancelled() {
+                    return Outcome::Exited(status.code(), running);
+                }
+                Outcome::Aborted
+            }
+            Err(error) => return Outcome::Lost(error),
+        },
+        () = at(timeout.map(|timeout| Instant::now() + timeout)) => Outcome::TimedOut,
+    };
+    running.kill().await;
+    outcome
+}

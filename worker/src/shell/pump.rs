@@ -1,0 +1,134 @@
+//! Carries a command's output from its pipe to the controller, and decides when it is over.
+
+use std::time::Duration;
+
+use pi_sbx_protocol::limits;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::transcript::Transcript;
+use crate::server::Responder;
+
+const SNAPSHOT_INTERVAL: Duration = Duration::from_millis(100);
+/// A command that is over by then has no use for a snapshot.
+const FIRST_SNAPSHOT: Duration = Duration::from_millis(20);
+/// After the shell's exit, Pi reads on until the output has been silent for this long.
+const SILENCE: Duration = Duration::from_millis(100);
+/// A background job that never falls silent holds the call no longer than this.
+const LINGERING: Duration = Duration::from_millis(500);
+const FIRST_READ_BYTES: usize = 4 << 10;
+const FLOOD_BYTES: usize = 256 << 10;
+
+pub struct Pump<'a> {
+    pipe: &'a mut pipe::Receiver,
+    responder: &'a Responder,
+    /// `None` streams every byte instead.
+    transcript: Option<&'a mut Transcript>,
+    buffer: Vec<u8>,
+    next_snapshot: Instant,
+    has_news: bool,
+}
+
+/// The reading that goes on after the shell's exit.
+struct Epilogue {
+    /// What the pipe held at the exit. It is read in full, however slowly the controller takes it.
+    owed_bytes: u64,
+    silent_at: Instant,
+    ends_at: Instant,
+}
+
+impl<'a> Pump<'a> {
+    pub fn new(
+        pipe: &'a mut pipe::Receiver,
+        responder: &'a Responder,
+        transcript: Option<&'a mut Transcript>,
+    ) -> Self {
+        let (buffer, next_snapshot) = (Vec::with_capacity(FIRST_READ_BYTES), Instant::now() + FIRST_SNAPSHOT);
+        Self { pipe, responder, transcript, buffer, next_snapshot, has_news: false }
+    }
+
+    /// Returns whether every writer has closed the pipe.
+    pub async fn run(mut self, shell_ended: &CancellationToken) -> bool {
+        let mut epilogue: Option<Epilogue> = None;
+        loop {
+            let waiting = epilogue.as_ref().filter(|epilogue| epilogue.owed_bytes == 0);
+            let (silent_at, ends_at) = waiting.map(|epilogue| (epilogue.silent_at, epilogue.ends_at)).unzip();
+            self.buffer.clear();
+            tokio::select! {
+                biased;
+                () = shell_ended.cancelled(), if epilogue.is_none() => {
+                    let (owed_bytes, now) = (rustix::io::ioctl_fionread(&*self.pipe).unwrap_or(0), Instant::now());
+                    epilogue = Some(Epilogue { owed_bytes, silent_at: now + SILENCE, ends_at: now + LINGERING });
+                }
+                () = at(ends_at) => return false,
+                () = at(self.has_news.then_some(self.next_snapshot)) => self.send_snapshot().await,
+                read = self.pipe.read_buf(&mut self.buffer) => {
+                    let Ok(bytes @ 1..) = read else { return true };
+                    if !self.pass_on().await {
+                        return false;
+                    }
+                    if let Some(epilogue) = &mut epilogue {
+                        epilogue.count(bytes as u64);
+                    }
+                }
+                () = at(silent_at) => return false,
+            }
+        }
+    }
+
+    async fn pass_on(&mut self) -> bool {
+        match &mut self.transcript {
+            Some(transcript) => {
+                transcript.push(&self.buffer).await;
+                self.has_news = true;
+            }
+            None if self.responder.data(&self.buffer).await => {}
+            None => return false,
+        }
+        if self.buffer.len() == self.buffer.capacity() {
+            self.widen();
+        }
+        // However loud this command is, other calls and a cancel get their turn after each read.
+        tokio::task::yield_now().await;
+        true
+    }
+
+    /// Most commands print little, so only those that print much get large buffers.
+    fn widen(&mut self) {
+        let bytes = if self.transcript.is_some() { FLOOD_BYTES } else { limits::CHUNK_BYTES };
+        if self.buffer.capacity() < bytes {
+            self.buffer = Vec::with_capacity(bytes);
+            let pipe_bytes = if self.transcript.is_some() { 4 * bytes } else { bytes };
+            rustix::pipe::fcntl_setpipe_size(&*self.pipe, pipe_bytes).ok();
+        }
+    }
+
+    async fn send_snapshot(&mut self) {
+        if let Some(transcript) = &mut self.transcript {
+            transcript.save().await;
+            self.has_news = !self.responder.snapshot(|| transcript.snapshot()).await;
+        }
+        self.next_snapshot = Instant::now() + SNAPSHOT_INTERVAL;
+    }
+}
+
+impl Epilogue {
+    fn count(&mut self, bytes: u64) {
+        let now = Instant::now();
+        self.silent_at = now + SILENCE;
+        if self.owed_bytes > 0 {
+            self.owed_bytes = self.owed_bytes.saturating_sub(bytes);
+            self.ends_at = now + LINGERING;
+        }
+    }
+}
+
+/// Waits for an instant, or for ever.
+pub async fn at(instant: Option<Instant>) {
+    match instant {
+        Some(instant) => sleep_until(instant).await,
+        None => std::future::pending().await,
+    }
+}
