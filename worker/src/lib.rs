@@ -5,12 +5,16 @@
 
 mod image;
 pub mod js;
+mod listen;
 mod os;
 mod process;
 mod procfs;
+mod self_check;
 mod server;
 mod shell;
 pub mod tools;
 
 pub use image::Image;
+pub use listen::{ListenError, listen};
+pub use self_check::{Report, StartupState, self_check};
 pub use server::{Channel, ServeError, serve};

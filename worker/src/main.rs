@@ -1,10 +1,12 @@
 use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs};
 
 use clap::{Parser, Subcommand};
 use pi_sbx_protocol::{content_hash, version_text};
-use pi_sbx_worker::{Channel, Image, serve};
+use pi_sbx_worker::{Channel, Image, StartupState, listen, self_check, serve};
 
 /// Runs Pi's tools inside a sandbox, on behalf of the pi-sbx controller on the host.
 #[derive(Parser)]
@@ -16,6 +18,20 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check whether this image will serve pi-sbx; exit 1 if it will not
+    SelfCheck {
+        /// Print one JSON object instead of a line for each check
+        #[arg(long)]
+        json: bool,
+        /// The state that you have put the startup hooks in, to check `sandbox-startup` against it
+        #[arg(long, value_name = "STATE")]
+        startup_state: Option<StartupState>,
+    },
+    /// Serve any number of controllers on a Unix socket, for `pi --sbx unix:PATH`
+    Listen {
+        /// The socket to make. Only this user can connect to it
+        path: PathBuf,
+    },
     /// Serve one controller on standard input and output (pi-sbx runs this itself)
     Serve,
     /// Exit 0 if this program's own file has the given content hash (pi-sbx runs this itself)
@@ -31,6 +47,15 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<ExitCode, Box<dyn Error>> {
     match command {
+        Command::SelfCheck { json, startup_state } => {
+            // SAFETY: no thread has been started.
+            let report = unsafe { self_check(&Image::current(), startup_state) }?;
+            let text = if json { serde_json::to_string(&report)? + "\n" } else { report.to_string() };
+            io::stdout().write_all(text.as_bytes())?;
+            return Ok(ExitCode::from(u8::from(!report.ok)));
+        }
+        // SAFETY: no thread has been started.
+        Command::Listen { path } => unsafe { listen(&path, &Image::current()) }?,
         // SAFETY: no thread has been started.
         Command::Serve => unsafe { serve(Channel::from_stdio()?, Image::current()) }?,
         Command::Verify { hash } => verify(&hash)?,

@@ -20,7 +20,7 @@ use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use readiness::STARTUP_VARIABLE;
+pub use readiness::{HELPER, STARTUP_VARIABLE};
 pub(crate) use responder::Responder;
 use turns::Turns;
 

@@ -46,7 +46,7 @@ impl Login {
                 tokio::time::sleep(CLOCK_STEP).await;
             }
             // A broken profile must not lock out the commands that could mend it.
-            let captured = profile::capture(&image, &keepers).await;
+            let captured = profile::capture(&image, &keepers, None).await;
             Arc::new(profile::for_commands(captured.unwrap_or_else(|_| image.environment.clone()), &image))
         };
         let capture = capture.boxed().shared();

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{Read, Seek};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
@@ -25,8 +25,13 @@ pub enum ProfileError {
     Exited,
 }
 
-/// The variables that a login shell exports, without the effects of `BASH_ENV`.
-pub async fn capture(image: &Image, keepers: &Keepers) -> Result<Environment, ProfileError> {
+/// The variables that a login shell exports, without the effects of `BASH_ENV`. What the profile
+/// prints goes to `noise`, or nowhere.
+pub async fn capture(
+    image: &Image,
+    keepers: &Keepers,
+    noise: Option<OwnedFd>,
+) -> Result<Environment, ProfileError> {
     let interpreter = Interpreter::find(image);
     let fd = interpreter.spare_descriptor();
     // `env` shows exported functions too. The loop serves an image that lacks it.
@@ -42,7 +47,7 @@ pub async fn capture(image: &Image, keepers: &Keepers) -> Result<Environment, Pr
         arguments: vec![interpreter.path.into(), options.into(), script.into()],
         environment: &image.environment,
         directory: image.helper_directory(),
-        output: os::null().map_err(RunError::from)?.into(),
+        output: noise.map_or_else(|| os::null().map(Into::into), Ok).map_err(RunError::from)?,
         attachment: Some((listing.as_fd(), fd)),
     };
     tokio::time::timeout(PROFILE_TIME, keepers.run(program)).await.map_err(|_| ProfileError::Hung)??;

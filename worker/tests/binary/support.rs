@@ -52,10 +52,12 @@ impl Place {
     /// Runs the worker under bubblewrap, where only this place is writable and the machine's own
     /// profile is out of the way.
     pub fn sandboxed(mut self, options: &[&str]) -> Self {
-        let root = self.text("");
+        let (root, empty) = (self.text(""), self.text("empty"));
+        self.write("empty", "");
+        let mounts = [&*root, &*root, "--ro-bind", &*empty, "/etc/profile"];
         let common = "bwrap --die-with-parent --unshare-all --ro-bind / / --dev /dev --proc /proc \
-                      --ro-bind /dev/null /etc/profile --cap-drop ALL --bind";
-        let words = common.split_whitespace().chain([&*root, &*root]).chain(options.iter().copied());
+                      --cap-drop ALL --bind";
+        let words = common.split_whitespace().chain(mounts).chain(options.iter().copied());
         self.wrapper = words.map(Into::into).collect();
         self
     }

@@ -1,0 +1,69 @@
+//! The findings of a self-check, as lines or as JSON.
+
+use std::fmt;
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Passed,
+    Failed,
+    Warning,
+    NotChecked,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    name: &'static str,
+    status: Status,
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<&'static str>,
+}
+
+impl Check {
+    pub fn passed(name: &'static str, detail: impl Into<String>) -> Self {
+        Self { name, status: Status::Passed, detail: detail.into(), fix: None }
+    }
+
+    pub fn failed(name: &'static str, detail: impl Into<String>, fix: &'static str) -> Self {
+        Self { name, status: Status::Failed, detail: detail.into(), fix: Some(fix) }
+    }
+
+    pub fn warning(name: &'static str, detail: impl Into<String>, fix: &'static str) -> Self {
+        Self { name, status: Status::Warning, detail: detail.into(), fix: Some(fix) }
+    }
+
+    pub fn not_checked(name: &'static str, detail: impl Into<String>) -> Self {
+        Self { name, status: Status::NotChecked, detail: detail.into(), fix: None }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub ok: bool,
+    checks: Vec<Check>,
+}
+
+impl Report {
+    pub(super) fn new(checks: Vec<Check>) -> Self {
+        Self { ok: checks.iter().all(|check| check.status != Status::Failed), checks }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Check { name, status, detail, fix } in &self.checks {
+            let status = match status {
+                Status::Passed => "passed",
+                Status::Failed => "FAILED",
+                Status::Warning => "warning",
+                Status::NotChecked => "not checked",
+            };
+            let fix = fix.map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
+            writeln!(f, "{status:<11}  {name:<18}  {}{fix}", detail.replace(char::is_control, " "))?;
+        }
+        writeln!(f, "\nThis image {} serve pi-sbx.", if self.ok { "will" } else { "will not" })
+    }
+}
