@@ -1,19 +1,26 @@
-/** Where the controller is. */
+/** Where the controller is. An install from source has none at first. */
 
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const PACKAGE_DIR: string = dirname(dirname(fileURLToPath(import.meta.url)));
+const CONTROLLER = `pi-sbx-${process.platform}-${process.arch}`;
 
+/** The controller's path. The workers lie beside it. A rejection's message has the cause and the fix. */
 export async function findController(
-	_onProgress: (text: string) => void,
-	_signal: AbortSignal,
+	onProgress: (text: string) => void,
+	signal: AbortSignal,
 ): Promise<string> {
-	const folder = resolve(process.env.PI_SBX_BIN_DIR || join(PACKAGE_DIR, "dist"));
-	const controller = join(folder, `pi-sbx-${process.platform}-${process.arch}`);
-	if (existsSync(controller)) return controller;
-	throw new Error(
-		`The pi-sbx controller is missing: there is no ${controller}. Run scripts/build in ${PACKAGE_DIR}, or reinstall pi-sbx.`,
-	);
+	const chosen = process.env.PI_SBX_BIN_DIR;
+	const path = resolve(chosen || join(PACKAGE_DIR, "dist"), CONTROLLER);
+	if (existsSync(path)) return path;
+
+	const missing = `The pi-sbx controller is missing: there is no ${path}.`;
+	if (chosen)
+		throw new Error(`${missing} Unset PI_SBX_BIN_DIR, or fill that folder with \`scripts/build --out\`.`);
+	if (!existsSync(join(PACKAGE_DIR, "scripts/build"))) throw new Error(`${missing} Reinstall pi-sbx.`);
+	// Loaded late, so that only an install from source pays for it.
+	const { buildOnce } = await import("./first-build.ts");
+	return join(await buildOnce(PACKAGE_DIR, onProgress, signal), CONTROLLER);
 }

@@ -7,8 +7,9 @@
 
 say() { printf '\n%s%s\n' "$token" "$*" >&3; }
 use() { printf '%s' "$1"; exit; }
-# Running it also proves that the folder is not mounted noexec.
-sound() { "$1" verify "$hash" </dev/null >/dev/null 2>&1; }
+# Running it also proves that the folder is not mounted noexec. It has to speak as well, because a
+# shell runs an empty file as a script, which succeeds.
+sound() { "$1" verify "$hash" >/dev/null && [ -n "$("$1" --version)" ]; } </dev/null 2>/dev/null
 # In a shared /tmp, another user could have made the folder.
 ours() { [ -d "$1" ] && [ ! -L "$1" ] && [ -O "$1" ]; }
 

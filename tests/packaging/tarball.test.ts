@@ -1,0 +1,67 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe, test } from "node:test";
+import { piCli } from "../support/host.ts";
+import { root, succeed, World } from "../support/index.ts";
+import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
+
+const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+const ELF = { x64: 0x3e, arm64: 0xb7 };
+const MACH_O = { x64: 0x01000007, arm64: 0x0100000c };
+
+function assertStaticElf(binary, machine) {
+	assert.equal(binary.toString("latin1", 0, 4), "\x7fELF");
+	assert.equal(binary.readUInt16LE(18), machine);
+	const [start, size, count] = [binary.readUInt32LE(32), binary.readUInt16LE(54), binary.readUInt16LE(56)];
+	const segments = Array.from({ length: count }, (_, index) => binary.readUInt32LE(start + index * size));
+	const INTERPRETER = 3;
+	assert.ok(!segments.includes(INTERPRETER), "it needs a dynamic loader");
+}
+
+describe("the npm tarball", () => {
+	const scratch = new World();
+	let tarball = "";
+	before(async () => {
+		tarball = (await succeed(join(root, "scripts/package"), [scratch.root], { timeout: 0 })).trim();
+	});
+	after(() => scratch.close());
+
+	test("has every controller, both workers and the notices, and no script or dependency", async () => {
+		await succeed("tar", ["-xzf", tarball], { cwd: scratch.workspace });
+		const read = (name) => readFileSync(scratch.path(`package/${name}`));
+		assertStaticElf(read("dist/pi-sbx-worker-x86_64"), ELF.x64);
+		assertStaticElf(read("dist/pi-sbx-worker-aarch64"), ELF.arm64);
+		for (const arch of ["x64", "arm64"]) {
+			assertStaticElf(read(`dist/pi-sbx-linux-${arch}`), ELF[arch]);
+			const mac = read(`dist/pi-sbx-darwin-${arch}`);
+			assert.deepEqual([mac.readUInt32LE(0), mac.readUInt32LE(4)], [0xfeedfacf, MACH_O[arch]]);
+		}
+		const notices = read("dist/THIRD-PARTY-NOTICES.txt").toString();
+		for (const part of ["musl", "tokio", "ignore"])
+			assert.match(notices, new RegExp(`^- ${part} .*\\[\\d+\\]$`, "m"));
+		const { scripts, dependencies, optionalDependencies } = JSON.parse(read("package.json").toString());
+		assert.deepEqual([scripts, dependencies, optionalDependencies], [undefined, undefined, undefined]);
+		assert.doesNotMatch(
+			await succeed("tar", ["-tzf", tarball]),
+			/stand-in|^package\/(tests|scripts)\/|\.rs$/m,
+		);
+	});
+
+	test("installs with pi install, offline, and does the main job with no Rust", async (t) => {
+		const world = new World(t);
+		world.sbx.create();
+		const env = { PI_SBX_BIN_DIR: undefined, npm_config_offline: "true" };
+		const installed = await world.run(process.execPath, [piCli, "install", `npm:pi-sbx@file:${tarball}`], {
+			env,
+		});
+		assert.equal(installed.code, 0, installed.stderr);
+
+		const pi = await world.startPi({ product: false, args: ALL_TOOLS, env: { ...env, PATH: world.bin } });
+		await doMainJob(await pi.ready(), world.workspace);
+
+		const command = join(world.agentDir, "npm/node_modules/.bin/pi-sbx");
+		assert.ok((await world.run(command, ["--version"], { env })).stdout.startsWith(`pi-sbx ${version}`));
+		assert.match((await world.run(command, ["ls"], { env })).stdout, /box/);
+	});
+});
