@@ -1,0 +1,129 @@
+// Losing the worker, the client, the controller or Pi.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { describe, test } from "node:test";
+import { sandboxedPi, signal, until } from "./support/index.ts";
+import { controllerOf, HOST_FOOTER, isRunning, placeOf } from "./support/whereabouts.ts";
+
+const LONG_COMMAND = "echo once >>log; sleep 601 & echo started; sleep 602";
+
+async function busyPi(t, switches = {}) {
+	const started = await sandboxedPi(t, { switches });
+	const call = started.pi.start("bash", { command: LONG_COMMAND });
+	await until(() => isRunning(started.sandbox, "sleep 601") && isRunning(started.sandbox, "sleep 602"));
+	const commandHasEnded = () => !isRunning(started.sandbox, "sleep 601") && !isRunning(started.sandbox, "sleep 602");
+	return { ...started, call, commandHasEnded };
+}
+
+// Some of these wait out a heartbeat, and use no processor meanwhile.
+describe("a loss", { concurrency: 3 }, () => {
+	const losses = {
+		"the channel goes silent": [{}, async ({ sbx, pi }) => {
+			sbx.set({ silent: true });
+			await pi.untilNotice(/has not answered for 30 s/);
+			sbx.set({ silent: false });
+		}],
+		"the sandbox is stopped": [{}, ({ sandbox }) => sandbox.stop()],
+		"the client is killed": [{}, ({ sbx }) => signal(sbx.invocations("exec")[0].pid)],
+		"the client is killed and the guest sees no end of input": [{ stdinEnd: "never" }, ({ sbx }) => signal(sbx.invocations("exec")[0].pid)],
+		"the controller is killed": [{ stdinEnd: "never" }, ({ world }) => signal(controllerOf(world))],
+	} as const;
+	for (const [name, [switches, lose]] of Object.entries(losses)) {
+		test(`is recovered from without a replay when ${name}`, async (t) => {
+			const busy = await busyPi(t, switches);
+			const { pi, world, sbx } = busy;
+			sbx.create({ name: "a-better-candidate" });
+			await lose(busy);
+			assert.match((await busy.call.result).text, /interrupted.*may have made changes/s);
+			await pi.untilFooter("sbx: reconnecting: box", 0);
+			assert.equal(await placeOf(await pi.ready()), "box");
+			await until(busy.commandHasEnded);
+			assert.equal(world.read("log"), "once\n");
+			assert.deepEqual(pi.notices.map(({ level }) => level), ["info"]);
+			const clients = () => world.processes().filter(({ command }) => /sbx exec/.test(command));
+			await until(() => clients().length === 1, () => JSON.stringify(clients()));
+		});
+	}
+
+	test("of the stream inside a frame fails the call, though the client exits 0", async (t) => {
+		const { pi, sbx } = await sandboxedPi(t, { files: { "a.txt": "line\n".repeat(1000) } });
+		sbx.cut(2000);
+		const result = await pi.call("read", { path: "a.txt" });
+		assert.ok(result.isError);
+		assert.match(result.text, /in the middle of a message/);
+	});
+
+	test("waits for the same name, and takes its new mounts", async (t) => {
+		const { pi, sbx, sandbox, world } = await sandboxedPi(t, { files: { "a.txt": "same" } });
+		await sandbox.remove();
+		sbx.create({ name: "other" });
+		await pi.untilFooter("sbx: reconnecting: box");
+		assert.match((await pi.call("ls", {})).text, /not run: pi-sbx is reconnecting to sandbox box/);
+		sbx.create({ mounts: [{ host: world.workspace, guest: "/moved" }], row: { mounts: [`${world.workspace}:/moved`] } });
+		await pi.ready();
+		assert.equal((await pi.shell("pwd")).output, "/moved\n");
+		assert.equal((await pi.call("read", { path: world.path("a.txt") })).text, "same");
+	});
+
+	test("is no longer followed up after /sbx off", async (t) => {
+		const { pi, sbx, sandbox } = await sandboxedPi(t);
+		await sandbox.remove();
+		await pi.untilFooter("sbx: reconnecting: box");
+		await pi.command("/sbx off");
+		const execs = sbx.invocations("exec").length;
+		sbx.create();
+		await pi.shell("sleep 2.5");
+		assert.deepEqual([pi.footer, sbx.invocations("exec").length], [HOST_FOOTER, execs]);
+	});
+
+	test("to silence holds neither an abort nor /sbx off", async (t) => {
+		const { pi, sbx, call, world } = await busyPi(t);
+		sbx.set({ silent: true });
+		await pi.abort();
+		assert.match((await call.result).text, /aborted\. The sandbox has not confirmed/);
+		await pi.command("/sbx off");
+		assert.equal(await placeOf(pi), "host");
+		await until(() => !world.processes().some(({ command }) => /sbx exec/.test(command)));
+		assert.deepEqual(pi.notices, []);
+	});
+
+	for (const how of ["SIGKILL", "SIGTERM"] as const) {
+		test(`of Pi by ${how} leaves no controller, worker or command`, async (t) => {
+			const { pi, world, sandbox } = await busyPi(t, { stdinEnd: "never" });
+			await pi.kill(how);
+			await until(() => sandbox.processes().length === 0 && controllerOf(world) === undefined);
+		});
+	}
+
+	test("does not happen while Pi is suspended for longer than the heartbeat's patience", async (t) => {
+		const { pi, world, sbx } = await sandboxedPi(t);
+		const call = pi.start("bash", { command: "echo started; for i in $(seq 38); do sleep 1; seq 9000; done; touch finished" });
+		await call.untilOutput(/started/);
+		signal(-pi.process.pid, "SIGSTOP");
+		await until(() => existsSync(world.path("finished")));
+		signal(-pi.process.pid, "SIGCONT");
+		assert.equal((await call.result).isError, false);
+		assert.equal(sbx.invocations("exec").length, 1);
+	});
+});
+
+test("a reload and a new session each leave one controller and one worker", async (t) => {
+	const { pi, world, sandbox } = await sandboxedPi(t);
+	const inside = (await pi.shell("true")) && sandbox.processes().length;
+	for (const renew of [() => pi.reload(), () => pi.newSession()]) {
+		const before = controllerOf(world);
+		await renew();
+		assert.equal(await placeOf(await pi.ready()), "box");
+		await until(() => !world.processes().some(({ pid }) => pid === before) && sandbox.processes().length <= inside);
+	}
+});
+
+test("a controller that dies before it is ever ready is reported, not restarted in a loop", async (t) => {
+	const { world } = await sandboxedPi(t);
+	const script = `#!/bin/sh\necho started >>${world.tmp}/starts; printf 'cannot \\033[2Jrun\\n' >&2; exit 3\n`;
+	const broken = world.folder("broken", { [`pi-sbx-${process.platform}-${process.arch}`]: script });
+	const pi = await world.startPi({ env: { PI_SBX_BIN_DIR: broken } });
+	await pi.untilNotice(/controller stopped \(exit code 3\)\.\ncannot \\u\{1b\}\[2Jrun.*reinstall/s, "warning");
+	assert.equal(await placeOf(pi), "nowhere");
+	assert.equal((await world.run("cat", [`${world.tmp}/starts`])).stdout, "started\n");
+});
