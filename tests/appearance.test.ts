@@ -31,7 +31,10 @@ test("commands get Pi's prefix once, and its variables but for the host's sessio
 	const { sessionId } = await pi.request({ type: "get_state" });
 	const command = "echo $PI_SESSION_ID $PI_PROVIDER $PI_MODEL $PI_REASONING_LEVEL $PI_SESSION_FILE";
 	const expected = `prefix\n${sessionId} scripted model off\n`;
-	assert.deepEqual([(await pi.call("bash", { command })).text, (await pi.shell(command)).output], [expected, expected]);
+	assert.deepEqual(
+		[(await pi.call("bash", { command })).text, (await pi.shell(command)).output],
+		[expected, expected],
+	);
 	assert.equal((await pi.shell("id -un", { excludeFromContext: true })).output, "prefix\nagent\n");
 });
 
@@ -44,7 +47,15 @@ test("drawing an edit reads no host file, and shows the result's diff with nothi
 	const theme = { fg: (_, text) => text, bg: (_, text) => text, bold: (text) => text };
 	const draw = (tool) => {
 		const args = { path, edits: [{ oldText: "line", newText: "edited" }] };
-		const context = { args, state: {}, argsComplete: true, cwd: world.workspace, outputPad: 0, isError: false, invalidate() {} };
+		const context = {
+			args,
+			state: {},
+			argsComplete: true,
+			cwd: world.workspace,
+			outputPad: 0,
+			isError: false,
+			invalidate() {},
+		};
 		const screen = () => tool.renderCall(args, theme, context).render(200).join("\n");
 		screen();
 		return { screen, finish: (result) => tool.renderResult(result, {}, theme, context) };
@@ -60,5 +71,6 @@ test("drawing an edit reads no host file, and shows the result's diff with nothi
 test("native Windows and an old Pi are told what to do", () => {
 	assert.match(unsupported("win32", "1.10.0") ?? "", /inside WSL2/);
 	assert.match(unsupported("linux", "1.6.0") ?? "", /needs Pi 1\.6\.1 or later, and this is Pi 1\.6\.0/);
-	for (const version of ["1.6.1", "1.10.0", "2.0.0-beta.1"]) assert.equal(unsupported("darwin", version), undefined);
+	for (const version of ["1.6.1", "1.10.0", "2.0.0-beta.1"])
+		assert.equal(unsupported("darwin", version), undefined);
 });

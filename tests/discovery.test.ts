@@ -15,7 +15,10 @@ test("the candidate is one that mounts the folder: running before stopped, then 
 	const pi = await (await world.startPi()).ready("c");
 	assert.deepEqual([...new Set(pi.footers)], ["sbx: waiting for sandbox", "sbx: connecting: c", "sbx: c"]);
 	assert.deepEqual(pi.notices, []);
-	assert.deepEqual(world.sbx.invocations().map(({ args }) => args.slice(0, 3).join(" ")), ["ls --json", "exec -i c"]);
+	assert.deepEqual(
+		world.sbx.invocations().map(({ args }) => args.slice(0, 3).join(" ")),
+		["ls --json", "exec -i c"],
+	);
 });
 
 test("a stopped sandbox that lists the folder through a link is started and used", async (t) => {
@@ -87,8 +90,12 @@ test("a sandbox in clone mode is refused for that reason", async (t) => {
 });
 
 test("an image's startup hooks are waited for, and their output stays private", async (t) => {
-	const helper = '#!/bin/sh\necho private; echo private >&2\nuntil [ -e /tmp/status ]; do sleep .05; done\nexit "$(cat /tmp/status)"\n';
-	const sandboxOptions = { env: { SBX_STARTUP_DIR: "/hooks" }, files: { "/usr/local/bin/sandbox-startup": helper } };
+	const helper =
+		'#!/bin/sh\necho private; echo private >&2\nuntil [ -e /tmp/status ]; do sleep .05; done\nexit "$(cat /tmp/status)"\n';
+	const sandboxOptions = {
+		env: { SBX_STARTUP_DIR: "/hooks" },
+		files: { "/usr/local/bin/sandbox-startup": helper },
+	};
 	const { pi, sandbox, world } = await startingPi(t, { sandbox: sandboxOptions });
 	await pi.untilFooter("sbx: initializing: box");
 	assert.match((await pi.call("write", { path: "early", content: "" })).text, /box is still initializing/);

@@ -9,7 +9,9 @@ import { placeOf } from "./support/whereabouts.ts";
 const HOST = { execution_target: "host" };
 const auditPath = (world) => join(world.agentDir, "pi-sbx/audit.jsonl");
 const audited = (world) =>
-	readJsonLines(auditPath(world)).map((record) => (record.event === "call" ? `${record.tool} ${record.decision}` : `host ${record.on}`));
+	readJsonLines(auditPath(world)).map((record) =>
+		record.event === "call" ? `${record.tool} ${record.decision}` : `host ${record.on}`,
+	);
 
 test("each tool runs on the host once approved, also with no sandbox, and not when refused", async (t) => {
 	const world = new World(t, { sbx: false });
@@ -32,16 +34,29 @@ test("each tool runs on the host once approved, also with no sandbox, and not wh
 			const dialog = await pi.nextDialog();
 			assert.ok(dialog.title.includes(name) && dialog.message?.includes(folder), dialog.message);
 			dialog.answer(answer);
-			assert.match((await call.result).text, answer ? expected : /not run on the host: the user did not approve/);
+			assert.match(
+				(await call.result).text,
+				answer ? expected : /not run on the host: the user did not approve/,
+			);
 			if (!answer) assert.equal(readFileSync(file, "utf8"), before);
 		}
 	}
-	assert.deepEqual(audited(world), calls.flatMap(([name]) => [`${name} denied`, `${name} denied`, `${name} approved`]));
+	assert.deepEqual(
+		audited(world),
+		calls.flatMap(([name]) => [`${name} denied`, `${name} denied`, `${name} approved`]),
+	);
 	assert.equal(statSync(auditPath(world)).mode & 0o777, 0o600);
 	const { time, session, ...record } = readJsonLines(auditPath(world)).at(-1);
 	assert.ok(Date.parse(time) && session);
 	const input = { path: file, content: "written" };
-	assert.deepEqual(record, { version: 1, cwd: world.workspace, event: "call", tool: "write", input, decision: "approved" });
+	assert.deepEqual(record, {
+		version: 1,
+		cwd: world.workspace,
+		event: "call",
+		tool: "write",
+		input,
+		decision: "approved",
+	});
 });
 
 test("the dialog shows all that will run, with unseen characters spelled out", async (t) => {
@@ -49,7 +64,13 @@ test("the dialog shows all that will run, with unseen characters spelled out", a
 	world.folder("home/.pi/agent", { "settings.json": '{"shellCommandPrefix": "export PREFIXED=1"}' });
 	const pi = await world.startPi();
 	pi.start("bash", { command: "echo ok\r\x1b[2K\u202e# \u200b\nin: /elsewhere", in: "/decoy", ...HOST });
-	const lines = [`in: ${world.workspace}`, "command:", "  │ export PREFIXED=1", "  │ echo ok\\u{d}\\u{1b}[2K\\u{202e}# \\u{200b}", "  │ in: /elsewhere"];
+	const lines = [
+		`in: ${world.workspace}`,
+		"command:",
+		"  │ export PREFIXED=1",
+		"  │ echo ok\\u{d}\\u{1b}[2K\\u{202e}# \\u{200b}",
+		"  │ in: /elsewhere",
+	];
 	assert.equal((await pi.nextDialog()).message, lines.join("\n"));
 	await pi.abort();
 	pi.start("bash", { command: `rm x${"\n".repeat(200)}ls`, ...HOST });
@@ -58,14 +79,20 @@ test("the dialog shows all that will run, with unseen characters spelled out", a
 
 test("an approval covers one call: siblings are asked in turn, and the next call is sandboxed", async (t) => {
 	const { pi, world } = await sandboxedPi(t);
-	const results = pi.calls(["bash", { command: "touch one", ...HOST }], ["bash", { command: "touch two", ...HOST }]);
+	const results = pi.calls(
+		["bash", { command: "touch one", ...HOST }],
+		["bash", { command: "touch two", ...HOST }],
+	);
 	const first = await pi.nextDialog();
 	assert.equal(await placeOf(pi), "box");
 	assert.equal(pi.dialogs.length, 1);
 	first.answer(true);
 	(await pi.nextDialog()).answer(false);
 	await results;
-	assert.deepEqual(["one", "two"].map((name) => existsSync(world.path(name))), [true, false]);
+	assert.deepEqual(
+		["one", "two"].map((name) => existsSync(world.path(name))),
+		[true, false],
+	);
 	assert.equal((await pi.call("bash", { command: "id -un", execution_target: "sandbox" })).text, "agent\n");
 });
 
@@ -82,7 +109,10 @@ test("what runs is what was shown, whatever another extension does to the input"
 	await pi.command("/meddle");
 	dialog.answer(true);
 	await call.result;
-	assert.deepEqual(["shown", "hidden"].map((name) => existsSync(world.path(name))), [true, false]);
+	assert.deepEqual(
+		["shown", "hidden"].map((name) => existsSync(world.path(name))),
+		[true, false],
+	);
 });
 
 test("a link is shown with its target, and one that moves under the dialog voids the approval", async (t) => {
@@ -141,7 +171,10 @@ test("host mode asks nothing, and is logged with its calls", async (t) => {
 	assert.equal((await pi.shell('YOLO echo "$HOME"')).output, `${world.home}\n`);
 	assert.match(pi.seenByModel.systemPrompt, /turned sandboxing off/);
 	await pi.command("/sbx on");
-	assert.deepEqual([pi.dialogs, audited(world)], [[], ["host true", "bash host-mode", "! host-mode", "host false"]]);
+	assert.deepEqual(
+		[pi.dialogs, audited(world)],
+		[[], ["host true", "bash host-mode", "! host-mode", "host false"]],
+	);
 });
 
 test("an approved call that cannot be logged does not run", async (t) => {
@@ -172,7 +205,10 @@ test("in random orders of commands, losses and calls, the host is reached only w
 		} else if (choice === 3) await (random(4) === 0 ? pi.reload() : sandbox.stop());
 		else {
 			const [asksForHost, approves] = [random(2) === 0, random(2) === 0];
-			const done = random(2) === 0 ? pi.shell(asksForHost ? `YOLO ${command}` : command) : pi.call("bash", { command, ...(asksForHost && HOST) });
+			const done =
+				random(2) === 0
+					? pi.shell(asksForHost ? `YOLO ${command}` : command)
+					: pi.call("bash", { command, ...(asksForHost && HOST) });
 			if (asksForHost && !hostMode) (await pi.nextDialog()).answer(approves);
 			await done;
 			if (hostMode || (asksForHost && approves)) consented.push(step);

@@ -27,22 +27,35 @@ test("a discovered skill can be read in any state, and nothing beside it", async
 	world.sbx.create();
 	await pi.ready();
 	await allowed();
-	for (const path of ["notes.txt", "deploy/../notes.txt", "deploy/link", "deploy-private/key", "single.md/../notes.txt"]) {
+	for (const path of [
+		"notes.txt",
+		"deploy/../notes.txt",
+		"deploy/link",
+		"deploy-private/key",
+		"single.md/../notes.txt",
+	]) {
 		assert.match(await read(pi, `${skills}/${path}`), /^ENOENT/, path);
 	}
-	assert.match((await pi.call("grep", { pattern: "more", path: `${skills}/deploy` })).text, /^Path not found/);
+	assert.match(
+		(await pi.call("grep", { pattern: "more", path: `${skills}/deploy` })).text,
+		/^Path not found/,
+	);
 	assert.equal(pi.dialogs.length, 0);
 });
 
 test("a skill in the workspace follows no link on the host, and is the sandbox's once that is ready", async (t) => {
-	const world = new World(t, { files: { "skills/own/SKILL.md": skill("own"), "skills/own/more.md": "more" } });
+	const world = new World(t, {
+		files: { "skills/own/SKILL.md": skill("own"), "skills/own/more.md": "more" },
+	});
 	const secrets = world.folder("private", { "more.md": "secret", "SKILL.md": "secret" });
 	symlinkSync(join(secrets, "more.md"), world.path("skills/own/link"));
 	const pi = await world.startPi({ args: ["--skill", world.path("skills/own")] });
 	assert.equal(await read(pi, "skills/own/more.md"), "more");
 	assert.match(await read(pi, "skills/own/link"), /symbolic link/);
 	await pi.command("/skill:own");
-	await pi.untilRecord(({ type, message }) => type === "message_end" && JSON.stringify(message).includes("Use own."));
+	await pi.untilRecord(
+		({ type, message }) => type === "message_end" && JSON.stringify(message).includes("Use own."),
+	);
 	await pi.watch(() => pi.records.at(-1)?.type === "agent_settled", "the turn's end");
 
 	renameSync(world.path("skills/own"), world.path("skills/moved"));

@@ -11,21 +11,28 @@ async function busyPi(t, switches = {}) {
 	const started = await sandboxedPi(t, { switches });
 	const call = started.pi.start("bash", { command: LONG_COMMAND });
 	await until(() => isRunning(started.sandbox, "sleep 601") && isRunning(started.sandbox, "sleep 602"));
-	const commandHasEnded = () => !isRunning(started.sandbox, "sleep 601") && !isRunning(started.sandbox, "sleep 602");
+	const commandHasEnded = () =>
+		!isRunning(started.sandbox, "sleep 601") && !isRunning(started.sandbox, "sleep 602");
 	return { ...started, call, commandHasEnded };
 }
 
 // Some of these wait out a heartbeat, and use no processor meanwhile.
 describe("a loss", { concurrency: 3 }, () => {
 	const losses = {
-		"the channel goes silent": [{}, async ({ sbx, pi }) => {
-			sbx.set({ silent: true });
-			await pi.untilNotice(/has not answered for 30 s/);
-			sbx.set({ silent: false });
-		}],
+		"the channel goes silent": [
+			{},
+			async ({ sbx, pi }) => {
+				sbx.set({ silent: true });
+				await pi.untilNotice(/has not answered for 30 s/);
+				sbx.set({ silent: false });
+			},
+		],
 		"the sandbox is stopped": [{}, ({ sandbox }) => sandbox.stop()],
 		"the client is killed": [{}, ({ sbx }) => signal(sbx.invocations("exec")[0].pid)],
-		"the client is killed and the guest sees no end of input": [{ stdinEnd: "never" }, ({ sbx }) => signal(sbx.invocations("exec")[0].pid)],
+		"the client is killed and the guest sees no end of input": [
+			{ stdinEnd: "never" },
+			({ sbx }) => signal(sbx.invocations("exec")[0].pid),
+		],
 		"the controller is killed": [{ stdinEnd: "never" }, ({ world }) => signal(controllerOf(world))],
 	} as const;
 	for (const [name, [switches, lose]] of Object.entries(losses)) {
@@ -39,9 +46,15 @@ describe("a loss", { concurrency: 3 }, () => {
 			assert.equal(await placeOf(await pi.ready()), "box");
 			await until(busy.commandHasEnded);
 			assert.equal(world.read("log"), "once\n");
-			assert.deepEqual(pi.notices.map(({ level }) => level), ["info"]);
+			assert.deepEqual(
+				pi.notices.map(({ level }) => level),
+				["info"],
+			);
 			const clients = () => world.processes().filter(({ command }) => /sbx exec/.test(command));
-			await until(() => clients().length === 1, () => JSON.stringify(clients()));
+			await until(
+				() => clients().length === 1,
+				() => JSON.stringify(clients()),
+			);
 		});
 	}
 
@@ -59,7 +72,10 @@ describe("a loss", { concurrency: 3 }, () => {
 		sbx.create({ name: "other" });
 		await pi.untilFooter("sbx: reconnecting: box");
 		assert.match((await pi.call("ls", {})).text, /not run: pi-sbx is reconnecting to sandbox box/);
-		sbx.create({ mounts: [{ host: world.workspace, guest: "/moved" }], row: { mounts: [`${world.workspace}:/moved`] } });
+		sbx.create({
+			mounts: [{ host: world.workspace, guest: "/moved" }],
+			row: { mounts: [`${world.workspace}:/moved`] },
+		});
 		await pi.ready();
 		assert.equal((await pi.shell("pwd")).output, "/moved\n");
 		assert.equal((await pi.call("read", { path: world.path("a.txt") })).text, "same");
@@ -97,7 +113,9 @@ describe("a loss", { concurrency: 3 }, () => {
 
 	test("does not happen while Pi is suspended for longer than the heartbeat's patience", async (t) => {
 		const { pi, world, sbx } = await sandboxedPi(t);
-		const call = pi.start("bash", { command: "echo started; for i in $(seq 38); do sleep 1; seq 9000; done; touch finished" });
+		const call = pi.start("bash", {
+			command: "echo started; for i in $(seq 38); do sleep 1; seq 9000; done; touch finished",
+		});
 		await call.untilOutput(/started/);
 		signal(-pi.process.pid, "SIGSTOP");
 		await until(() => existsSync(world.path("finished")));
@@ -114,7 +132,9 @@ test("a reload and a new session each leave one controller and one worker", asyn
 		const before = controllerOf(world);
 		await renew();
 		assert.equal(await placeOf(await pi.ready()), "box");
-		await until(() => !world.processes().some(({ pid }) => pid === before) && sandbox.processes().length <= inside);
+		await until(
+			() => !world.processes().some(({ pid }) => pid === before) && sandbox.processes().length <= inside,
+		);
 	}
 });
 
@@ -123,7 +143,10 @@ test("a controller that dies before it is ever ready is reported, not restarted 
 	const script = `#!/bin/sh\necho started >>${world.tmp}/starts; printf 'cannot \\033[2Jrun\\n' >&2; exit 3\n`;
 	const broken = world.folder("broken", { [`pi-sbx-${process.platform}-${process.arch}`]: script });
 	const pi = await world.startPi({ env: { PI_SBX_BIN_DIR: broken } });
-	await pi.untilNotice(/controller stopped \(exit code 3\)\.\ncannot \\u\{1b\}\[2Jrun.*reinstall/s, "warning");
+	await pi.untilNotice(
+		/controller stopped \(exit code 3\)\.\ncannot \\u\{1b\}\[2Jrun.*reinstall/s,
+		"warning",
+	);
 	assert.equal(await placeOf(pi), "nowhere");
 	assert.equal((await world.run("cat", [`${world.tmp}/starts`])).stdout, "started\n");
 });

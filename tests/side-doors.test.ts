@@ -7,7 +7,8 @@ import { root, sandboxedPi, World } from "./support/index.ts";
 import { placeOf } from "./support/whereabouts.ts";
 
 function copyOfProduct(folder: string): string {
-	for (const name of ["package.json", "extension"]) cpSync(join(root, name), join(folder, name), { recursive: true });
+	for (const name of ["package.json", "extension"])
+		cpSync(join(root, name), join(folder, name), { recursive: true });
 	return folder;
 }
 
@@ -83,7 +84,10 @@ test("a context file that links out of the mounts stays out of the prompt, even 
 	symlinkSync(secret, world.path("AGENTS.override.md"));
 	symlinkSync("docs.md", world.path("sub/AGENTS.md"));
 	symlinkSync(secret, world.path("sub/deep/AGENTS.md"));
-	symlinkSync(join(world.folder("dotfiles", { rules: "Global rules." }), "rules"), join(world.agentDir, "AGENTS.md"));
+	symlinkSync(
+		join(world.folder("dotfiles", { rules: "Global rules." }), "rules"),
+		join(world.agentDir, "AGENTS.md"),
+	);
 	world.sbx.set({ listingHangs: true });
 	const pi = await world.startPi({ cwd: world.path("sub/deep") });
 	rmSync(world.path("sub/deep/AGENTS.md"));
@@ -95,7 +99,10 @@ test("a context file that links out of the mounts stays out of the prompt, even 
 		world.sbx.set({ listingHangs: false });
 		await pi.ready();
 	}
-	assert.deepEqual(pi.warnings.map((warning) => warning.match(/([\w.]+) is left out/)?.[1]), ["CLAUDE.md", "AGENTS.override.md"]);
+	assert.deepEqual(
+		pi.warnings.map((warning) => warning.match(/([\w.]+) is left out/)?.[1]),
+		["CLAUDE.md", "AGENTS.override.md"],
+	);
 });
 
 test("a turn or a ! that changes what the host obeys gets one warning, and ordinary git work none", async (t) => {
@@ -105,14 +112,23 @@ test("a turn or a ! that changes what the host obeys gets one warning, and ordin
 	const product = copyOfProduct(world.folder("projects/workspace/vendor/pi-sbx"));
 	const pi = await (await world.startPi({ product, args: ["--session-dir", ".pi/sessions"] })).ready();
 	const git = "git -c user.name=t -c user.email=t@example.com";
-	const ordinary = await pi.call("bash", { command: `${git} commit -q --allow-empty -m a && git switch -qc b && git push -qu origin b` });
+	const ordinary = await pi.call("bash", {
+		command: `${git} commit -q --allow-empty -m a && git switch -qc b && git push -qu origin b`,
+	});
 	assert.deepEqual([ordinary.isError, pi.warnings], [false, []]);
 
 	await pi.calls(
 		["write", { path: ".git/hooks/pre-commit", content: "x" }],
-		["bash", { command: "git config core.pager x; touch .envrc $'.pi/a\\e[2Jb' vendor/pi-sbx/extension/link.ts" }],
+		[
+			"bash",
+			{ command: "git config core.pager x; touch .envrc $'.pi/a\\e[2Jb' vendor/pi-sbx/extension/link.ts" },
+		],
 	);
-	const named = (warning: string) => warning.split("\n").slice(1, -1).map((line) => line.trim());
+	const named = (warning: string) =>
+		warning
+			.split("\n")
+			.slice(1, -1)
+			.map((line) => line.trim());
 	assert.deepEqual(pi.warnings.map(named), [
 		[".envrc", ".git/config", ".git/hooks/pre-commit", ".pi/a\\u{1b}[2Jb", "vendor/pi-sbx/extension/link.ts"],
 	]);

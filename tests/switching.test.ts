@@ -10,11 +10,17 @@ import { HOST_FOOTER, placeOf } from "./support/whereabouts.ts";
 async function twoSandboxes(t, options = {}) {
 	const world = new World(t);
 	const sandboxes = [world.sbx.create({ name: "a" }), world.sbx.create({ name: "b", status: "stopped" })];
-	return { world, sandboxes, pi: await world.startPi(typeof options === "function" ? options(world) : options) };
+	return {
+		world,
+		sandboxes,
+		pi: await world.startPi(typeof options === "function" ? options(world) : options),
+	};
 }
 
 async function selections(pi) {
-	return (await pi.entries()).filter(({ customType }) => customType === "pi-sbx-selection").map(({ data }) => data);
+	return (await pi.entries())
+		.filter(({ customType }) => customType === "pi-sbx-selection")
+		.map(({ data }) => data);
 }
 
 /** A session file that ends with these selections. */
@@ -47,7 +53,12 @@ test("the menu marks the current sandbox, ends with the host, and changes nothin
 		return options;
 	};
 	const options = await pick(() => undefined);
-	assert.deepEqual(options, ["a (running) ✓ current", "b (stopped)", "local (built-in)", "Host (disable sandboxing)"]);
+	assert.deepEqual(options, [
+		"a (running) ✓ current",
+		"b (stopped)",
+		"local (built-in)",
+		"Host (disable sandboxing)",
+	]);
 	assert.deepEqual([await selections(pi), world.sbx.invocations("exec").length], [[], 1]);
 	await pick((all) => all[1]);
 	assert.equal(await placeOf(await pi.ready("b")), "b");
@@ -125,7 +136,10 @@ test("/sbx completes its words and the sandboxes", async (t) => {
 	const { session, ready } = await openSession(world);
 	await ready("office");
 	const complete = session.extensionRunner.getCommand("sbx").getArgumentCompletions;
-	assert.deepEqual((await complete("o")).map(({ value }) => value), ["on", "off", "office"]);
+	assert.deepEqual(
+		(await complete("o")).map(({ value }) => value),
+		["on", "off", "office"],
+	);
 	assert.equal(await complete("zzz"), null);
 });
 
@@ -135,7 +149,10 @@ test("the last recognised entry of a session is restored", async (t) => {
 	for (const [entries, footer] of [
 		[[{ name: "b" }], "sbx: b"],
 		[[{ name: "a" }, { hostDisabled: true, name: "a", hostFallback: true }], HOST_FOOTER],
-		[[{ hostDisabled: true }, { hostDisabled: false, name: "b" }, { hostFallback: true }, {}, null, "x"], "sbx: b"],
+		[
+			[{ hostDisabled: true }, { hostDisabled: false, name: "b" }, { hostFallback: true }, {}, null, "x"],
+			"sbx: b",
+		],
 		[[{ name: "b" }, { hostDisabled: false }], "sbx: a"],
 		[[{ hostFallback: true }], "sbx: a"],
 	] as const) {
@@ -222,12 +239,22 @@ test("a launcher's event ends host mode before it is acknowledged, once for each
 		pi.events.emit("pi-sbx:require", JSON.parse(json) && { acknowledge, ...JSON.parse(json) });
 		context.ui.notify(String(acknowledged));
 	} });`;
-	const { pi, world } = await twoSandboxes(t, (world) => ({ before: [world.extension(launcher)], args: ["--sbx", "off"] }));
+	const { pi, world } = await twoSandboxes(t, (world) => ({
+		before: [world.extension(launcher)],
+		args: ["--sbx", "off"],
+	}));
 	const launch = async (payload) => {
 		await pi.command(`/launch ${JSON.stringify(payload)}`);
 		return pi.notices.at(-1)?.message;
 	};
-	for (const malformed of [null, {}, { name: "" }, { name: 7 }, { name: "-x" }, { name: "b", acknowledge: 1 }]) {
+	for (const malformed of [
+		null,
+		{},
+		{ name: "" },
+		{ name: 7 },
+		{ name: "-x" },
+		{ name: "b", acknowledge: 1 },
+	]) {
 		assert.equal(await launch(malformed), "false");
 	}
 	assert.equal(await launch({ name: "b" }), "true");

@@ -5,7 +5,9 @@ import { World } from "./support/index.ts";
 
 const WSL = { WSL_DISTRO_NAME: "Ubuntu" };
 const CACHE = "DOCKER_SANDBOXES_ENABLE_VIRTIOFS_CACHE";
-const programs = (world) => [...new Set(world.sbx.invocations().map(({ program }) => program.split("/").at(-1)))];
+const programs = (world) => [
+	...new Set(world.sbx.invocations().map(({ program }) => program.split("/").at(-1))),
+];
 
 for (const [listed, guest] of [
 	["C:\\Users\\me\\my p", "/c/Users/me/my p"],
@@ -16,12 +18,17 @@ for (const [listed, guest] of [
 		world.sbx.install("sbx.exe");
 		world.sbx.create({ mounts: [{ host: world.workspace, guest, listed }] });
 		world.sbx.installWslpath();
-		world.sbx.set({ extraRows: [{ name: "another-distribution", workspaces: ["\\\\wsl.localhost\\Debian\\x"] }] });
+		world.sbx.set({
+			extraRows: [{ name: "another-distribution", workspaces: ["\\\\wsl.localhost\\Debian\\x"] }],
+		});
 		const pi = await (await world.startPi({ env: WSL, cwd: world.path("src") })).ready();
 		for (const path of ["a.txt", world.path("src/a.txt"), `${guest}/src/a.txt`]) {
 			assert.equal((await pi.call("read", { path })).text, "text");
 		}
-		assert.equal((await pi.shell(`pwd; echo ${world.workspace}`)).output, `${guest}/src\n${world.workspace}\n`);
+		assert.equal(
+			(await pi.shell(`pwd; echo ${world.workspace}`)).output,
+			`${guest}/src\n${world.workspace}\n`,
+		);
 		assert.ok(pi.seenByModel.systemPrompt.includes(`<cwd>\n${guest}/src\n</cwd>`));
 		assert.ok(world.sbx.invocations().every(({ env }) => env[CACHE] === undefined));
 	});
@@ -38,7 +45,10 @@ test("in WSL a native sbx goes first, without its cache, and no error changes th
 	await pi.command("/sbx on");
 	await pi.ready();
 	assert.deepEqual(programs(world), ["sbx"]);
-	assert.deepEqual(world.sbx.invocations().map(({ env }) => env[CACHE]), ["0", "0", "0"]);
+	assert.deepEqual(
+		world.sbx.invocations().map(({ env }) => env[CACHE]),
+		["0", "0", "0"],
+	);
 	await pi.command("/sbx off");
 	assert.equal((await pi.shell(`echo "[$${CACHE}]"`)).output, "[]\n");
 });
@@ -55,7 +65,8 @@ test("PI_SBX_EXECUTABLE is a path or a name, and never a shell line", async (t) 
 	const world = new World(t);
 	world.sbx.create();
 	const path = world.sbx.install("my sbx");
-	for (const value of [path, "my sbx"]) await (await world.startPi({ env: { PI_SBX_EXECUTABLE: value } })).ready();
+	for (const value of [path, "my sbx"])
+		await (await world.startPi({ env: { PI_SBX_EXECUTABLE: value } })).ready();
 	const pi = await world.startPi({ env: { PI_SBX_EXECUTABLE: "sbx --debug; true" } });
 	await pi.untilNotice(/which is not a program.*no arguments/s, "warning");
 	assert.deepEqual(programs(world), ["my sbx"]);
