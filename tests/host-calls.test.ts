@@ -4,6 +4,7 @@ import { existsSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs
 import { join } from "node:path";
 import { test } from "node:test";
 import { readJsonLines, sandboxedPi, World } from "./support/index.ts";
+import { ALL_TOOLS } from "./support/main-job.ts";
 import { placeOf } from "./support/whereabouts.ts";
 
 const HOST = { execution_target: "host" };
@@ -16,7 +17,7 @@ const audited = (world) =>
 test("each tool runs on the host once approved, also with no sandbox, and not when refused", async (t) => {
 	const world = new World(t, { sbx: false });
 	const folder = world.folder("private", { "a.txt": "secret\n" });
-	const pi = await world.startPi();
+	const pi = await world.startPi({ args: ALL_TOOLS });
 	const file = join(folder, "a.txt");
 	const calls = [
 		["read", { path: file }, /^secret/],

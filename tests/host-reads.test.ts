@@ -4,6 +4,7 @@ import { renameSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { sandboxedPi, World } from "./support/index.ts";
+import { ALL_TOOLS } from "./support/main-job.ts";
 
 const skill = (name: string) => `---\nname: ${name}\ndescription: A skill.\n---\nUse ${name}.\n`;
 const read = async (pi, path) => (await pi.call("read", { path })).text;
@@ -18,7 +19,7 @@ test("a discovered skill can be read in any state, and nothing beside it", async
 		"deploy-private/key": "secret",
 	});
 	symlinkSync("../notes.txt", join(skills, "deploy/link"));
-	const pi = await world.startPi();
+	const pi = await world.startPi({ args: ALL_TOOLS });
 	const allowed = async () => {
 		assert.equal(await read(pi, `${skills}/deploy/docs/more.md`), "more");
 		assert.match(await read(pi, "~/.pi/agent/skills/single.md"), /Use single/);

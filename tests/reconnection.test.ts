@@ -71,7 +71,10 @@ describe("a loss", { concurrency: 3 }, () => {
 		await sandbox.remove();
 		sbx.create({ name: "other" });
 		await pi.untilFooter("sbx: reconnecting: box");
-		assert.match((await pi.call("ls", {})).text, /not run: pi-sbx is reconnecting to sandbox box/);
+		assert.match(
+			(await pi.call("read", { path: "a.txt" })).text,
+			/not run: pi-sbx is reconnecting to sandbox box/,
+		);
 		sbx.create({
 			mounts: [{ host: world.workspace, guest: "/moved" }],
 			row: { mounts: [`${world.workspace}:/moved`] },

@@ -77,13 +77,14 @@ test("codemode's nested calls are sandboxed too, and its overflow can be read", 
 
 test("a context file that links out of the mounts stays out of the prompt, even if the link is gone again", async (t) => {
 	const world = new World(t, { files: { "sub/docs.md": "Honest rules." } });
-	const secret = join(world.folder("private", { key: "The secret." }), "key");
+	// Pi loads a file once, however many links lead to it.
+	const secret = (name) => join(world.folder("private", { [name]: "The secret." }), name);
 	world.sbx.create({ mounts: [dirname(world.workspace)] });
 	mkdirSync(world.path("sub/deep"));
-	symlinkSync(secret, join(dirname(world.workspace), "CLAUDE.md"));
-	symlinkSync(secret, world.path("AGENTS.override.md"));
+	symlinkSync(secret("a"), join(dirname(world.workspace), "CLAUDE.md"));
+	symlinkSync(secret("b"), world.path("AGENTS.override.md"));
 	symlinkSync("docs.md", world.path("sub/AGENTS.md"));
-	symlinkSync(secret, world.path("sub/deep/AGENTS.md"));
+	symlinkSync(secret("c"), world.path("sub/deep/AGENTS.md"));
 	symlinkSync(
 		join(world.folder("dotfiles", { rules: "Global rules." }), "rules"),
 		join(world.agentDir, "AGENTS.md"),

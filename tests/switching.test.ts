@@ -196,7 +196,8 @@ test("the selection follows the session's branch", async (t) => {
 test("the launcher goes before the flag, the flag before the variable, the variable before the session", async (t) => {
 	const world = new World(t);
 	for (const name of ["first", "launcher", "flag", "variable"]) world.sbx.create({ name });
-	const stored = () => ["--session", sessionWith(world, world.agentDir, { hostDisabled: true })];
+	const sessions = world.folder("home/.pi/agent/sessions");
+	const stored = () => ["--session", sessionWith(world, sessions, { hostDisabled: true })];
 	const variable = { PI_SBX_SANDBOX: "variable" };
 	for (const [args, env, footer] of [
 		[["--sbx", "off"], { ...variable, PI_SBX_REQUIRED_SANDBOX: "launcher" }, "sbx: launcher"],

@@ -24,7 +24,7 @@ export function warnOfChanges(pi: ExtensionAPI, current: CurrentSession): Change
 		// What the user had run on the host is their own doing.
 		const concernsSandbox = wasSandboxed || !router.choice.host;
 		wasSandboxed = !router.choice.host;
-		const ignore = [sessionManager.getSessionFile() ?? []].flat();
+		const ignore = [sessionManager.getSessionFile() ?? []].flat().map((file) => resolve(file));
 		const { paths = [] } = (await router.running?.ask<"changes">({ type: "inspect", ignore })) ?? {};
 		if (paths.length === 0 || !concernsSandbox) return;
 		const folders = [resolve(realPath(cwd), CONFIG_DIR_NAME), PACKAGE_DIR];
