@@ -105,7 +105,7 @@ export async function openSession(world: World, options: SessionOptions = {}) {
 	};
 }
 
-function ownTools(cwd: string) {
+export function ownTools(cwd: string) {
 	const tools = [
 		sdk.createBashToolDefinition(cwd),
 		sdk.createEditToolDefinition(cwd),

@@ -1,0 +1,61 @@
+// What the extension adds to Pi's start, and what connecting adds to an exec.
+import { rmSync } from "node:fs";
+import { Controller } from "../extension/controller.ts";
+import { LINK_VERSION } from "../extension/generated.ts";
+import { standIn } from "../tests/support/host.ts";
+import { controller, GUEST_HOME, root, until, World } from "../tests/support/index.ts";
+import { against, figure, median, spread, table } from "./support/report.ts";
+import { timed, turnAbout } from "./support/timing.ts";
+
+const world = new World();
+const sandbox = world.sbx.create();
+const row = table("Start", ["Work", "Without, ms", "With, ms", "Added, ms", "Goal"]);
+const report = (name: string, [without, including]: number[][], goal: number): void => {
+	// Round by round, which cancels a drift that is larger than the difference.
+	const added = median(including.map((sample, round) => sample - without[round]));
+	row(name, spread(without), spread(including), figure(added), against(added, goal));
+};
+
+/** Until Pi answers its first command. The scripted model is an extension too, so both load Pi's loader. */
+const startPi = (product: string | false) => async (): Promise<number> => {
+	const started = performance.now();
+	const pi = await world.startPi({ product });
+	const took = performance.now() - started;
+	if (product) await pi.ready();
+	await pi.close();
+	return took;
+};
+
+const bareExec = (): Promise<number> => timed(() => world.run(standIn, ["exec", "-i", "box", "true"]));
+
+/** From the footer's `connecting` to ready. */
+const connect = (inject: boolean) => async (): Promise<number> => {
+	if (inject) rmSync(sandbox.hostPath(`${GUEST_HOME}/.cache`), { recursive: true, force: true });
+	const times: Record<string, number> = {};
+	const args = [
+		"serve",
+		`--link-version=${LINK_VERSION}`,
+		`--package-dir=${root}`,
+		`--cwd=${world.workspace}`,
+	];
+	const link = new Controller(controller, args, {
+		message: (message) => {
+			if (message.type === "status") times[message.phase] = performance.now();
+		},
+		exit: console.error,
+	});
+	link.send({ type: "select", generation: 1, selection: { mode: "sandbox" } });
+	await until(() => times.ready);
+	link.close();
+	await until(() => sandbox.processes().length === 0);
+	return times.ready - times.connecting;
+};
+
+try {
+	report("Pi's start, and the extension", await turnAbout(40, startPi(false), startPi(root)), 30);
+	Object.assign(process.env, world.env);
+	report("An exec, and connecting with a cached worker", await turnAbout(40, bareExec, connect(false)), 30);
+	report("An exec, and connecting with injection", await turnAbout(40, bareExec, connect(true)), 200);
+} finally {
+	await world.close();
+}
