@@ -38,7 +38,8 @@ describe("a model fixes a bug with all seven tools", { concurrency: 2 }, () => {
 		world.onClose(() => removeTree(cwd));
 		// sbx needs the user's own variables and home. Pi's settings stay the world's.
 		const own = { PI_CODING_AGENT_DIR: world.agentDir, PI_SBX_BIN_DIR: binDir };
-		const pi = await world.startPi({ cwd, args: ALL_TOOLS, env: { ...process.env, ...own } });
+		const unconfined = { DOCKER_HOST: undefined, DOCKER_CONFIG: undefined, XDG_RUNTIME_DIR: undefined };
+		const pi = await world.startPi({ cwd, args: ALL_TOOLS, env: { ...unconfined, ...process.env, ...own } });
 		await pi.untilFooter(/^sbx: [\w.-]+$/);
 		await doMainJob(pi, cwd);
 	});

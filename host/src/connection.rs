@@ -140,6 +140,8 @@ impl FarSide {
             None => String::new(),
         };
         let said = format!("{noise}\n{stderr}");
-        Problem::new(what, kinds::of(&self.sandbox.which).advice(&self.sandbox, &said)).quoting(&said)
+        let kind = kinds::of(&self.sandbox.which);
+        let problem = Problem::new(what, kind.advice(&self.sandbox, &said)).quoting(&said);
+        if kind.is_final(&said) { problem.lasting() } else { problem }
     }
 }

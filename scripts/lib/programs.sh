@@ -79,6 +79,13 @@ need_sshd() {
 	has ssh || { get ssh conda:openssh apt:openssh-client && expose ssh ssh-keygen; }
 }
 
+# Only clients: the tests bring the servers. Returns false if podman, which few sources have whole, is missing.
+need_container_clients() {
+	need docker conda:docker-cli apt:docker-cli apt:docker.io
+	need kubectl conda:kubernetes-client apt:kubectl apt:kubernetes-client
+	has podman || try_to_get podman conda:podman
+}
+
 # Debian's sshd needs a library that most machines lack, and newer ones a helper at a fixed path.
 from_apt_sshd() {
 	local helpers=$1/usr/lib/openssh options=

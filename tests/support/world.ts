@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, readFileSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { type Call, script, type ToolResult, toolResult } from "./calls.ts";
+import { confineClients } from "./clients.ts";
 import { type Files, removeTree, writeFiles } from "./files.ts";
 import { binDir, hostPath, piCli, root } from "./host.ts";
 import { Pi } from "./pi.ts";
@@ -50,6 +51,7 @@ export class World {
 		PI_OFFLINE: "1",
 		PI_SBX_BIN_DIR: binDir,
 		SBX_STAND_IN_DIR: this.sbx.folder,
+		...confineClients(this.folder("clients"), this.bin),
 		NODE_COMPILE_CACHE: join(root, "node_modules/.cache/node"),
 	};
 	readonly #cleanups: (() => unknown)[] = [];

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::print;
-use crate::host::Host;
-use crate::kinds::{self, DEFAULT_KIND, Sandbox};
+use crate::host::{Host, variable};
+use crate::kinds::{self, DEFAULT_KIND, Discovery, Sandbox};
 use crate::link::SharedFolder;
 use crate::problem::{Problem, printable};
+use crate::which::Which;
 
 pub async fn run(host: &Host, all: bool, json: bool) -> Result<ExitCode, Problem> {
     let (mut rows, mut code) = (Vec::new(), ExitCode::SUCCESS);
@@ -25,6 +26,17 @@ pub async fn run(host: &Host, all: bool, json: bool) -> Result<ExitCode, Problem
             }
             Err(problem) if all || kind.id() == DEFAULT_KIND => eprintln!("pi-sbx: {problem}"),
             Err(_) => {}
+        }
+    }
+    // Some kinds cannot be listed, but the one that Pi would use belongs here.
+    if let Some(named) = variable("PI_SBX_REQUIRED_SANDBOX").or_else(|| variable("PI_SBX_SANDBOX"))
+        && let Ok(which) = Which::parse(&named)
+        && which.kind != DEFAULT_KIND
+        && rows.iter().all(|row| row.which != which)
+    {
+        match kinds::discover(host, Some(&which)).await {
+            Discovery::Found(sandbox) => rows.push(sandbox),
+            Discovery::Absent(problem) | Discovery::Failed(problem) => eprintln!("pi-sbx: {problem}"),
         }
     }
     if json {

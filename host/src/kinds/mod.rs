@@ -1,7 +1,12 @@
 //! The kinds of sandbox. Each lists its sandboxes and opens a byte stream into one.
 
+mod container;
+mod k8s;
 pub mod local;
 pub mod sbx;
+mod ssh;
+mod tool;
+mod unix;
 
 use std::time::Duration;
 
@@ -19,7 +24,8 @@ use crate::which::Which;
 /// The kind that a bare name means, and the only one that is ever chosen unasked.
 pub const DEFAULT_KIND: &str = "sbx";
 /// In the order of the menu.
-pub static ALL: &[&(dyn Kind + Sync)] = &[&sbx::Sbx, &local::Local];
+pub static ALL: &[&(dyn Kind + Sync)] =
+    &[&sbx::Sbx, &local::Local, &container::DOCKER, &container::PODMAN, &ssh::Ssh, &k8s::K8s, &unix::Unix];
 
 pub type Pending<'a, T> = LocalBoxFuture<'a, Result<T, Problem>>;
 
@@ -61,6 +67,14 @@ pub trait Kind {
 
     /// What to do when a channel failed and its client said this.
     fn advice(&self, sandbox: &Sandbox, said: &str) -> String;
+
+    /// Whether its client, in saying this, shows that to try again unprompted would not help.
+    fn is_final(&self, _said: &str) -> bool {
+        false
+    }
+
+    /// Drops what it has pinned its names to, because the user is choosing anew.
+    fn forget(&self) {}
 }
 
 pub fn by_id(id: &str) -> Option<&'static dyn Kind> {
@@ -105,6 +119,13 @@ impl Sandbox {
 
     pub fn is_candidate(&self, host: &Host) -> bool {
         self.workplace != Workplace::Mounted || self.mounted_cwd(host).is_some()
+    }
+
+    /// What its mounts give away, each under the doctor's name for it.
+    pub fn exposures(&self, host: &Host) -> impl Iterator<Item = (&'static str, Problem)> + use<> {
+        [("credentials", self.exposure(host)), ("engine socket", container::engine_exposure(self))]
+            .into_iter()
+            .filter_map(|(name, problem)| Some((name, problem?)))
     }
 
     /// The trouble, if it can read Pi's credentials.

@@ -135,6 +135,7 @@ impl Controller {
         let parsed = match selection {
             Selection::Host => Ok(Choice::Host),
             Selection::Sandbox { which } => {
+                crate::kinds::ALL.iter().for_each(|kind| kind.forget());
                 which.as_deref().map(Which::parse).transpose().map(Choice::Sandbox)
             }
             Selection::Recover { which, worker } => Which::parse(&which).map(|which| {
@@ -190,7 +191,7 @@ impl Controller {
                 let ready = self.ready.as_ref().filter(|_| phase == Phase::Ready);
                 let sandbox = ready.map(Ready::describe);
                 self.output.send(&FromController::Status { generation, phase, which, sandbox });
-                if let Some(problem) = ready.and_then(|ready| ready.sandbox.exposure(&self.host)) {
+                for (_, problem) in ready.iter().flat_map(|ready| ready.sandbox.exposures(&self.host)) {
                     self.output
                         .send(&FromController::Notice { level: Level::Warning, text: problem.to_string() });
                 }

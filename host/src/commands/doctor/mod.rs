@@ -50,8 +50,8 @@ async fn choose(report: &mut Report, host: &Host, named: Option<&str>) -> Result
         },
     )?;
     report.say(Status::Passed, "selection", &sandbox.which.to_string());
-    if let Some(problem) = sandbox.exposure(host) {
-        report.object(Status::Warning, "credentials", &problem);
+    for (name, problem) in sandbox.exposures(host) {
+        report.object(Status::Warning, name, &problem);
     }
     Ok(sandbox)
 }
