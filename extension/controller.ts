@@ -77,8 +77,8 @@ export class Controller {
 		this.#child.stdin.on("error", () => {});
 		this.#child.on("error", (error) => this.#die(error.message));
 		this.#child.on("close", (code, signal) => this.#die(signal ?? `exit code ${code}`));
-		this.#child.unref();
-		for (const pipe of [this.#child.stdin, this.#child.stdout, this.#child.stderr]) (pipe as Socket).unref();
+		(this.#child.stdin as Socket).unref();
+		this.#keepPiAlive(false);
 	}
 
 	send(message: ToController, body?: Buffer): void {
@@ -160,13 +160,20 @@ export class Controller {
 				(value: V): void => {
 					this.#pending.delete(id);
 					this.#used.delete(id);
-					// An idle controller must not keep a finished Pi alive.
-					if (this.#pending.size === 0) (this.#child.stdout as Socket).unref();
+					if (this.#pending.size === 0) this.#keepPiAlive(false);
 					settle(value);
 				};
 			this.#pending.set(id, start(id, settling(resolve), settling(reject)));
-			(this.#child.stdout as Socket).ref();
+			if (this.#pending.size === 1) this.#keepPiAlive(true);
 		});
+	}
+
+	/** An idle controller must not hold a finished Pi. A busy one must, until all three report its death. */
+	#keepPiAlive(keep: boolean): void {
+		for (const handle of [this.#child, this.#child.stdout as Socket, this.#child.stderr as Socket]) {
+			if (keep) handle.ref();
+			else handle.unref();
+		}
 	}
 
 	#hear(message: FromController, body: Buffer): void {
