@@ -34,6 +34,8 @@ pub const IMAGE_BYTES: usize = 64 * MIB;
 pub const TEXT_BYTES: usize = 128 * KIB;
 /// Any result's body: an image, an edit's diff and patch, a folder's names.
 pub const RESULT_BYTES: usize = IMAGE_BYTES;
+/// The names in one listing. Pi sorts them all on its one thread, and tens of millions exhaust its heap.
+pub const LISTED_NAMES: usize = 1_000_000;
 /// An edit's diff, and its patch. Both fit in one result; past this they are cut, with a notice.
 pub const DIFF_BYTES: usize = 30 * MIB;
 /// What is read of one ignore file.

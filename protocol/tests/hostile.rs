@@ -32,7 +32,7 @@ fn wire(frames: &[FromWorker]) -> Vec<u8> {
 }
 
 fn data(bytes: usize) -> FromWorker {
-    FromWorker::Data { id: 1, bytes: vec![0; bytes] }
+    FromWorker::Data { id: 1, bytes: vec![b'x'; bytes] }
 }
 
 fn done(reply: Reply) -> FromWorker {
@@ -138,6 +138,16 @@ async fn an_endless_result_is_refused_at_the_limit() {
     assert_breach!(session.run(), Violation::ResultTooLarge);
     drop(session);
     assert_eq!(flooding.await.unwrap(), RESULT_BYTES);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listing_is_refused_past_its_count_of_names() {
+    let listing = |names: usize| {
+        let chunk = |bytes: &[u8]| FromWorker::Data { id: 1, bytes: bytes.into() };
+        wire(&vec![0; names].chunks(CHUNK_BYTES).map(chunk).collect::<Vec<_>>())
+    };
+    assert!(matches!(loss(Tool::Ls, &listing(limits::LISTED_NAMES)).await, Loss::Closed));
+    assert_breach!(loss(Tool::Ls, &listing(limits::LISTED_NAMES + 1)), Violation::TooManyNames);
 }
 
 #[tokio::test(start_paused = true)]

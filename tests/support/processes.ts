@@ -44,3 +44,10 @@ export function signal(pid: number, name: NodeJS.Signals = "SIGKILL"): void {
 		process.kill(pid, name);
 	} catch {}
 }
+
+/** A process's resident memory in MiB: now, and the most that it has had. */
+export function memoryOf(pid: number): { now: number; peak: number } {
+	const status = readFileSync(`/proc/${pid}/status`, "utf8");
+	const field = (name: string) => Number(new RegExp(`^${name}:\\s*(\\d+)`, "m").exec(status)?.[1]) / 1024;
+	return { now: field("VmRSS"), peak: field("VmHWM") };
+}

@@ -19,3 +19,9 @@ export function controllerOf(world: World): number | undefined {
 export function isRunning(sandbox: Sandbox, command: string): boolean {
 	return sandbox.processes().some((each) => each.command === command);
 }
+
+/** The workers in a sandbox. Their keepers are forks, with the same command line. */
+export function workersIn(sandbox: Sandbox): number[] {
+	const family = sandbox.processes().filter(({ command }) => /^\S*worker\S* serve$/.test(command));
+	return family.filter(({ parent }) => !family.some(({ pid }) => pid === parent)).map(({ pid }) => pid);
+}

@@ -26,6 +26,8 @@ pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub const READINESS_TIME: Duration = Duration::from_secs(65);
 /// How long a call waits for a sandbox that is not ready.
 pub const CALL_WAIT: Duration = Duration::from_secs(2);
+/// Workers in a row that may be lost soon after their start, with no call made, before recovery ends.
+const MOST_IDLE_LOSSES: u32 = 5;
 
 pub type Attempt = u64;
 
@@ -148,6 +150,7 @@ pub struct Machine {
     attempt: Attempt,
     /// Calls that came early, oldest first, each with the time at which it gives up.
     waiting: VecDeque<(RequestId, Instant)>,
+    idle_losses: u32,
     reported: Option<Effect>,
     effects: Vec<Effect>,
 }
@@ -199,6 +202,7 @@ impl Machine {
 
     fn select(&mut self, generation: Generation, choice: Choice, now: Instant) {
         self.generation = generation;
+        self.idle_losses = 0;
         self.stop();
         for (id, _) in mem::take(&mut self.waiting) {
             self.refuse(id, wording::SELECTION_CHANGED.into());
@@ -261,6 +265,10 @@ impl Machine {
             }
             State::Ready { which, since } => {
                 self.stop();
+                self.idle_losses = if now < since + SEARCH_TIME { self.idle_losses + 1 } else { 0 };
+                if self.idle_losses > MOST_IDLE_LOSSES {
+                    return self.fail(Some(which), wording::keeps_being_lost(problem));
+                }
                 self.notify(Level::Info, wording::reconnecting(&problem));
                 // A worker that dies as soon as it starts must not make us spin.
                 let until = now.max(since + POLL_INTERVAL);
@@ -310,7 +318,10 @@ impl Machine {
         }
         while let Some((id, _)) = self.waiting.pop_front() {
             match self.state {
-                State::Ready { .. } => self.effects.push(Effect::Send { id }),
+                State::Ready { .. } => {
+                    self.idle_losses = 0;
+                    self.effects.push(Effect::Send { id });
+                }
                 _ => self.refuse(id, wording::not_run(&self.state)),
             }
         }

@@ -278,3 +278,24 @@ fn host_mode_cancels_recovery() {
     rig.pass(100_000);
     assert_eq!((rig.phase(), rig.discoveries().len(), rig.levels()), (Phase::Host, 1, vec![Level::Info]));
 }
+
+#[test]
+fn a_worker_that_keeps_dying_is_given_up_unless_it_is_used_or_lasts() {
+    for (life_ms, is_used, phase) in [
+        (1000, false, Phase::Failed),
+        (1000, true, Phase::Reconnecting),
+        (60_000, false, Phase::Reconnecting),
+    ] {
+        let mut rig = Rig::connecting("running");
+        for id in 0..=MOST_IDLE_LOSSES {
+            assert_ne!(rig.phase(), Phase::Failed);
+            rig.connected();
+            if is_used {
+                rig.call(id.into());
+            }
+            rig.pass(life_ms);
+            rig.end(trouble("Lost."));
+        }
+        assert_eq!(rig.phase(), phase);
+    }
+}

@@ -22,6 +22,10 @@ pub fn reconnecting(problem: &Problem) -> String {
     format!("{}\nReconnecting. Interrupted calls are not run again.", problem.cause())
 }
 
+pub fn keeps_being_lost(last: Problem) -> Problem {
+    last.with_fix("The worker keeps being lost soon after it starts. `/sbx doctor` may show why.")
+}
+
 pub fn failed(problem: &Problem) -> String {
     format!("Tools are unavailable. {problem}\n{NEXT_STEPS}")
 }

@@ -26,6 +26,8 @@ pub enum Violation {
     ChunkTooLarge(usize),
     #[error("it sent a result over the limit of {} MiB", limits::RESULT_BYTES >> 20)]
     ResultTooLarge,
+    #[error("it sent a listing over the limit of {} names", limits::LISTED_NAMES)]
+    TooManyNames,
     #[error("its reply does not fit the call")]
     WrongReply,
     #[error("it sent a path or a label that is too long, is not absolute or has control characters")]
@@ -82,6 +84,7 @@ struct Account {
     worker_credit: u32,
     own_credit: Arc<Semaphore>,
     body_bytes: usize,
+    listed_names: usize,
 }
 
 impl Account {
@@ -133,6 +136,7 @@ impl Ledger {
             worker_credit: tool.reply_window(),
             own_credit: own_credit.clone(),
             body_bytes: 0,
+            listed_names: 0,
         };
         self.accounts.insert(self.last_id, account);
         Ok((self.last_id, receiver, own_credit))
@@ -169,6 +173,12 @@ impl Ledger {
                     account.body_bytes += bytes.len();
                     if account.body_bytes > limits::RESULT_BYTES {
                         return Err(Violation::ResultTooLarge);
+                    }
+                }
+                if account.expected == Expected::Listing {
+                    account.listed_names += memchr::memchr_iter(0, &bytes).count();
+                    if account.listed_names > limits::LISTED_NAMES {
+                        return Err(Violation::TooManyNames);
                     }
                 }
                 account.tell(CallEvent::Data(bytes));

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use pi_sbx_protocol::limits;
 use rustix::io::Errno;
 
 use super::edit::EditError;
@@ -39,6 +40,8 @@ pub enum ToolError {
     Special { path: PathBuf, kind: &'static str },
     #[error("{what} is over the limit of {}. Use bash instead.", js::size(*.limit as u64))]
     TooLarge { what: String, limit: usize },
+    #[error("{0} is over the limit of {limit} names. Use find or bash instead.", limit = limits::LISTED_NAMES)]
+    TooManyNames(PathBuf),
     #[error("{cause}. The old content could not be put back either, so {path} may be damaged.")]
     Torn { cause: Box<ToolError>, path: PathBuf },
     #[error("The request is malformed: {0}.")]

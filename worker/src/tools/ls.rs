@@ -25,6 +25,9 @@ pub fn run(path: &Path, cancel: &CancellationToken) -> Result<Answer, ToolError>
     .map_err(|cause| explain(path, cause))?;
 
     let mut sorted: Vec<_> = entries.iter().collect();
+    if sorted.len() > limits::LISTED_NAMES {
+        return Err(ToolError::TooManyNames(path.into()));
+    }
     sorted.sort_unstable_by_key(|&(name, _)| name);
     let mut body = Vec::new();
     for (name, kind) in sorted {
