@@ -13,7 +13,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let edits: Vec<_> = texts.as_chunks().0.iter().map(|[_, old, new]| Edit { old, new }).collect();
     // With the old texts in it they match exactly. Without, they may match loosely.
     for kept in [2, 1] {
-        let original: Vec<u8> = parts.chunks(3).flat_map(|three| three[..kept.min(three.len())].concat()).collect();
+        let original: Vec<u8> =
+            parts.chunks(3).flat_map(|three| three[..kept.min(three.len())].concat()).collect();
         edit_laws::check(&original, &edits);
     }
 });
