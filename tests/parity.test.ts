@@ -1,6 +1,7 @@
 // The same calls to Pi's own tools and to ours, through the extension, the controller and a sandbox.
 // PI_SBX_PARITY_CALLS and PI_SBX_PARITY_SEED choose the random ones.
 import assert from "node:assert/strict";
+import { resolve } from "node:path";
 import { test } from "node:test";
 import { bashCases } from "./parity/bash-cases.ts";
 import { find, grep, named } from "./parity/case.ts";
@@ -87,7 +88,13 @@ test("the sandboxed tools give Pi's results", async (t) => {
 		for (let seed = FIRST_SEED, made = 0; made < RANDOM_CALLS && failures.length < 10; seed++) {
 			const random = new Random(String(seed));
 			const calls = function* () {
-				for (let step = 0; step < CALLS_PER_TREE; step++) yield random.call(twins.workspace);
+				for (let step = 0; step < CALLS_PER_TREE; step++) {
+					const call = random.call(twins.workspace);
+					// Pi's own tools run on this machine.
+					const path = resolve(twins.workspace, (call[1].path ?? "").replace(/^@/, ""));
+					assert.ok(`${path}/`.startsWith(`${twins.workspace}/`), `${path} is outside the workspace`);
+					yield call;
+				}
 			};
 			const { steps, differences } = await compare(twins, random.tree(), calls());
 			if (differences.length > 0) failures.push(`PI_SBX_PARITY_SEED=${seed}, ${differences[0]}`);

@@ -140,6 +140,7 @@ export const fileCases: Record<string, Case> = {
 		]),
 	},
 	"edit keeps line endings": edits(
+		["a\r\nb\nc\r\n", ["a", "x"]],
 		["a\r\nb\nc\r\n", ["a", "x\ny"]],
 		["a\r\nb\nc\r\n", ["b\r\nc", "x\ny\nz"]],
 		["a\rb\rc", ["b", "x\ny"]],

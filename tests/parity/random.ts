@@ -1,7 +1,7 @@
 // Seeded trees and calls, drawn from small pools of awkward pieces so that they often collide.
 import { isUtf8 } from "node:buffer";
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { Dice } from "../support/dice.ts";
 import type { Call } from "../support/index.ts";
 import type { Tree } from "./twins.ts";
 
@@ -54,75 +54,70 @@ const NUMBERS = [
 	null,
 ];
 
-export class Random {
-	#state: number;
+export class Random extends Dice {
 	/** Every path of the tree, and of what calls may have added. */
 	#files: string[] = [];
 	#folders = [""];
 
-	constructor(seed: string) {
-		this.#state = createHash("sha256").update(seed).digest().readUInt32LE() || 1;
-	}
-
 	tree(): Tree {
 		const tree = { files: {}, hardLinks: {}, modes: {} };
 		const { files } = tree;
-		for (let count = this.#below(7); count > 0; count--) {
-			const folder = `${this.#pick(this.#folders)}${this.#pick(FOLDERS)}/`;
+		for (let count = this.below(7); count > 0; count--) {
+			const folder = `${this.pick(this.#folders)}${this.pick(FOLDERS)}/`;
 			this.#folders.push(folder);
 			files[folder] = "";
 		}
-		if (this.#chance(0.5)) files[".git/HEAD"] = "foo\n";
-		if (this.#chance(0.25)) files[`${this.#pick(this.#folders)}${this.#pick([".git", ".jj"])}/`] = "";
-		for (let count = this.#below(5); count > 0; count--) {
-			const rules = this.#several(4, () => this.#pick(RULES)).join(this.#pick(["\n", "\n", "\r\n"]));
-			files[this.#pick(this.#folders) + this.#pick(IGNORE_FILES)] = rules;
+		if (this.chance(0.5)) files[".git/HEAD"] = "foo\n";
+		if (this.chance(0.25)) files[`${this.pick(this.#folders)}${this.pick([".git", ".jj"])}/`] = "";
+		for (let count = this.below(5); count > 0; count--) {
+			const rules = this.#several(4, () => this.pick(RULES)).join(this.pick(["\n", "\n", "\r\n"]));
+			files[this.pick(this.#folders) + this.pick(IGNORE_FILES)] = rules;
 		}
-		for (let count = 3 + this.#below(14); count > 0; count--) {
-			const path = this.#pick(this.#folders) + this.#pick(NAMES);
+		for (let count = 3 + this.below(14); count > 0; count--) {
+			const path = this.pick(this.#folders) + this.pick(NAMES);
 			if (this.#files.includes(path)) continue;
-			const earlier = this.#pick(this.#files);
+			const earlier = this.pick(this.#files);
 			this.#files.push(path);
-			if (this.#chance(0.1)) files[path] = { link: this.#pick([...NAMES, ...FOLDERS, ".", "no/where"]) };
-			else if (typeof files[earlier] === "string" && this.#chance(0.05)) tree.hardLinks[path] = earlier;
+			if (this.chance(0.1)) files[path] = { link: this.pick([...NAMES, ...FOLDERS, ".", "no/where"]) };
+			else if (typeof files[earlier] === "string" && this.chance(0.05)) tree.hardLinks[path] = earlier;
 			else {
 				files[path] = this.#content();
-				if (this.#chance(0.1)) tree.modes[path] = this.#pick([0o444, 0o600, 0o755, 0o666, 0o640]);
-				if (this.#chance(0.005)) tree.modes[path] = this.#pick([0, 0o200]);
+				if (this.chance(0.1)) tree.modes[path] = this.pick([0o444, 0o600, 0o755, 0o666, 0o640]);
+				if (this.chance(0.005)) tree.modes[path] = this.pick([0, 0o200]);
 			}
 		}
 		const last = this.#folders.at(-1);
-		if (last && this.#chance(0.1)) tree.modes[last] = this.#pick([0, 0o555, 0o555, 0o444, 0o311]);
+		if (last && this.chance(0.1)) tree.modes[last] = this.pick([0, 0o555, 0o555, 0o444, 0o311]);
 		return tree;
 	}
 
 	/** An edit is made to fit what its file in `workspace` now holds. */
 	call(workspace: string): Call {
-		const number = (chance: number) => (this.#chance(chance) ? this.#pick(NUMBERS) : undefined);
-		const folder = () => (this.#chance(0.5) ? undefined : this.#path(this.#folders, workspace));
+		const number = (chance: number) => (this.chance(chance) ? this.pick(NUMBERS) : undefined);
+		const folder = () => (this.chance(0.5) ? undefined : this.#path(this.#folders, workspace));
 		const file = () => this.#path(this.#files, workspace);
-		switch (this.#pick(words("read|read|write|edit|edit|edit|edit|grep|grep|find|ls"))) {
+		switch (this.pick(words("read|read|write|edit|edit|edit|edit|grep|grep|find|ls"))) {
 			case "read":
 				return ["read", { path: file(), offset: number(0.5), limit: number(0.5) }];
 			case "write": {
-				const fresh = this.#pick(this.#folders) + this.#pick(["", "", "new/", "new/er/"]) + this.#pick(NAMES);
-				if (this.#chance(0.4)) this.#files.push(fresh);
-				return ["write", { path: this.#chance(0.3) ? fresh : file(), content: this.#text() }];
+				const fresh = this.pick(this.#folders) + this.pick(["", "", "new/", "new/er/"]) + this.pick(NAMES);
+				if (this.chance(0.4)) this.#files.push(fresh);
+				return ["write", { path: this.chance(0.3) ? fresh : file(), content: this.#text() }];
 			}
 			case "edit":
 				return this.#edit(workspace);
 			case "grep": {
-				const pattern = this.#pick(this.#chance(0.6) ? WORDS : PATTERNS);
-				const path = this.#chance(0.2) ? file() : folder();
-				const glob = this.#chance(0.3) ? this.#pick(GLOBS) : undefined;
-				const [ignoreCase, literal] = [this.#chance(0.3), this.#chance(0.3)];
+				const pattern = this.pick(this.chance(0.6) ? WORDS : PATTERNS);
+				const path = this.chance(0.2) ? file() : folder();
+				const glob = this.chance(0.3) ? this.pick(GLOBS) : undefined;
+				const [ignoreCase, literal] = [this.chance(0.3), this.chance(0.3)];
 				return [
 					"grep",
 					{ pattern, path, glob, ignoreCase, literal, context: number(0.3), limit: number(0.3) },
 				];
 			}
 			case "find":
-				return ["find", { pattern: this.#pick(GLOBS), path: folder(), limit: number(0.2) }];
+				return ["find", { pattern: this.pick(GLOBS), path: folder(), limit: number(0.2) }];
 			default:
 				return ["ls", { path: folder(), limit: number(0.3) }];
 		}
@@ -137,41 +132,41 @@ export class Random {
 			}
 		};
 		// The longest of a few, in which more texts are unique.
-		const candidates = this.#several(4, () => open(this.#pick(this.#files)));
+		const candidates = this.#several(4, () => open(this.pick(this.#files)));
 		const [[path, bytes]] = candidates.sort(([, a], [, b]) => b.length - a.length);
 		// Pi garbles these, so the table of departures has them instead.
 		if (!isUtf8(bytes) || /^@|\u202f/.test(path)) return ["read", { path }];
 		const characters = [...bytes.toString()];
-		const edits = this.#several(characters.length > 400 ? 3 : this.#pick([1, 1, 2]), () => {
-			const start = this.#below(characters.length);
+		const edits = this.#several(characters.length > 400 ? 3 : this.pick([1, 1, 2]), () => {
+			const start = this.below(characters.length);
 			let oldText = characters
-				.slice(start, start + 1 + this.#below(this.#pick([8, 40, 40, 120, 300])))
+				.slice(start, start + 1 + this.below(this.pick([8, 40, 40, 120, 300])))
 				.join("");
-			if (this.#chance(0.2)) oldText = oldText.normalize("NFKC").replace(/[“”]/g, '"').replace(/ +$/gm, "");
-			if (this.#chance(0.1)) oldText = oldText.replaceAll("\n", this.#pick([" \n", "\r\n"]));
+			if (this.chance(0.2)) oldText = oldText.normalize("NFKC").replace(/[“”]/g, '"').replace(/ +$/gm, "");
+			if (this.chance(0.1)) oldText = oldText.replaceAll("\n", this.pick([" \n", "\r\n"]));
 			if (oldText && !oldText.trim()) oldText = `${oldText}a`;
 			const lines = oldText.split("\n").flatMap((line) => {
-				if (this.#chance(0.5)) return [line];
-				return this.#pick([[], [line, line], [this.#line()], ["", line], [line + this.#pick(WORDS)]]);
+				if (this.chance(0.5)) return [line];
+				return this.pick([[], [line, line], [this.#line()], ["", line], [line + this.pick(WORDS)]]);
 			});
-			return { oldText, newText: this.#chance(0.8) ? lines.join("\n") : this.#text(6) };
+			return { oldText, newText: this.chance(0.8) ? lines.join("\n") : this.#text(6) };
 		});
 		return ["edit", { path, edits }];
 	}
 
 	#path(usual: string[], workspace: string): string {
-		const path = this.#pick(this.#chance(0.9) ? usual : [...this.#files, ...this.#folders, "missing"]);
-		if (this.#chance(0.8)) return path;
+		const path = this.pick(this.chance(0.9) ? usual : [...this.#files, ...this.#folders, "missing"]);
+		if (this.chance(0.8)) return path;
 		const typed = path.normalize("NFC").replace("’", "'");
-		const beneath = [`${path}/x`, `${path}/x/y`];
-		return this.#pick([`./${path}`, `@${path}`, `no/../${path}`, `${workspace}/${path}`, typed, ...beneath]);
+		const beneath = ["x", "x/y"].map((name) => `${path || "."}/${name}`);
+		return this.pick([`./${path}`, `@${path}`, `no/../${path}`, `${workspace}/${path}`, typed, ...beneath]);
 	}
 
 	#content(): string | Buffer {
 		const text = this.#text();
-		if (this.#chance(0.85)) return text;
-		const at = this.#below(text.length);
-		return this.#pick([
+		if (this.chance(0.85)) return text;
+		const at = this.below(text.length);
+		return this.pick([
 			Buffer.from(text, "latin1"),
 			Buffer.from(`\ufeff${text}`, "utf16le"),
 			Buffer.from(text).subarray(1, -2),
@@ -180,40 +175,23 @@ export class Random {
 		]);
 	}
 
-	#text(most = this.#pick([0, 3, 3, 12, 12, 12, 40, 40, 200, this.#chance(0.1) ? 2600 : 5])): string {
-		const endings = this.#pick([["\n"], ["\n"], ["\n"], ["\r\n"], ["\r"], ["\n", "\r\n", "\r"]]);
+	#text(most = this.pick([0, 3, 3, 12, 12, 12, 40, 40, 200, this.chance(0.1) ? 2600 : 5])): string {
+		const endings = this.pick([["\n"], ["\n"], ["\n"], ["\r\n"], ["\r"], ["\n", "\r\n", "\r"]]);
 		// Few distinct lines give a diff many ways to align.
-		const repeated = this.#chance(0.4) ? this.#several(4, () => this.#line()) : [];
-		const line = () => (repeated.length > 0 && this.#chance(0.85) ? this.#pick(repeated) : this.#line());
-		const lines = Array.from({ length: this.#below(most + 1) }, () => line() + this.#pick(endings));
-		return lines.join("") + (this.#chance(0.3) ? line() : "");
+		const repeated = this.chance(0.4) ? this.#several(4, () => this.#line()) : [];
+		const line = () => (repeated.length > 0 && this.chance(0.85) ? this.pick(repeated) : this.#line());
+		const lines = Array.from({ length: this.below(most + 1) }, () => line() + this.pick(endings));
+		return lines.join("") + (this.chance(0.3) ? line() : "");
 	}
 
 	#line(): string {
-		if (this.#chance(0.1)) return "";
-		if (this.#chance(0.01))
-			return this.#pick(WORDS).repeat(this.#pick([249, 250, 500, 501])) + this.#pick(WORDS);
-		if (this.#chance(0.0002)) return "é".repeat(25_595 + this.#below(10));
-		return this.#several(4, () => this.#pick(WORDS)).join(" ") + (this.#chance(0.1) ? " " : "");
+		if (this.chance(0.1)) return "";
+		if (this.chance(0.01)) return this.pick(WORDS).repeat(this.pick([249, 250, 500, 501])) + this.pick(WORDS);
+		if (this.chance(0.0002)) return "é".repeat(25_595 + this.below(10));
+		return this.#several(4, () => this.pick(WORDS)).join(" ") + (this.chance(0.1) ? " " : "");
 	}
 
 	#several<T>(most: number, make: () => T): T[] {
-		return Array.from({ length: 1 + this.#below(most) }, make);
-	}
-
-	#pick<T>(choices: T[]): T {
-		return choices[this.#below(choices.length)];
-	}
-
-	#chance(probability: number): boolean {
-		return this.#below(1e6) < probability * 1e6;
-	}
-
-	/** Marsaglia's xorshift. */
-	#below(bound: number): number {
-		this.#state ^= this.#state << 13;
-		this.#state ^= this.#state >>> 17;
-		this.#state ^= this.#state << 5;
-		return Math.floor(((this.#state >>> 0) / 2 ** 32) * bound);
+		return Array.from({ length: 1 + this.below(most) }, make);
 	}
 }
