@@ -1,9 +1,10 @@
 // Saving under faults that only a real sandbox can have: a full disk, mounts, another owner.
 import assert from "node:assert/strict";
-import { chownSync, readdirSync, statSync } from "node:fs";
+import { chownSync, readdirSync, statSync, watch } from "node:fs";
 import { test } from "node:test";
-import { World } from "./support/index.ts";
+import { signal, succeed, until, World } from "./support/index.ts";
 import { openSession } from "./support/session.ts";
+import { workersIn } from "./support/whereabouts.ts";
 
 test("a save that cannot be made in the usual way loses nothing", async (t) => {
 	const world = new World(t, { files: { mounted: "old", theirs: { content: "old", mode: 0o666 } } });
@@ -12,7 +13,7 @@ test("a save that cannot be made in the usual way loses nothing", async (t) => {
 		folders: { "/small": 64 * 1024 },
 		mounts: [world.workspace, world.path("mounted"), { host: readOnly, readOnly: true }],
 	});
-	const { call, ready } = await openSession(world);
+	const { call, ready, footers } = await openSession(world);
 	await ready();
 	const large = "x".repeat(100_000);
 	const full = "ENOSPC: no space left on device, write";
@@ -51,6 +52,57 @@ test("a save that cannot be made in the usual way loses nothing", async (t) => {
 		assert.equal(await write(`${readOnly}/b`), `EROFS: read-only file system, open '${readOnly}/b'`);
 		assert.equal(await write(`${readOnly}/c/d`), `EROFS: read-only file system, mkdir '${readOnly}/c'`);
 		assert.match(await edit(`${readOnly}/a`), /Error code: EROFS\.$/);
+	});
+
+	await t.test("edits at once by a file's three names all land, in order", async () => {
+		await inSmall("rm -f ./*; printf 0 > a; chmod 751 a; ln a hard; ln -s a soft");
+		const names = ["a", "soft", "hard", "soft", "a", "hard"];
+		const results = await Promise.all(
+			names.map((name, step) =>
+				call("edit", { path: `/small/${name}`, edits: [{ oldText: `${step}`, newText: `${step + 1}` }] }),
+			),
+		);
+		for (const { text } of results) assert.match(text, /^Success/);
+		assert.equal(await inSmall("cat a hard; readlink soft; stat -c '%a %h' a"), "66a\n751 2\n");
+	});
+
+	await t.test("a file in a folder that allows no new files is written in place", async () => {
+		await inSmall("rm -f ./*; mkdir shut; printf old > shut/a; chmod 555 shut");
+		assert.match(await write("/small/shut/b", ""), /^EACCES/);
+		assert.equal(await write("/small/shut/a"), full);
+		assert.match(await edit("/small/shut/a", "new"), /^Success/);
+		assert.equal(await inSmall("ls -A shut; cat shut/a"), "a\nnew");
+	});
+
+	await t.test("an error halfway through a write in place puts the old bytes back", async () => {
+		await inSmall("chmod 755 shut; rm -rf ./*; yes old | head -c 40000 > a; ln a twin; cp a /tmp/was");
+		// The space is there, so only the write itself meets this limit.
+		const limitFiles = (bytes: string) =>
+			succeed("prlimit", [`--pid=${workersIn(sandbox)}`, `--fsize=${bytes}:`]);
+		await limitFiles("10000");
+		const text = await write("/small/a", "x".repeat(30_000));
+		await limitFiles("unlimited");
+		assert.equal(text, "EFBIG: file too large, write");
+		assert.equal(await inSmall("cmp twin /tmp/was && echo same"), "same\n");
+	});
+
+	await t.test("a kill leaves the old content, and a draft that the next write sweeps up", async () => {
+		const drafts = () => readdirSync(world.workspace).filter((name) => name.startsWith(".pi-sbx-"));
+		const content = "x".repeat(40 << 20);
+		// The kill races the rename, and may lose.
+		for (let attempt = 0; drafts().length === 0; attempt++) {
+			assert.ok(attempt < 5, "No kill came while the draft was being written.");
+			world.write({ killed: "old" });
+			const [worker] = workersIn(sandbox);
+			const shown = footers.length;
+			const watcher = watch(world.workspace, (_, name) => name.startsWith(".pi-sbx-") && signal(worker));
+			await write("killed", content);
+			await until(() => footers.length > shown).finally(() => watcher.close());
+			await ready();
+			assert.ok(world.read("killed") === (drafts().length > 0 ? "old" : content));
+		}
+		await write("other", "");
+		assert.deepEqual(drafts(), []);
 	});
 
 	const skip = process.getuid() !== 0 && "only root can give a file away";

@@ -11,11 +11,10 @@ export const standIn = join(root, "dist/sbx-stand-in");
 /** Pi's command line program. `PI_SBX_TEST_PI` names another version's. */
 export const piCli = process.env.PI_SBX_TEST_PI ?? join(root, "node_modules/.bin/pi");
 
+export const toolsDir = process.env.PI_SBX_TOOLS_DIR ?? join(root, ".tools");
+
 /** PATH with what the scripts installed, so that `node --test FILE` works by itself too. */
-export const hostPath = [
-	join(process.env.PI_SBX_TOOLS_DIR ?? join(root, ".tools"), "bin"),
-	process.env.PATH,
-].join(delimiter);
+export const hostPath = [join(toolsDir, "bin"), process.env.PATH].join(delimiter);
 
 /** The real path of a program on this machine. */
 export function which(program: string): string {

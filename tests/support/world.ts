@@ -29,6 +29,8 @@ export interface PiOptions {
 	after?: string[];
 	/** Another copy of pi-sbx to load, or `false` for none but what is installed in the agent folder. */
 	product?: string | false;
+	/** Another Pi's command line program. */
+	cli?: string;
 }
 
 export class World {
@@ -146,6 +148,7 @@ export function piArguments({
 	product = root,
 	after = [],
 	args = [],
+	cli = piCli,
 }: PiOptions = {}): string[] {
 	const extensions = [
 		join(import.meta.dirname, "model.ts"),
@@ -153,11 +156,5 @@ export function piArguments({
 		...(product ? [product] : []),
 		...after,
 	];
-	return [
-		piCli,
-		...extensions.flatMap((path) => ["--extension", path]),
-		"--model",
-		"scripted/model",
-		...args,
-	];
+	return [cli, ...extensions.flatMap((path) => ["--extension", path]), "--model", "scripted/model", ...args];
 }

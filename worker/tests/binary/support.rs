@@ -89,7 +89,11 @@ impl Place {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let words = [self.wrapper.clone(), worker_words()].concat();
-        let mut command = Command::new(&words[0]);
+        // On the test's PATH, since the one that the worker gets may lack bubblewrap or QEMU.
+        let path = std::env::var_os("PATH").unwrap();
+        let program =
+            std::env::split_paths(&path).map(|folder| folder.join(&words[0])).find(|at| at.is_file());
+        let mut command = Command::new(program.unwrap_or_else(|| panic!("{} is not installed", words[0])));
         command.args(&words[1..]).args(arguments).env_clear().envs(self.variables.clone());
         command
             .current_dir(self.path("work"))
