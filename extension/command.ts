@@ -92,6 +92,9 @@ async function menu(session: Session): Promise<void> {
 		router.select(router.choice);
 		errand = selector.errand();
 	} else if (listing.problem) router.notify("warning", listing.problem);
+	// Some kinds cannot be listed, and are known only by being in use.
+	if (phase === "ready" && which?.includes(":") && !offers.some((offer) => sameSandbox(offer.which, which)))
+		offers.push({ which, status: "connected", automatic: false, folders: [] });
 	if (offers.length === 0 && !router.choice.host) {
 		if (phase !== "waiting" && phase !== "failed") router.notify("info", "No other sandbox has this folder.");
 		return;

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { mkdtempSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { UNCONFINED } from "./support/clients.ts";
 import { removeTree } from "./support/files.ts";
 import { binDir, sandboxedPi, World } from "./support/index.ts";
 import { ALL_TOOLS, doMainJob } from "./support/main-job.ts";
@@ -38,8 +39,7 @@ describe("a model fixes a bug with all seven tools", { concurrency: 2 }, () => {
 		world.onClose(() => removeTree(cwd));
 		// sbx needs the user's own variables and home. Pi's settings stay the world's.
 		const own = { PI_CODING_AGENT_DIR: world.agentDir, PI_SBX_BIN_DIR: binDir };
-		const unconfined = { DOCKER_HOST: undefined, DOCKER_CONFIG: undefined, XDG_RUNTIME_DIR: undefined };
-		const pi = await world.startPi({ cwd, args: ALL_TOOLS, env: { ...unconfined, ...process.env, ...own } });
+		const pi = await world.startPi({ cwd, args: ALL_TOOLS, env: { ...UNCONFINED, ...process.env, ...own } });
 		await pi.untilFooter(/^sbx: [\w.-]+$/);
 		await doMainJob(pi, cwd);
 	});

@@ -1,6 +1,7 @@
 // Real Pi in this process, with pi-sbx's tools and Pi's own side by side.
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { UNCONFINED } from "../../tests/support/clients.ts";
 import { removeTree } from "../../tests/support/files.ts";
 import { binDir, type Setup, World, writeFiles } from "../../tests/support/index.ts";
 import { openSession, ownTools } from "../../tests/support/session.ts";
@@ -39,7 +40,7 @@ async function openRig(world: World, setup: Parameters<typeof withRig>[0]) {
 	world.sbx.set(setup.switches ?? {});
 	// A real sbx needs the user's own variables and home.
 	const env = realWorkspace
-		? { ...process.env, PI_CODING_AGENT_DIR: world.agentDir, PI_SBX_BIN_DIR: binDir }
+		? { ...UNCONFINED, ...process.env, PI_CODING_AGENT_DIR: world.agentDir, PI_SBX_BIN_DIR: binDir }
 		: setup.env;
 	const opened = await openSession(world, { cwd, env });
 	await opened.untilFooter(/^sbx: [\w.-]+$/);

@@ -82,7 +82,10 @@ need_sshd() {
 # Only clients: the tests bring the servers. Returns false if podman, which few sources have whole, is missing.
 need_container_clients() {
 	need docker conda:docker-cli apt:docker-cli apt:docker.io
-	need kubectl conda:kubernetes-client apt:kubectl apt:kubernetes-client
+	# Google Cloud's kubectl is a dispatcher, which picks among other versions.
+	if ! has kubectl || [[ $(kubectl version --client 2>/dev/null) = *dispatcher* ]]; then
+		try_to_get kubectl conda:kubernetes-client apt:kubectl apt:kubernetes-client || need kubectl
+	fi
 	has podman || try_to_get podman conda:podman
 }
 

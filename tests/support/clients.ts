@@ -5,6 +5,9 @@ import { which } from "./host.ts";
 
 export const shellWord = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
 
+/** For a real sbx, which may need the user's own values of these. */
+export const UNCONFINED = { DOCKER_HOST: undefined, DOCKER_CONFIG: undefined, XDG_RUNTIME_DIR: undefined };
+
 /** A kubeconfig with a context for each server. The first is current. */
 export function kubeconfig(servers: Record<string, string>): string {
 	const names = Object.keys(servers);
