@@ -54,20 +54,22 @@ export function offerApi(
 	pi.events.on(API_REQUEST_EVENT, announce);
 	announce();
 
+	/** A listener may be async, and a rejection that nobody handles would end Pi. */
+	const tell = async (listener: (state: SandboxState) => void): Promise<void> => {
+		try {
+			await listener(state());
+		} catch (error) {
+			currentRouter()?.notify(
+				"warning",
+				`An extension's pi-sbx listener failed: ${visible(messageOf(error))}`,
+			);
+		}
+	};
 	let last = "";
 	return () => {
 		const now = JSON.stringify(state());
 		if (now === last) return;
 		last = now;
-		for (const listener of [...listeners]) {
-			try {
-				listener(state());
-			} catch (error) {
-				currentRouter()?.notify(
-					"warning",
-					`An extension's pi-sbx listener failed: ${visible(messageOf(error))}`,
-				);
-			}
-		}
+		for (const listener of [...listeners]) void tell(listener);
 	};
 }

@@ -14,7 +14,7 @@ import { guardContextFiles } from "./guards/context-files.ts";
 import { guardReload } from "./guards/reload.ts";
 import { guardToolCalls } from "./guards/tool-calls.ts";
 import { listenToLauncher } from "./launcher.ts";
-import { registerFlags } from "./options.ts";
+import { registerFlags, swallowedArgument } from "./options.ts";
 import { describeInPrompt } from "./prompt.ts";
 import { createSession, type Session } from "./session.ts";
 import { registerTools } from "./tools/register.ts";
@@ -45,6 +45,8 @@ export default function piSbx(pi: ExtensionAPI): void {
 		const resumed = event.reason === "reload" ? carried.choice : undefined;
 		carried.choice = undefined;
 		session.selector.start(resumed);
+		const swallowed = event.reason === "startup" && swallowedArgument(process.argv);
+		if (swallowed) session.router.notify("warning", swallowed);
 	});
 	pi.on("session_tree", () => current().selector.followBranch());
 	pi.on("session_shutdown", (event) => {

@@ -54,6 +54,13 @@ export function readOptions(pi: ExtensionAPI): Options {
 	};
 }
 
+/** Pi reads the word after any extension's flag as its value, and drops a switch's value without a word. */
+export function swallowedArgument(argv: string[]): string | undefined {
+	const next = argv.find((argument, index) => argv[index - 1] === "--sbx-strict" && !/^[-@]/.test(argument));
+	if (next === undefined) return undefined;
+	return `Pi took "${visible(next)}" for the value of --sbx-strict, and dropped it. Put the prompt first, or write --sbx-strict=on.`;
+}
+
 export function unsupported(platform: string, piVersion: string): string | undefined {
 	if (platform === "win32") return "pi-sbx does not run on native Windows. Run Pi inside WSL2.";
 	if (piVersion.localeCompare(OLDEST_PI, "en", { numeric: true }) < 0) {

@@ -35,16 +35,18 @@ async function holdForSandbox(router: Router): Promise<void> {
 	}
 }
 
-function describe({ choice, status, options }: Router, hostTools: string[]): string[] {
+function describe({ choice, status, options, sharesWorkspace }: Router, hostTools: string[]): string[] {
 	if (choice.host)
 		return [`The user has turned sandboxing off: ${TOOLS} run on the host, whatever execution_target says.`];
 	const { sandbox, which } = status;
 	const lines = sandbox
 		? [
 				`${TOOLS} run in the Linux sandbox ${quoted(which ?? "")}, in ${quoted(sandbox.cwd)}.`,
-				sharing(sandbox.folders),
+				sharing(sandbox.folders, sharesWorkspace),
 			]
 		: [`${TOOLS} run in a Linux sandbox. None is ready yet, and they fail until one is.`];
+	if (options.timeoutSeconds !== undefined)
+		lines.push(`A command is ended after ${options.timeoutSeconds} s, unless its call sets another timeout.`);
 	if (options.strict)
 		return [...lines, "Nothing can run on the host: other tools and host calls are blocked."];
 	lines.push(
@@ -59,7 +61,7 @@ function describe({ choice, status, options }: Router, hostTools: string[]): str
 	return lines;
 }
 
-function sharing(folders: SharedFolder[]): string {
+function sharing(folders: SharedFolder[], sharesWorkspace: boolean): string {
 	if (folders.length === 0)
 		return "Its files are not shared with the host: the user's local files are not there.";
 	const described = folders.map(({ host, sandbox, writable }) => {
@@ -68,7 +70,8 @@ function sharing(folders: SharedFolder[]): string {
 		);
 		return quoted(sandbox) + (notes.length > 0 ? ` (${notes.join(", ")})` : "");
 	});
-	return `Shared with the host: ${described.join(", ")}.`;
+	const caveat = sharesWorkspace ? "" : " The folder in which the user started Pi is not shared.";
+	return `Shared with the host: ${described.join(", ")}.${caveat}`;
 }
 
 /** A name must not be able to close the prompt's section. */

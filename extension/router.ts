@@ -15,6 +15,7 @@ import {
 	type Selection,
 	type SharedFolder,
 } from "./generated.ts";
+import { isWithin, realPath } from "./host/files.ts";
 import type { Options } from "./options.ts";
 import { messageOf, visible, visibleLines } from "./text.ts";
 
@@ -96,6 +97,12 @@ export class Router {
 			this.#failure ??
 			`pi-sbx is still starting (${this.status.progress ?? "no controller yet"}). Try again shortly.`;
 		throw new Error(`This call was not run: there is no usable sandbox. ${why}`);
+	}
+
+	/** Whether the sandbox that is ready has Pi's working directory. It may mount only other folders. */
+	get sharesWorkspace(): boolean {
+		const cwd = realPath(this.context.cwd);
+		return this.status.sandbox?.folders.some(({ host }) => isWithin(cwd, host)) ?? false;
 	}
 
 	/** The controller, if it is running. */
@@ -231,7 +238,7 @@ export class Router {
 	#show(status: Status): void {
 		if (this.closed.aborted) return;
 		this.status = status;
-		this.context.ui.setStatus("pi-sbx", visible(`sbx: ${footer(status)}`));
+		this.context.ui.setStatus("pi-sbx", visible(`sbx: ${footer(status, this.sharesWorkspace)}`));
 		this.#onChange();
 		this.#wake();
 	}
@@ -241,10 +248,10 @@ export class Router {
 	}
 }
 
-function footer({ phase, which = "no sandbox", sandbox, progress }: Status): string {
+function footer({ phase, which = "no sandbox", progress }: Status, sharesWorkspace: boolean): string {
 	if (progress) return progress;
 	if (phase === "host") return "host (disabled)";
 	if (phase === "waiting") return "waiting for sandbox";
 	if (phase !== "ready") return `${phase}: ${which}`;
-	return sandbox?.folders.length === 0 ? `${which} (files not shared)` : which;
+	return sharesWorkspace ? which : `${which} (files not shared)`;
 }
