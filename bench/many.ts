@@ -69,7 +69,12 @@ function megabytesEach(processes: Process[]): string {
 async function measure(world: World, kind: string): Promise<string[]> {
 	const { name, folder, processes } = await KINDS[kind](world, {});
 	writeFiles(folder, { "small.ts": CONTENT });
-	Object.assign(process.env, world.env);
+	// Controllers inherit this process's variables.
+	const own = process.env;
+	process.env = world.env;
+	world.onClose(() => {
+		process.env = own;
+	});
 	const links = [await connect(world, name)];
 	const alone = await inTurn(links, CALLS_EACH * 20);
 	while (links.length < COUNT) {

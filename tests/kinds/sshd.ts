@@ -38,7 +38,7 @@ export async function startSshd(world: World, { shell = "bash", config = "", ...
 	const installs = [sshd, which(shell)].map(prefix).filter((path) => !["/", "/usr"].includes(path));
 	const guest = createGuest(world, {
 		...options,
-		binds: Object.fromEntries(installs.map((path) => [path, path])),
+		mounts: installs.map((host) => ({ host, readOnly: true })),
 		files: {
 			"/etc/passwd": `agent:x:1000:1000::${GUEST_HOME}:${which(shell)}\n`,
 			"/etc/ssh/sshd_config": `${settings.join("\n")}\n`,
