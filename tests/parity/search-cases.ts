@@ -146,6 +146,11 @@ export const searchCases: Record<string, Case> = {
 		modes: { closed: 0, secret: 0 },
 		calls: [grep("absent"), grep("hit", { path: "secret" }), find("*"), find("*", { path: "closed" })],
 	},
+	"find lists a folder that can be read but not entered": {
+		files: { ...named(["shut/a", "shut/sub/b"]), "shut/.ignore": "a", "shut/link": { link: "a" } },
+		modes: { shut: 0o444 },
+		calls: [find("*"), find("*", { path: "shut" }), find("*", { path: "shut/sub" })],
+	},
 	"find's patterns": {
 		files: named(["a.ts", "B.TS", "É", "é", "src/c.ts", "src/D.ts", "pkg/src/e.ts", "Up[1]/src/F.ts", "*"]),
 		calls: (workspace) =>

@@ -70,7 +70,8 @@ struct Walker<'a, V> {
 
 impl<V: Visitor> Walker<'_, V> {
     fn list(&mut self, folder: Key, above: Option<Arc<Layer>>, made: &mut Made<Job, V::Found>) {
-        let name = files::path_of(folder.strip_suffix(b"/").unwrap_or(b"."));
+        // The root goes by its whole path, since `.` would not open in one that can be read but not entered.
+        let name = files::path_of(folder.strip_suffix(b"/").unwrap_or(self.ignores.root()));
         let listed = files::persist(|| {
             self.entries
                 .fill(&files::open_at(self.root, name, OFlags::DIRECTORY | OFlags::NOFOLLOW)?, self.stop)
