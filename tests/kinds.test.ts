@@ -283,12 +283,13 @@ describe("kinds", { concurrency: 2 }, () => {
 	test("a socket must be one, be private, and be named by its own path", async (t) => {
 		const world = new World(t, { files: { "a.txt": "" } });
 		const { socket, listen } = prepareListener(world);
-		await listen();
+		const complaints = await listen();
 		symlinkSync(socket, world.path("link"));
 		await assertDoctor(world, "unix:link", 1, /is a link/);
 		await assertDoctor(world, "unix:a.txt", 1, /is not a socket/);
 		await assertDoctor(world, "unix:~/../sockets/worker.sock", 0, /round trip/);
 		chmodSync(socket, 0o666);
 		await assertDoctor(world, `unix:${socket}`, 1, /open to every user/);
+		assert.deepEqual(complaints, []);
 	});
 });

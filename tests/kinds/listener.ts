@@ -1,7 +1,6 @@
 // A launcher's part: the real worker, listening in a sandbox of its own.
-import { once } from "node:events";
 import { join } from "node:path";
-import { type World, worker } from "../support/index.ts";
+import { until, type World, worker } from "../support/index.ts";
 import type { SandboxOptions } from "../support/sandbox.ts";
 import { createGuest } from "./guests.ts";
 
@@ -19,7 +18,13 @@ export function prepareListener(world: World, options: SandboxOptions = {}, sock
 	return {
 		guest,
 		socket: join(folder, socketName),
-		/** It says when it listens. */
-		listen: () => once(guest.exec([WORKER, "listen", `/run/pi/${socketName}`], LISTENER_CWD).stderr, "data"),
+		/** Returns a list that gets what it prints after it has said that it listens. */
+		async listen() {
+			const { stderr } = guest.exec([WORKER, "listen", `/run/pi/${socketName}`], LISTENER_CWD);
+			const complaints: string[] = [];
+			await until(() => stderr.read()?.includes("\n"), "the listener");
+			stderr.on("data", (text) => complaints.push(String(text)));
+			return complaints;
+		},
 	};
 }

@@ -10,11 +10,13 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
+use pi_sbx_protocol::FrameError;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::Mode;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use crate::os::{self, Signals};
+use crate::server::ServeError;
 use crate::{Channel, Image, serve};
 
 /// A pause after a failed accept, which would otherwise fail again at once.
@@ -97,11 +99,22 @@ pub(crate) unsafe fn fork_worker(client: UnixStream, image: Image) -> io::Result
         unsafe { os::close_all_but(&[client.as_raw_fd()]) };
         drop(Channel::from_stdio()?);
         // SAFETY: a forked copy has one thread.
-        let outcome = unsafe { serve(Channel::from_socket(client)?, image) };
-        outcome.inspect_err(|error| eprintln!("pi-sbx-worker: {error}")).map_err(io::Error::other)
+        match unsafe { serve(Channel::from_socket(client)?, image) } {
+            Err(error) if !is_departure(&error) => {
+                eprintln!("pi-sbx-worker: {error}");
+                Err(io::Error::other(error))
+            }
+            _ => Ok(()),
+        }
     };
     // SAFETY: the caller has no other thread.
     unsafe { os::fork(work) }
+}
+
+/// A controller first connects only to see whether anything listens, and leaves without reading.
+fn is_departure(error: &ServeError) -> bool {
+    let (ServeError::Io(error) | ServeError::Frame(FrameError::Io(error))) = error else { return false };
+    matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
 }
 
 /// A bound socket, whose file goes when it is dropped.
