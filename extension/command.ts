@@ -3,7 +3,7 @@
 import { execFile } from "node:child_process";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { carried } from "./carried.ts";
-import type { Offer } from "./generated.ts";
+import type { CommandName, Offer } from "./generated.ts";
 import { isSandboxName, meansHost, sameSandbox } from "./selection.ts";
 import type { CurrentSession, Session } from "./session.ts";
 import { messageOf, visible, visibleLines } from "./text.ts";
@@ -28,6 +28,9 @@ const SUBCOMMANDS: Record<string, Subcommand> = {
 	off: { description: "Run tools on the host", run: turnOff },
 	host: { description: "The same as off", run: turnOff },
 	doctor: { description: "Check each step to a working tool call", run: doctor },
+	policy: { description: "Show the built-in sandbox's rules, and where each came from", run: inController("policy") },
+	allow: { description: "Let the built-in sandbox reach a domain or a path", run: inController("allow") },
+	forward: { description: "Open a port of the sandbox on the host's loopback", run: inController("forward") },
 };
 
 export function registerCommand(pi: ExtensionAPI, current: CurrentSession): void {
@@ -57,6 +60,15 @@ async function run(session: Session, argument: string): Promise<void> {
 			`"${visible(argument)}" names no sandbox. Use \`/sbx\` alone, or with a sandbox's name or one of: ${words}.`,
 		);
 	}
+}
+
+function inController(name: CommandName): Subcommand["run"] {
+	return async ({ router }, argument) => {
+		const controller = await router.controller();
+		const { level, text, restart } = await controller.ask<"outcome">({ type: "command", name, argument });
+		router.notify(level, text);
+		if (restart && router.status.which === "local") router.select(router.choice);
+	};
 }
 
 /** The last menu's sandboxes. Completion must not wait for a listing. */

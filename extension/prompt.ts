@@ -43,6 +43,7 @@ function describe({ choice, status, options, sharesWorkspace }: Router, hostTool
 		? [
 				`${TOOLS} run in the Linux sandbox ${quoted(which ?? "")}, in ${quoted(sandbox.cwd)}.`,
 				sharing(sandbox.folders, sharesWorkspace),
+				...(sandbox.briefing ? [sandbox.briefing.files, sandbox.briefing.network] : []),
 			]
 		: [`${TOOLS} run in a Linux sandbox. None is ready yet, and they fail until one is.`];
 	if (options.timeoutSeconds !== undefined)

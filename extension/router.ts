@@ -17,6 +17,7 @@ import {
 } from "./generated.ts";
 import { isWithin, realPath } from "./host/files.ts";
 import type { Options } from "./options.ts";
+import { Notes, Questions } from "./questions.ts";
 import { messageOf, visible, visibleLines } from "./text.ts";
 
 /** With no `which`, discovery chooses. In host mode, `which` is what `/sbx on` goes back to. */
@@ -43,7 +44,10 @@ export class Router {
 	status: Status = { phase: "waiting" };
 	/** Every host folder that a sandbox of this session has had. */
 	readonly folders: SharedFolder[] = [];
+	readonly notes = new Notes();
 
+	readonly #questions = new Questions(this);
+	#lastDialog: Promise<unknown> = Promise.resolve();
 	readonly #onChange: () => void;
 	readonly #waiters = new Set<() => void>();
 	readonly #closed = new AbortController();
@@ -152,6 +156,13 @@ export class Router {
 		});
 	}
 
+	/** Shows a dialog once those before it have closed. Pi would put one in another's place. */
+	inTurn<T>(show: () => Promise<T>): Promise<T> {
+		const dialog = this.#lastDialog.then(show);
+		this.#lastDialog = dialog.catch(() => {});
+		return dialog;
+	}
+
 	notify(level: Level, text: string): void {
 		if (this.closed.aborted) return;
 		if (this.context.hasUI) this.context.ui.notify(text, level);
@@ -205,6 +216,12 @@ export class Router {
 	#hear(message: Parameters<ControllerEvents["message"]>[0]): void {
 		if (message.type === "notice") {
 			this.notify(message.level, message.text);
+		} else if (message.type === "note") {
+			this.notes.add(message.text);
+		} else if (message.type === "question") {
+			if (this.#controller) void this.#questions.ask(this.#controller, message);
+		} else if (message.type === "withdrawn") {
+			this.#questions.withdraw(message.question);
 		} else if (message.generation === this.#generation && message.phase !== "host") {
 			const { phase, which, sandbox } = message;
 			if (which && sandbox) {
@@ -219,6 +236,7 @@ export class Router {
 
 	/** A controller that never got ready is not started again, or a broken one would loop. */
 	#survive(cause: string): void {
+		this.#questions.withdraw();
 		const recovery = this.#lastReady;
 		this.#controller = this.#starting = this.#lastReady = undefined;
 		if (this.choice.host) return;

@@ -21,7 +21,6 @@ export class Approvals {
 	readonly #router: Router;
 	/** Kept, since the context goes stale when the session ends under an open dialog. */
 	readonly #origin: Parameters<typeof audit>[0];
-	#lastDialog: Promise<unknown> = Promise.resolve();
 	#warnedOfLog = false;
 
 	constructor(router: Router) {
@@ -46,9 +45,7 @@ export class Approvals {
 		}
 		const ended = signal ? AbortSignal.any([signal, router.closed]) : router.closed;
 		// Sibling calls run at once, and one answer must never serve two.
-		const dialog = this.#lastDialog.then(() => this.#ask(call, ended));
-		this.#lastDialog = dialog.catch(() => {});
-		const { approved, shown } = await dialog;
+		const { approved, shown } = await router.inTurn(() => this.#ask(call, ended));
 		if (ended.aborted) this.#refuse(call, "cancelled", "it was aborted before the user approved it.");
 		if (!approved) this.#refuse(call, "denied", "the user did not approve it.");
 		if (describe(call, this.#origin.cwd) !== shown) {

@@ -113,12 +113,14 @@ export function bashUpdate(text: Buffer, state: OutputState): Result {
 	return { content: [{ type: "text", text: text.toString() }], details: outputDetails(text, state) };
 }
 
-export function bashResult(answer: Answer): Result {
+/** `explain` gives what the sandbox has to add to the output. */
+export function bashResult(answer: Answer, explain: (output: string) => string): Result {
 	const { exitCode, textBytes, state, outputTruncated, wallTimeSeconds } = expect(answer, "ran");
 	const { body } = answer;
 	const saved = outputTruncated && state.saved;
+	const text = body.toString("utf8", 0, textBytes);
 	return {
-		content: [{ type: "text", text: body.toString("utf8", 0, textBytes) }],
+		content: [{ type: "text", text: text + explain(text) }],
 		details: state.truncation ? outputDetails(body, state) : undefined,
 		structuredContent: {
 			output: body.toString("utf8", textBytes),

@@ -91,13 +91,12 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 	async bash({ command, timeout }, { pi, router, context, signal, onUpdate }) {
 		onUpdate?.({ content: [], details: undefined });
 		const request = commandRequest(router, context, withPrefix(command, toolSettings(pi)), "tail", timeout);
-		return bashResult(
-			await router.call({
-				...request,
-				signal,
-				onSnapshot: (text, state) => onUpdate?.(bashUpdate(text, state)),
-			}),
-		);
+		const answer = await router
+			.call({ ...request, signal, onSnapshot: (text, state) => onUpdate?.(bashUpdate(text, state)) })
+			.catch((error: Error) => {
+				throw new Error(error.message + router.notes.after("", router));
+			});
+		return bashResult(answer, (output) => router.notes.after(output, router));
 	},
 };
 

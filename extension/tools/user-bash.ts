@@ -5,6 +5,8 @@ import {
 	createLocalBashOperations,
 	type ExtensionAPI,
 } from "@earendil-works/pi-coding-agent";
+import type { ExecOptions } from "../api.ts";
+import type { Router } from "../router.ts";
 import type { CurrentSession } from "../session.ts";
 import { toolSettings, withPrefix } from "./pi-tools.ts";
 import { streamCommand } from "./sandboxed.ts";
@@ -18,8 +20,7 @@ export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCo
 			const { router, approvals } = current();
 			// Only what the user typed counts, not the prefix that a project's settings can put before it.
 			const bypass = typed.startsWith(BYPASS);
-			if (!bypass && !router.choice.host)
-				return streamCommand(router, prefixed, options).finally(afterCommand);
+			if (!bypass && !router.choice.host) return explained(router, prefixed, options).finally(afterCommand);
 			const command = bypass ? typed.slice(BYPASS.length) : typed;
 			const settings = toolSettings(pi);
 			await approvals.obtain({ tool: "!", input: { command }, settings }, options.signal);
@@ -27,4 +28,17 @@ export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCo
 		};
 		return { operations: { exec } };
 	});
+}
+
+/** Runs a command in the sandbox, and ends its output with the reasons for what was refused. */
+async function explained(router: Router, command: string, options: ExecOptions): Promise<{ exitCode: number }> {
+	let last: Buffer | undefined;
+	const onData = (bytes: Buffer): void => {
+		last = bytes;
+		options.onData(bytes);
+	};
+	const result = await streamCommand(router, command, { ...options, onData });
+	const notes = router.notes.after(last?.toString() ?? "", router);
+	if (notes) options.onData(Buffer.from(`${notes}\n`));
+	return result;
 }

@@ -2,10 +2,14 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use rustix::fs::{Access, access};
 
-#[derive(Clone, Debug)]
+use crate::kinds::local;
+use crate::user::User;
+
+#[derive(Clone)]
 pub struct Host {
     /// Pi's working directory.
     pub cwd: PathBuf,
@@ -13,6 +17,8 @@ pub struct Host {
     pub agent_dir: PathBuf,
     /// The working directory in the sandbox, if the user chose one.
     pub sandbox_cwd: Option<String>,
+    pub user: User,
+    pub local: Rc<local::State>,
 }
 
 impl Host {

@@ -5,6 +5,7 @@
 //! [`machine::Machine`]. Each kind of sandbox is a [`kinds::Kind`], and nothing above that trait
 //! knows which one it has.
 
+mod accept;
 mod bootstrap;
 pub mod commands;
 mod connection;
@@ -17,6 +18,7 @@ mod mounts;
 mod problem;
 mod process;
 mod serve;
+mod user;
 mod watch;
 mod which;
 mod workers;

@@ -52,6 +52,11 @@ impl ClientProcess {
         String::from_utf8_lossy(&self.stderr.tail).into_owned()
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.child.wait().await
     }

@@ -19,6 +19,7 @@
 
 mod client;
 mod codec;
+pub mod fence;
 mod frame;
 mod handshake;
 pub mod limits;

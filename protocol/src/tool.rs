@@ -53,6 +53,12 @@ pub enum Tool {
         variables: Vec<(String, String)>,
         output: BashOutput,
     },
+    /// A TCP connection to this port of the sandbox's loopback. The two bodies are its two
+    /// directions: they have no set length, and each ends with an empty chunk.
+    #[serde(skip)]
+    Forward {
+        port: u16,
+    },
 }
 
 impl Tool {
@@ -65,12 +71,13 @@ impl Tool {
             Self::Find { .. } => "find",
             Self::Ls => "ls",
             Self::Bash { .. } => "bash",
+            Self::Forward { .. } => "forward",
         }
     }
 
     /// Whether the reply's body is passed on as it comes, and so may have no end.
     pub fn streams(&self) -> bool {
-        matches!(self, Self::Bash { output: BashOutput::Stream, .. })
+        matches!(self, Self::Bash { output: BashOutput::Stream, .. } | Self::Forward { .. })
     }
 
     /// The credit that the worker starts with.
@@ -120,7 +127,7 @@ pub enum Reply {
         output_truncated: bool,
         wall_time_seconds: f64,
     },
-    /// From a streamed command.
+    /// From a streamed command, or a forwarded connection.
     Exited { exit_code: i32 },
 }
 

@@ -58,6 +58,7 @@ fn frames_to_the_worker_keep_their_bytes() {
         (Tool::Ls, "05"),
         (bash(BashOutput::Tail), "06 00 01 0141 0162 00"),
         (bash(BashOutput::Stream), "06 00 01 0141 0162 01"),
+        (Tool::Forward { port: 3000 }, "07 fbb80b"),
     ] {
         let request = Request { tool, path: SandboxPath::new("/a"), given_path: "a".into(), body_bytes: 9 };
         pin(ToWorker::Call { id: 1, request }, &format!("01 01 {bytes} 022f61 0161 09"));

@@ -3,6 +3,7 @@
 //! [`serve`] answers one controller. It hands file tools to [`tools::run`] on threads of their own,
 //! and runs commands through small keeper processes.
 
+mod confined;
 mod image;
 pub mod js;
 mod listen;
@@ -14,6 +15,7 @@ mod server;
 mod shell;
 pub mod tools;
 
+pub use confined::confine;
 pub use image::Image;
 pub use listen::{ListenError, listen};
 pub use self_check::{Report, StartupState, self_check};

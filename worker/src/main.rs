@@ -1,12 +1,14 @@
 use std::error::Error;
 use std::io::{self, Write};
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs};
 
 use clap::{Parser, Subcommand};
 use pi_sbx_protocol::{content_hash, version_text};
-use pi_sbx_worker::{Channel, Image, StartupState, listen, self_check, serve};
+use pi_sbx_worker::{Channel, Image, StartupState, confine, listen, self_check, serve};
 
 /// Runs Pi's tools inside a sandbox, on behalf of the pi-sbx controller on the host.
 #[derive(Parser)]
@@ -33,7 +35,11 @@ enum Command {
         path: PathBuf,
     },
     /// Serve one controller on standard input and output (pi-sbx runs this itself)
-    Serve,
+    Serve {
+        /// The descriptor of a socket on which the built-in sandbox sends its rules
+        #[arg(long, hide = true, value_parser = clap::value_parser!(RawFd).range(3..))]
+        confined: Option<RawFd>,
+    },
     /// Exit 0 if this program's own file has the given content hash (pi-sbx runs this itself)
     Verify { hash: String },
 }
@@ -56,8 +62,14 @@ fn run(command: Command) -> Result<ExitCode, Box<dyn Error>> {
         }
         // SAFETY: no thread has been started.
         Command::Listen { path } => unsafe { listen(&path, &Image::current()) }?,
-        // SAFETY: no thread has been started.
-        Command::Serve => unsafe { serve(Channel::from_stdio()?, Image::current()) }?,
+        Command::Serve { confined } => {
+            if let Some(socket) = confined {
+                // SAFETY: it was inherited for this purpose, and nothing else here knows of it.
+                confine(unsafe { UnixStream::from_raw_fd(socket) })?;
+            }
+            // SAFETY: no thread has been started.
+            unsafe { serve(Channel::from_stdio()?, Image::current()) }?
+        }
         Command::Verify { hash } => verify(&hash)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -58,6 +58,10 @@ enum Command {
     /// Work with the program that runs inside a sandbox
     #[command(subcommand)]
     Worker(WorkerCommand),
+    /// Protect paths in the running built-in sandbox whose mount namespace is on stdin
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Seal { orders: Vec<std::ffi::OsString> },
     /// Speak with the Pi extension on stdin and stdout
     #[command(hide = true)]
     Serve {
@@ -105,7 +109,13 @@ impl Place {
             )
         })?;
         let agent_dir = cwd.join(self.agent_dir.unwrap_or_else(Host::default_agent_dir));
-        let host = Host { cwd, agent_dir, sandbox_cwd: self.sbx_cwd };
+        let host = Host {
+            cwd,
+            agent_dir,
+            sandbox_cwd: self.sbx_cwd,
+            user: Default::default(),
+            local: Default::default(),
+        };
         log::start(&host)?;
         Ok(host)
     }
@@ -135,6 +145,8 @@ impl Command {
             Self::Worker(WorkerCommand::Export { arch, file }) => {
                 export::run(arch.unwrap_or(Architecture::NATIVE), &file)
             }
+            #[cfg(target_os = "linux")]
+            Self::Seal { orders } => crate::kinds::local::seal(&orders).map(|()| ExitCode::SUCCESS),
             Self::Serve { link_version: LINK_VERSION, package_dir, wait_seconds, place } => {
                 serve::serve(place.enter()?, package_dir, Duration::from_secs(wait_seconds.into()))
                     .await

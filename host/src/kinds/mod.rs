@@ -2,6 +2,7 @@
 
 mod container;
 mod k8s;
+#[cfg_attr(not(target_os = "linux"), path = "local/elsewhere.rs")]
 pub mod local;
 pub mod sbx;
 mod ssh;

@@ -55,6 +55,17 @@ pub enum ToController {
         id: RequestId,
         ignore: Vec<String>,
     },
+    /// One of `/sbx`'s subcommands, with the rest of its line. Answered by `outcome`.
+    Command {
+        id: RequestId,
+        name: CommandName,
+        argument: String,
+    },
+    /// The reply to a `question`.
+    Answer {
+        question: RequestId,
+        answer: UserAnswer,
+    },
 }
 
 #[derive(Debug, Deserialize)]
@@ -114,6 +125,46 @@ pub enum FromController {
         id: RequestId,
         paths: Vec<String>,
     },
+    /// With `restart`, it takes effect once the sandbox is selected again.
+    Outcome {
+        id: RequestId,
+        level: Level,
+        text: String,
+        restart: bool,
+    },
+    /// The user is to pick one of the options.
+    Question {
+        question: RequestId,
+        title: String,
+        options: Vec<String>,
+    },
+    /// The question needs no answer any more.
+    Withdrawn {
+        question: RequestId,
+    },
+    /// For the model, with the result of the next command to end.
+    Note {
+        text: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum CommandName {
+    Policy,
+    Allow,
+    Forward,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum UserAnswer {
+    Picked(usize),
+    Dismissed,
+    /// This Pi has no way to ask.
+    Absent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -145,6 +196,15 @@ pub struct ReadySandbox {
     pub folders: Vec<SharedFolder>,
     /// Names the worker, so that a later controller can retire it.
     pub worker: String,
+    /// What the model should know of this sandbox's rules.
+    pub briefing: Option<Briefing>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Briefing {
+    pub files: String,
+    pub network: String,
 }
 
 #[derive(Debug, Serialize)]

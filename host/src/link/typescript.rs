@@ -28,6 +28,7 @@ fn generate() -> String {
     }
     declare!(ToController, Selection, Tool, EditSpan, BashOutput);
     declare!(FromController, Phase, Level, ReadySandbox, SharedFolder, Offer);
+    declare!(CommandName, UserAnswer, Briefing);
     declare!(Reply, Truncation, TruncatedBy, OutputState, SavedOutput, ImageType);
     text.lines().map(|line| format!("{}\n", line.trim_end())).collect()
 }

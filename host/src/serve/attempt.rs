@@ -36,12 +36,13 @@ pub struct Ready {
 }
 
 impl Ready {
-    pub fn describe(&self) -> ReadySandbox {
+    pub fn describe(&self, host: &Host) -> ReadySandbox {
         let WorkerIdentity { pid, start_time, boot_id } = &self.worker;
         ReadySandbox {
             cwd: printable(&self.paths.cwd.to_string()),
             folders: SharedFolder::all(&self.paths.mounts),
             worker: format!("{pid} {start_time} {boot_id}"),
+            briefing: host.local.briefing(&self.sandbox.which),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! `pi-sbx serve`: carries out the state machine's effects, and feeds it what comes of them.
 
 mod attempt;
+mod command;
+mod forward;
 mod offers;
 mod relay;
 
@@ -14,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use attempt::{Attempts, Ready, Report};
 use bytes::Bytes;
+use forward::Forwards;
 use futures_util::StreamExt;
 use pi_sbx_protocol::{Reply, limits};
 use relay::{Relay, RelayHandle};
@@ -39,6 +42,7 @@ pub async fn serve(host: Host, package_dir: PathBuf, first_search_time: Duration
     let mut writing = pin!(spawn_local(writing));
     let (reports, mut reported) = mpsc::unbounded_channel();
     let mut terminate = signal(SignalKind::terminate())?;
+    host.user.attach(output.clone());
     let host = Rc::new(host);
     let watcher = Watcher::new(host.cwd.clone(), package_dir);
     let mut controller = Controller {
@@ -48,6 +52,7 @@ pub async fn serve(host: Host, package_dir: PathBuf, first_search_time: Duration
         output,
         machine: Machine::new(first_search_time),
         ready: None,
+        forwards: Rc::default(),
         calls: HashMap::new(),
         unsent: HashMap::new(),
         relays: JoinSet::new(),
@@ -86,6 +91,7 @@ struct Controller {
     attempts: Attempts,
     watcher: Watcher,
     ready: Option<Ready>,
+    forwards: Rc<Forwards>,
     calls: HashMap<RequestId, RelayHandle>,
     /// A call leaves this map to be sent or refused, so it cannot be sent twice.
     unsent: HashMap<RequestId, Relay>,
@@ -116,11 +122,20 @@ impl Controller {
                 spawn_local(async move { output.send(&offers::list(&host, id).await) });
             }
             ToController::Inspect { id, ignore } => {
-                let (watcher, output) = (self.watcher.clone(), self.output.clone());
+                let (host, watcher, output) = (self.host.clone(), self.watcher.clone(), self.output.clone());
                 spawn_local(async move {
+                    host.local.inspect().await;
                     output.send(&FromController::Changes { id, paths: watcher.changes(ignore).await });
                 });
             }
+            ToController::Command { id, name, argument } => {
+                let (host, forwards, output) =
+                    (self.host.clone(), self.forwards.clone(), self.output.clone());
+                spawn_local(async move {
+                    output.send(&command::run(&host, &forwards, id, name, &argument).await)
+                });
+            }
+            ToController::Answer { question, answer } => self.host.user.hear(question, answer),
         }
     }
 
@@ -152,6 +167,7 @@ impl Controller {
             Report::Ready(ready) if self.attempts.is_current(ready.attempt) => {
                 let attempt = ready.attempt;
                 self.attempts.remember_worker(&ready);
+                self.forwards.lead_to(&ready.sandbox.which, &ready.client, &self.host.user);
                 self.ready = Some(*ready);
                 self.step(Event::Connected { attempt });
             }
@@ -169,12 +185,17 @@ impl Controller {
         match effect {
             Effect::Stop => {
                 self.ready = None;
+                self.forwards.pause();
                 self.attempts.stop();
             }
             Effect::Discover { attempt, wanted } => self.attempts.discover(attempt, wanted),
             Effect::Connect { attempt, sandbox } => self.attempts.connect(attempt, sandbox),
             Effect::Send { id } => {
                 let ready = self.ready.as_ref().expect("the machine sends only on a ready connection");
+                if let Err(problem) = self.host.local.before_call(&ready.sandbox.which) {
+                    let message = format!("This call was not run. {problem}");
+                    return self.carry_out(Effect::Refuse { id, message });
+                }
                 if let Some(relay) = self.unsent.remove(&id) {
                     self.relays.spawn_local(relay.send(ready));
                 }
@@ -189,7 +210,7 @@ impl Controller {
                 let which = which.map(|which| which.to_string());
                 tracing::debug!(generation, ?phase, which, "status");
                 let ready = self.ready.as_ref().filter(|_| phase == Phase::Ready);
-                let sandbox = ready.map(Ready::describe);
+                let sandbox = ready.map(|ready| ready.describe(&self.host));
                 self.output.send(&FromController::Status { generation, phase, which, sandbox });
                 for (_, problem) in ready.iter().flat_map(|ready| ready.sandbox.exposures(&self.host)) {
                     self.output

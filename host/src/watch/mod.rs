@@ -3,7 +3,7 @@
 //! It looks at a fixed set of places, so its cost does not grow with the workspace.
 
 mod git;
-mod git_config;
+pub mod git_config;
 mod scan;
 
 use std::collections::BTreeSet;

@@ -97,10 +97,19 @@ impl Upload {
     /// Returns early if the call has ended.
     pub async fn send(&self, bytes: &[u8]) {
         for chunk in bytes.chunks(limits::CHUNK_BYTES) {
-            let Ok(permit) = self.credit.acquire().await else { return };
-            permit.forget();
-            let frame = ToWorker::Data { id: self.id, bytes: chunk.to_vec() };
-            self.client.outbox.bulk(&frame).await.expect("a chunk is below the frame limit");
+            self.send_chunk(chunk).await;
         }
+    }
+
+    /// Ends a body that has no set length.
+    pub async fn end(&self) {
+        self.send_chunk(&[]).await;
+    }
+
+    async fn send_chunk(&self, chunk: &[u8]) {
+        let Ok(permit) = self.credit.acquire().await else { return };
+        permit.forget();
+        let frame = ToWorker::Data { id: self.id, bytes: chunk.to_vec() };
+        self.client.outbox.bulk(&frame).await.expect("a chunk is below the frame limit");
     }
 }

@@ -53,7 +53,7 @@ impl Expected {
             Tool::Ls => Self::Listing,
             Tool::Edit { .. } => Self::Edited,
             Tool::Bash { output: BashOutput::Tail, .. } => Self::Ran,
-            Tool::Bash { output: BashOutput::Stream, .. } => Self::Exited,
+            Tool::Bash { output: BashOutput::Stream, .. } | Tool::Forward { .. } => Self::Exited,
         }
     }
 

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::responder::ABORTED;
 use super::turns::Turn;
-use super::{Responder, Services};
+use super::{Responder, Services, forward};
 use crate::shell;
 
 pub struct Call {
@@ -33,6 +33,9 @@ impl Call {
     }
 
     async fn answer(mut self, responder: &Responder) -> Answer {
+        if let Tool::Forward { port } = self.request.tool {
+            return forward::run(port, self.chunks, responder).await;
+        }
         let cancel = &responder.cancel;
         let body = cancel.run_until_cancelled(self.receive_body(responder)).await.flatten();
         let Self { request, turn, services, .. } = self;

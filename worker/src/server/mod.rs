@@ -1,6 +1,7 @@
 //! One worker serving one controller.
 
 mod call;
+mod forward;
 mod identity;
 mod readiness;
 mod responder;

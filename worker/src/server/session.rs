@@ -163,7 +163,8 @@ impl Session {
         }
 
         let (sender, chunks) = mpsc::channel(limits::WINDOW_CHUNKS as usize);
-        let body_bytes_due = request.body_bytes as usize;
+        let is_endless = matches!(request.tool, Tool::Forward { .. });
+        let body_bytes_due = if is_endless { usize::MAX } else { request.body_bytes as usize };
         self.calls.insert(
             id,
             OpenCall { chunks: sender, body_bytes_due, credit, cancel: Some(cancel.drop_guard()) },

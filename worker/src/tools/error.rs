@@ -44,6 +44,8 @@ pub enum ToolError {
     TooManyNames(PathBuf),
     #[error("{cause}. The old content could not be put back either, so {path} may be damaged.")]
     Torn { cause: Box<ToolError>, path: PathBuf },
+    #[error("The sandbox does not allow {} {path}: {reason}.", if *.writes { "writing" } else { "reading" })]
+    Fenced { path: PathBuf, writes: bool, reason: String },
     #[error("The request is malformed: {0}.")]
     Malformed(&'static str),
 }

@@ -3,6 +3,7 @@
 
 pub mod edit;
 mod error;
+mod fence;
 mod files;
 mod head;
 mod ls;
@@ -17,6 +18,7 @@ use pi_sbx_protocol::{Answer, Reply, Request, Tool, limits};
 use tokio_util::sync::CancellationToken;
 
 pub use error::ToolError;
+pub use fence::set_fence;
 
 /// Runs one call. The caller runs writes and edits one at a time, in the order of their arrival.
 pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Answer {
@@ -27,6 +29,7 @@ pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Answ
 fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Result<Answer, ToolError> {
     heed(cancel)?;
     let path = request.path.as_path();
+    fence::check(path, matches!(request.tool, Tool::Write | Tool::Edit { .. }))?;
     // Any amount of `a/../` can come before a name, and results repeat it.
     let given = &request.given_path[..request.given_path.floor_char_boundary(limits::TEXT_BYTES / 2)];
     match &request.tool {
@@ -46,7 +49,7 @@ fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Resul
         }
         Tool::Find { pattern, limit } => search::find::run(path, pattern, *limit, cancel),
         Tool::Ls => ls::run(path, cancel),
-        Tool::Bash { .. } => Err(ToolError::Malformed("bash is not a file tool")),
+        Tool::Bash { .. } | Tool::Forward { .. } => Err(ToolError::Malformed("this is not a file tool")),
     }
 }
 

@@ -23,6 +23,8 @@ pub fn run(
     cancel: &CancellationToken,
 ) -> Result<Answer, ToolError> {
     let (path, metadata) = names::locate(path).map_err(|cause| ToolError::at(cause, "access", path))?;
+    // It may be another spelling than the one that was checked.
+    super::fence::check(&path, false)?;
     files::refuse_special(&path, &metadata)?;
     let file = files::persist(|| files::open(&path, OFlags::RDONLY))
         .map_err(|cause| ToolError::at(cause, "access", &path))?;

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ignores::{Ignores, Layer};
 use super::schedule::{self, Key, Keyed, Made, Weigh};
+use crate::tools::fence;
 use crate::tools::files::{self, Entries};
 
 /// One thread's part in a search. Paths are relative to the root.
@@ -95,6 +96,9 @@ impl<V: Visitor> Walker<'_, V> {
             let is_folder = kind == FileType::Directory;
             let wanted = self.visitor.wants(&self.path[root_bytes..], name, kind);
             if !(wanted || is_folder) || self.ignores.hides(layer.as_deref(), &self.path, is_folder) {
+                continue;
+            }
+            if fence::hides(&self.path) {
                 continue;
             }
             if is_folder {

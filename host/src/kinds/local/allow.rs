@@ -1,0 +1,102 @@
+//! `/sbx allow`.
+
+use super::consents::{Consent, Consents, Scope};
+use super::layout::trail::Trail;
+use super::layout::{self, Layout, globs};
+use super::policy::{PathList, Policy};
+use super::proxy::{Pattern, Rules, Verdict};
+use crate::host::{Host, canonical};
+use crate::link::UserAnswer;
+use crate::problem::{Problem, printable};
+
+const USAGE: &str = "Use `/sbx allow [--session | --project | --always] DOMAIN`, or the same with `[--write] PATH`. \
+                     A path starts with /, ~ or a dot.";
+const SCOPES: [(&str, &str, Scope); 3] = [
+    ("--session", "For this session", Scope::Session),
+    ("--project", "For this project", Scope::Project),
+    ("--always", "Always", Scope::Always),
+];
+const RESTART: &str = "This restarts the sandbox's worker: running commands end, and its /tmp is emptied.";
+
+/// Returns what to tell the user, and whether the worker must restart.
+pub async fn allow(host: &Host, argument: &str) -> Result<(String, bool), Problem> {
+    let (mut writes, mut scope) = (false, None);
+    let mut take_option = |word: &str| {
+        let named = SCOPES.iter().find(|(option, ..)| *option == word).map(|(.., scope)| *scope);
+        (writes, scope) = (writes || word == "--write", named.or(scope));
+        named.is_some() || word == "--write"
+    };
+    // What lies between the options is kept as it was typed: a path may have spaces.
+    let mut subject = argument.trim();
+    while let Some((_, rest)) = subject.split_once(' ').filter(|(word, _)| take_option(word)) {
+        subject = rest.trim_start();
+    }
+    while let Some((rest, _)) = subject.rsplit_once(' ').filter(|(_, word)| take_option(word)) {
+        subject = rest.trim_end();
+    }
+    let subject = ['"', '\'']
+        .iter()
+        .find_map(|quote| subject.strip_prefix(*quote)?.strip_suffix(*quote))
+        .unwrap_or(subject);
+    let is_path = subject.starts_with(['/', '~', '.']);
+    if subject.is_empty() || subject.starts_with('-') || writes && !is_path {
+        return Err(Problem::new("That names nothing to allow.", USAGE));
+    }
+    let (consent, deed) = if is_path { path(host, subject, writes).await? } else { domain(host, subject)? };
+    let restarts = is_path && host.local.warden().is_some();
+    let warning = if restarts { format!(" {RESTART}") } else { String::new() };
+    let scope = match scope {
+        Some(scope) => scope,
+        None => match host
+            .user
+            .ask(format!("Let the built-in sandbox {deed}?{warning}"), &SCOPES.map(|(_, label, _)| label))
+            .await
+        {
+            UserAnswer::Picked(index) if index < SCOPES.len() => SCOPES[index].2,
+            UserAnswer::Absent => return Err(Problem::new("This Pi has no way to ask for how long.", USAGE)),
+            _ => return Ok(("Nothing was allowed.".into(), false)),
+        },
+    };
+    Consents::of(host).add(consent, scope)?;
+    Ok((format!("Allowed {}: the built-in sandbox may {deed}.{warning}", scope.phrase()), restarts))
+}
+
+fn domain(host: &Host, text: &str) -> Result<(Consent, String), Problem> {
+    let pattern: Pattern =
+        text.parse().map_err(|why| Problem::new(format!("\"{text}\" is not a domain: {why}."), USAGE))?;
+    let rules = Rules::of(&Policy::load(host)?);
+    if let Some(Verdict::Denied(why)) = pattern.example().map(|target| rules.judge(&target)) {
+        return Err(Problem::new(format!("{pattern} stays refused: {why}."), "Remove that entry first."));
+    }
+    Ok((Consent::Domain(pattern.to_string()), format!("reach {pattern}")))
+}
+
+/// It is tried out first, so that nothing is stored that would have no effect or would keep tools closed.
+async fn path(host: &Host, text: &str, writes: bool) -> Result<(Consent, String), Problem> {
+    let given = globs::absolute(text, &canonical(&host.cwd), &layout::home());
+    let trail = Trail::follow(&given);
+    let Some(real) = trail.real.to_str().filter(|_| trail.exists()) else {
+        return Err(Problem::new(
+            format!("{} does not exist.", given.display()),
+            "Create it first. Globs belong in sandbox.json.",
+        ));
+    };
+    let (mut policy, origin) = (Policy::load(host)?, "/sbx allow");
+    policy.approved_paths.push((
+        given.clone(),
+        if writes { PathList::AllowWrite } else { PathList::AllowRead },
+        origin.into(),
+    ));
+    let layout = Layout::plan(host, &policy).await?;
+    if !layout.grants.iter().any(|grant| grant.origin == origin && grant.writable == writes) {
+        let warning = layout.warnings.iter().find(|warning| warning.contains(origin)).cloned();
+        let what = warning.unwrap_or_else(|| {
+            format!("{real} cannot be allowed: it is denied, or the sandbox has its own.")
+        });
+        return Err(Problem::new(what, "`/sbx policy` shows the rules."));
+    }
+    Ok(match writes {
+        true => (Consent::Write(real.into()), format!("read and write {}", printable(real))),
+        false => (Consent::Read(real.into()), format!("read {}", printable(real))),
+    })
+}

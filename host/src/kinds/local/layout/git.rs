@@ -1,0 +1,101 @@
+//! The repository that the workspace belongs to. The sandbox may have written `.git`, so a pointer
+//! counts only if its target, which the sandbox cannot write, points back.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::trail::Trail;
+use crate::host::canonical;
+use crate::kinds::local::policy::read_small;
+use crate::watch::git_config;
+
+/// What git takes commands from, or the way to more of it.
+const OBEYED: [&str; 4] = ["config", "hooks", "config.worktree", "commondir"];
+const MOST_REPOSITORIES: usize = 200;
+
+#[derive(Default)]
+pub struct Repository {
+    /// The top of the work tree, if that is above the workspace.
+    pub tree: Option<PathBuf>,
+    /// What a commit writes.
+    pub store: Option<PathBuf>,
+    pub read_only: Vec<PathBuf>,
+    pub warning: Option<String>,
+}
+
+pub fn find(workspace: &Path, home: &Path) -> Repository {
+    // A repository of dotfiles in the home folder is no project's.
+    let mut trees =
+        workspace.ancestors().take_while(|folder| *folder == workspace || !home.starts_with(folder));
+    let tree = trees.find(|folder| folder.join(".git").symlink_metadata().is_ok()).unwrap_or(workspace);
+    let dot_git = tree.join(".git");
+    let mut repository =
+        Repository { tree: (tree != workspace).then(|| tree.into()), ..Repository::default() };
+    let pointed = text(&dot_git).and_then(|text| Some(tree.join(text.strip_prefix("gitdir: ")?)));
+    let trail = Trail::follow(pointed.as_ref().unwrap_or(&dot_git));
+    let (git_dir, is_inside) = (&trail.real, trail.real.starts_with(workspace));
+    repository.store = if is_inside || *git_dir == dot_git {
+        Some(git_dir.clone())
+    } else {
+        store_of(git_dir, tree).filter(|_| trail.link_in(workspace).is_none())
+    };
+    let Some(store) = &repository.store else {
+        repository.warning = Some(format!(
+            "{} leads to {}, which does not name this work tree as its own, so the sandbox does not get it. \
+             If it is yours, run `git worktree repair`, or `/sbx allow --write` it.",
+            dot_git.display(),
+            git_dir.display()
+        ));
+        return repository;
+    };
+    // Git does not mind an empty folder, and a mount needs one.
+    if store.join("HEAD").is_file() {
+        fs::create_dir(store.join("hooks")).ok();
+    }
+    repository.read_only.extend(OBEYED.map(|name| store.join(name)));
+    for nested in nested_repositories(store) {
+        let is_worktree = nested.parent().is_some_and(|holder| holder.ends_with("worktrees"));
+        let names = if is_worktree {
+            ["commondir", "gitdir", "config.worktree"]
+        } else {
+            ["config", "hooks", "commondir"]
+        };
+        repository.read_only.extend(names.map(|name| nested.join(name)));
+    }
+    repository
+}
+
+/// For a linked work tree the main repository, and for a submodule its own.
+fn store_of(git_dir: &Path, tree: &Path) -> Option<PathBuf> {
+    let holder = git_dir.parent()?;
+    if holder.ends_with("worktrees") {
+        let back = git_dir.join(text(&git_dir.join("gitdir"))?);
+        let is_own = back.ends_with(".git") && canonical(back.parent()?) == tree;
+        return holder.parent().filter(|store| is_own && store.join("HEAD").is_file()).map(Into::into);
+    }
+    let settings = git_config::parse(&text(&git_dir.join("config"))?);
+    let back = settings.iter().rfind(|setting| setting.is("core", "worktree"))?;
+    (canonical(&git_dir.join(&back.value)) == tree).then(|| git_dir.into())
+}
+
+fn nested_repositories(store: &Path) -> Vec<PathBuf> {
+    let (mut found, mut holders) = (Vec::new(), vec![store.join("modules"), store.join("worktrees")]);
+    for _ in 0..2 * MOST_REPOSITORIES {
+        let Some(holder) = holders.pop() else { break };
+        for entry in fs::read_dir(holder).into_iter().flatten().flatten().take(MOST_REPOSITORIES) {
+            let path = entry.path();
+            if path.join("HEAD").exists() {
+                holders.push(path.join("modules"));
+                found.push(path);
+            } else {
+                holders.push(path);
+            }
+        }
+    }
+    found.truncate(MOST_REPOSITORIES);
+    found
+}
+
+fn text(file: &Path) -> Option<String> {
+    Some(String::from_utf8(read_small(file).ok()?).ok()?.trim_end_matches(['\r', '\n']).into())
+}
