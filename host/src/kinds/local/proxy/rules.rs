@@ -103,7 +103,7 @@ pub fn restriction(address: IpAddr) -> Option<&'static str> {
             [10, ..] | [172, 16..32, ..] | [192, 168, ..] | [100, 64..128, ..] | [168, 63, 129, 16] => {
                 Some("a private")
             }
-            [0, ..] | [192, 0, 0, _] | [224.., ..] => Some("a reserved"),
+            [0, ..] | [192, 0, 0, _] | [224..=255, ..] => Some("a reserved"),
             _ => None,
         },
         IpAddr::V6(address) => match address.segments() {

@@ -1,0 +1,95 @@
+// Daily work in the built-in sandbox, with no policy file.
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, join } from "node:path";
+import { describe, test } from "node:test";
+import { fails, git, localPi, makeRepository, succeeds } from "./local/index.ts";
+import { World, writeFiles } from "./support/index.ts";
+
+const PROJECT = {
+	"Cargo.toml": '[package]\nname = "sample"\nedition = "2021"\n\n[lib]\ndoctest = false\n',
+	"src/lib.rs": "#[test]\nfn adds() {\n    assert_eq!(1 + 1, 2);\n}\n",
+	"package.json": JSON.stringify({ scripts: { test: "node --test --test-reporter=tap" } }),
+	"sum.test.js": 'require("node:test")("adds", () => require("node:assert").equal(1 + 1, 2));\n',
+	"test_sum.py": "def test_adds(tmp_path):\n    (tmp_path / 'a').write_text('')\n    assert 1 + 1 == 2\n",
+};
+
+describe("in the built-in sandbox", { concurrency: 2 }, () => {
+	test("cargo test, npm test and pytest run", async (t) => {
+		const world = new World(t, { files: PROJECT });
+		const rustup = process.env.RUSTUP_HOME ?? join(homedir(), ".rustup");
+		if (existsSync(rustup)) writeFiles(world.home, { ".rustup": { link: rustup } });
+		const pi = await localPi(world);
+		assert.match(await succeeds(pi, "cargo test"), /test result: ok\. 1 passed/);
+		assert.match(await succeeds(pi, "npm test"), /^# pass 1$/m);
+		assert.match(await succeeds(pi, "pytest -q"), /^1 passed/m);
+		assert.deepEqual([pi.warnings, pi.dialogs], [[], []]);
+	});
+
+	test("a toolchain in the home folder is read-only and on PATH, and each project keeps its own caches", async (t) => {
+		const world = new World(t);
+		writeFiles(world.home, {
+			"sdk/bin/greet": '#!/bin/sh\ncat "$(dirname "$0")/../lib/greeting"\n',
+			"sdk/lib/greeting": "hello",
+			"sdk/token": "secret",
+			".cache/hosts": "",
+		});
+		const env = { PATH: [join(world.home, "sdk/bin"), world.env.PATH].join(delimiter) };
+		const first = await localPi(world, { env });
+		assert.equal(await succeeds(first, "greet"), "hello");
+		await fails(first, "touch ~/sdk/bin/planted", /Read-only/);
+		await fails(first, "cat ~/sdk/token", /No such file/);
+		await succeeds(first, "touch ~/.cache/kept ~/.npm/kept ~/.cargo/registry/kept ~/lost");
+		await first.close();
+
+		const look = "cd; find .cache .npm .cargo lost -type f 2>/dev/null | sort";
+		assert.equal(await succeeds(await localPi(world), look), ".cache/kept\n.cargo/registry/kept\n.npm/kept");
+		assert.equal(await succeeds(await localPi(world, { cwd: world.folder("other") }), look), "(no output)");
+		assert.equal(existsSync(join(world.home, ".cache/kept")), false);
+	});
+
+	test("a linked work tree commits, and its repository's hooks and config stay read-only", async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n" } });
+		await makeRepository(world);
+		const cwd = join(world.root, "projects/linked");
+		await git(world, "worktree", "add", "--quiet", "-b", "side", cwd);
+		const pi = await localPi(world, { cwd });
+		await succeeds(pi, "echo two >>a.txt && git commit -qam Linked");
+		assert.equal(await git(world, "log", "-1", "--format=%s", "side"), "Linked");
+		for (const path of ["config", "hooks/pre-commit", "worktrees/linked/commondir"]) {
+			await fails(pi, `echo x >>${world.path(".git")}/${path}`, /Read-only/);
+		}
+		await fails(pi, "echo x >.git", /Read-only/);
+		await fails(pi, `cat ${world.path("a.txt")}`, /No such file/);
+		await succeeds(pi, "git worktree add -q /tmp/third && git -C /tmp/third commit -qm Third --allow-empty");
+		assert.equal(await git(world, "log", "-1", "--format=%s", "third"), "Third");
+	});
+
+	test("a .git that points at someone else's repository does not bring it in", async (t) => {
+		const world = new World(t);
+		await makeRepository(world);
+		const cwd = world.folder("pretender", { ".git": `gitdir: ${world.path(".git")}\n` });
+		const pi = await localPi(world, { cwd });
+		await pi.untilNotice(/does not name this work tree as its own/, "warning");
+		await fails(pi, `ls ${world.path(".git")}`, /No such file/);
+	});
+
+	test("a folder of a repository commits, and writes only itself", async (t) => {
+		const world = new World(t, { files: { "top.txt": "top", "part/a.txt": "one\n" } });
+		await makeRepository(world);
+		const pi = await localPi(world, { cwd: world.path("part") });
+		await succeeds(pi, "echo two >>a.txt && git commit -qam Part");
+		assert.equal(await git(world, "show", "--format=%s", "--name-only"), "Part\n\npart/a.txt");
+		for (const path of ["../top.txt", "../.git/config"]) await fails(pi, `echo x >>${path}`, /Read-only/);
+	});
+
+	test("a repository that the sandbox makes is protected from the next call on", async (t) => {
+		const world = new World(t);
+		const pi = await localPi(world);
+		await succeeds(pi, "git init -q && git config test.value kept");
+		await fails(pi, "git config test.value changed", /read-only/);
+		await fails(pi, "touch .git/hooks/pre-commit", /Read-only/);
+		assert.match(readFileSync(world.path(".git/config"), "utf8"), /value = kept/);
+	});
+});
