@@ -7,7 +7,7 @@ export const CHUNK_BYTES = 65536;
 export const WINDOW_CHUNKS = 20;
 export const CALL_WAIT_MS = 2000;
 
-export type ToController = { "type": "select", generation: number, selection: Selection, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, };
+export type ToController = { "type": "select", generation: number, selection: Selection, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "answer", question: number, answer: UserAnswer, };
 
 export type Selection = { "mode": "host" } | { "mode": "sandbox", which?: string, } | { "mode": "recover", which: string, worker: string, };
 
@@ -25,7 +25,7 @@ export type EditSpan = { oldBytes: number, newBytes: number, };
 
 export type BashOutput = "tail" | "stream";
 
-export type FromController = { "type": "status", generation: number, phase: Phase, which: string | null, sandbox: ReadySandbox | null, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "offers", id: number, offers: Array<Offer>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, };
+export type FromController = { "type": "status", generation: number, phase: Phase, which: string | null, sandbox: ReadySandbox | null, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "offers", id: number, offers: Array<Offer>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", text: string, };
 
 export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
 
@@ -35,7 +35,11 @@ export type ReadySandbox = { cwd: string, folders: Array<SharedFolder>,
 /**
  * Names the worker, so that a later controller can retire it.
  */
-worker: string, };
+worker: string,
+/**
+ * What the model should know of this sandbox's rules.
+ */
+briefing: Briefing | null, };
 
 export type SharedFolder = {
 /**
@@ -48,6 +52,12 @@ export type Offer = { which: string, status: string,
  * Whether discovery could choose it unasked.
  */
 automatic: boolean, folders: Array<SharedFolder>, };
+
+export type CommandName = "policy" | "allow" | "forward";
+
+export type UserAnswer = { "picked": number } | "dismissed" | "absent";
+
+export type Briefing = { files: string, network: string, };
 
 export type Reply = { "kind": "failed", message: string, } | { "kind": "text", truncation: Truncation | null, limitReached: number | null, linesTruncated: boolean, } | { "kind": "image", mimeType: ImageType, } | { "kind": "listing" } | { "kind": "edited", textBytes: number, diffBytes: number, firstChangedLine: number | null, } | { "kind": "ran", exitCode: number, textBytes: number, state: OutputState, outputTruncated: boolean, wallTimeSeconds: number, } | { "kind": "exited", exitCode: number, };
 

@@ -1,10 +1,11 @@
 // The same promises for every kind of sandbox, each with one real Pi.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { KINDS, withoutPodman } from "./kinds/index.ts";
-import { controller, signal, until, World } from "./support/index.ts";
+import { controller, signal, until, World, which } from "./support/index.ts";
+import { exchange, forward } from "./support/ports.ts";
 import { ALL_TOOLS, doMainJob } from "./support/main-job.ts";
 import { allProcesses } from "./support/processes.ts";
 import { controllerOf } from "./support/whereabouts.ts";
@@ -79,6 +80,19 @@ describe("every kind", { concurrency: 2 }, () => {
 				assert.ok(readFileSync(join(folder, "awkward"), "utf8") === AWKWARD_TEXT);
 				const { text } = await pi.call("read", { path: "awkward", limit: 1000 });
 				assert.ok(text.startsWith(AWKWARD_TEXT.split("\n", 1000).join("\n")));
+			});
+
+			await t.test("forwards a port, with any bytes, until told to stop", async () => {
+				copyFileSync(which("busybox"), join(folder, "busybox"));
+				const server = pi.shell("./busybox nc -ll -p 8080 -e ./busybox cat");
+				await until(async () => (await pi.call("bash", { command: "grep -qs :1F90 /proc/net/tcp*" })).isError === false);
+				const port = await forward(pi, 8080);
+				const sent = AWKWARD_TEXT.repeat(30);
+				for (const echo of await Promise.all([exchange(port, sent), exchange(port, sent)])) assert.ok(echo === sent);
+				await pi.command("/sbx forward stop 8080");
+				await assert.rejects(exchange(port, ""), /ECONNREFUSED/);
+				await pi.abortShell();
+				await server;
 			});
 
 			await t.test("ends a cancelled command with all that it started", async () => {

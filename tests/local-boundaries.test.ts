@@ -59,7 +59,7 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 			});
 
 			await t.test("they cannot be moved, or reached by another name", async () => {
-				for (const path of [".git", ".git/hooks", ".git/config", ".pi"]) await fails(pi, `mv ${path} moved`, /busy/);
+				for (const path of [".git", ".git/hooks", ".git/config", ".pi"]) await fails(pi, `mv ${path} ${path}.old`, /busy/);
 				await fails(pi, "ln .git/config hard", /cross-device/);
 				await fails(pi, "ln -s $PWD/.git/config /tmp/soft; echo x >>/tmp/soft", /Read-only/);
 				assert.match((await pi.call("write", { path: "/tmp/soft", content: "x" })).text, /does not allow writing/);

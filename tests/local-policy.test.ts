@@ -13,6 +13,8 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 			files: {
 				".pi/sandbox.json": project,
 				"app/.env": "secret",
+"app/keys/a.pem": "secret",
+"lib/.env": "secret",
 				"private/key": "secret",
 				"private/public/note": "open",
 				"a.lock": "locked",
@@ -25,7 +27,7 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 			filesystem: {
 				allowRead: ["~/reference", "private/public"],
 				allowWrite: ["~/output"],
-				denyRead: ["**/.env", "private"],
+				denyRead: ["**/.env", "private", "**/keys/*.pem"],
 			},
 			environment: { pass: ["PASSED"] },
 		});
@@ -39,13 +41,17 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		});
 
 		await t.test("denyRead hides from every tool, but for a more specific allowRead", async () => {
-			for (const path of ["app/.env", "alias", "private/key"]) {
+			for (const path of ["app/.env", "alias", "private/key", "app/keys/a.pem"]) {
 				await fails(pi, `cat ${path}`, /Permission denied|No such file/);
 				assert.match((await pi.call("read", { path })).text, /the policy has denyRead .*sandbox\.json:\d+/);
 			}
 			assert.match((await pi.call("grep", { pattern: "secret" })).text, /^No matches/);
-			await fails(pi, "mv app elsewhere", /busy/);
 			assert.equal(await succeeds(pi, "cat private/public/note"), "open");
+		});
+
+		await t.test("a folder can be renamed only if what it hides stays denied", async () => {
+			for (const path of ["private", "app/keys"]) await fails(pi, `mv ${path} ${path}.old`, /busy/);
+			await fails(pi, "mv lib renamed && echo moved && cat renamed/.env", /^moved\n.*Permission denied/);
 		});
 
 		await t.test("denyWrite leaves reading, and other names", async () => {

@@ -12,6 +12,8 @@ import { toolSettings, withPrefix } from "./pi-tools.ts";
 import { streamCommand } from "./sandboxed.ts";
 
 const BYPASS = "YOLO ";
+/** How much of the output is searched for a refusal, which may come in several chunks. */
+const TAIL_BYTES = 8192;
 
 /** It always answers: to answer nothing would run the command on the host. */
 export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCommand: () => void): void {
@@ -32,13 +34,13 @@ export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCo
 
 /** Runs a command in the sandbox, and ends its output with the reasons for what was refused. */
 async function explained(router: Router, command: string, options: ExecOptions): Promise<{ exitCode: number }> {
-	let last: Buffer | undefined;
+	let tail = Buffer.alloc(0);
 	const onData = (bytes: Buffer): void => {
-		last = bytes;
+		tail = Buffer.concat([tail, bytes.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
 		options.onData(bytes);
 	};
 	const result = await streamCommand(router, command, { ...options, onData });
-	const notes = router.notes.after(last?.toString() ?? "", router);
+	const notes = router.notes.after(tail.toString(), router);
 	if (notes) options.onData(Buffer.from(`${notes}\n`));
 	return result;
 }

@@ -79,6 +79,14 @@ need_sshd() {
 	has ssh || { get ssh conda:openssh apt:openssh-client && expose ssh ssh-keygen; }
 }
 
+# What people run in the built-in sandbox, and what its tests need besides.
+need_project_programs() {
+	need curl conda:curl apt:curl
+	need openssl conda:openssl apt:openssl
+	need script apt:bsdutils conda:util-linux
+	need pytest pip_pytest:pytest conda:pytest
+}
+
 # Only clients: the tests bring the servers. Returns false if podman, which few sources have whole, is missing.
 need_container_clients() {
 	need docker conda:docker-cli apt:docker-cli apt:docker.io
@@ -99,4 +107,12 @@ from_apt_sshd() {
 	printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q%s "$@"\n' \
 		"$1/usr/lib/$arch-linux-gnu:$1/lib/$arch-linux-gnu" "$1/usr/sbin/sshd" "$options" >"$1/bin/sshd"
 	chmod +x "$1/bin/sshd"
+}
+
+# pip's own launcher would not find the packages in a folder of their own.
+from_pip_pytest() {
+	from_pip "$1/lib" "$2" iniconfig packaging pluggy pygments exceptiongroup tomli typing-extensions || return
+	mkdir -p "$1/bin"
+	printf '#!/usr/bin/env bash\nPYTHONPATH=%q exec python3 -m pytest "$@"\n' "$1/lib" >"$1/bin/pytest"
+	chmod +x "$1/bin/pytest"
 }

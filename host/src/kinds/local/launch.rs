@@ -31,6 +31,12 @@ use crate::workers::Architecture;
 const WORKER: &str = "/.pi-sbx/pi-sbx-worker";
 /// On the sandbox's own loopback. No development server is known to want it.
 const PROXY_PORT: u16 = 23128;
+const FIXED_VARIABLES: [(&str, &str); 3] = [
+    ("LANG", "C.UTF-8"),
+    ("NODE_USE_ENV_PROXY", "1"),
+    // Or `npm test` would raise a question about the registry.
+    ("npm_config_update_notifier", "false"),
+];
 
 /// The controller's hold on a running sandbox.
 pub struct Inside {
@@ -91,7 +97,7 @@ pub async fn start(host: &Host, policy: &Policy, layout: &Layout) -> Result<(Cha
 }
 
 fn variables(policy: &Policy, layout: &Layout) -> Vec<(String, OsString)> {
-    let mut variables = vec![("LANG".into(), "C.UTF-8".into()), ("NODE_USE_ENV_PROXY".into(), "1".into())];
+    let mut variables = Vec::from(FIXED_VARIABLES.map(|(name, value)| (name.into(), value.into())));
     let names = policy.each(|setting| if let Setting::Variable(name) = setting { Some(name) } else { None });
     variables.extend(names.filter_map(|(name, _)| Some((name.clone(), env::var_os(name)?))));
     let mut path = Vec::new();

@@ -104,7 +104,7 @@ impl Seals {
         self.insert(real, seal);
     }
 
-    fn pin_way_to(&mut self, path: &Path) {
+    pub fn pin_way_to(&mut self, path: &Path) {
         for folder in path.ancestors().skip(1) {
             let is_ours = matches!(self.layers.at(folder), Some(Layer::Scratch))
                 && self.layers.0.keys().any(|layer| layer.starts_with(folder));

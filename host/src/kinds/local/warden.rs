@@ -33,7 +33,13 @@ use crate::user::User;
 const PATROL_TIME: Duration = Duration::from_secs(1);
 const MOST_NAMED: usize = 40;
 
-type Matches = BTreeMap<PathBuf, Seal>;
+type Matches = BTreeMap<PathBuf, Match>;
+
+struct Match {
+    seal: Seal,
+    /// Renaming a folder above it would take it out of its rule's reach.
+    depends_on_folders: bool,
+}
 
 pub struct Warden {
     pub policy: Policy,
@@ -126,7 +132,10 @@ impl Warden {
             now.keys().filter(|path| !self.matches.borrow().contains_key(*path)).cloned().collect();
         let mut seals = self.seals.borrow_mut();
         for path in &new {
-            seals.add(path, now[path]);
+            if now[path].depends_on_folders {
+                seals.pin_way_to(path);
+            }
+            seals.add(path, now[path].seal);
         }
         seals.restore(Round::Whole)?;
         self.matches.replace(now);
@@ -139,22 +148,24 @@ fn matches(layout: &Layout) -> Result<Matches, Problem> {
     let (globs, names): (Vec<&Matcher>, Vec<_>) =
         layout.own_denials.iter().partition(|each| each.rule.glob.is_some());
     let mut found: Vec<_> =
-        names.iter().map(|each| (each.rule.base.as_path().to_owned(), each.rule.effect)).collect();
+        names.iter().map(|each| (each.rule.base.as_path().to_owned(), &each.rule)).collect();
     found.retain(|(path, _)| path.symlink_metadata().is_ok());
     let mut roots: Vec<_> = layout.grants.iter().map(|grant| &grant.path).collect();
     roots.sort();
     roots.dedup_by(|inner, outer| inner.starts_with(outer));
     for root in roots {
-        found.extend(
-            globs::expand(root, &globs)?.into_iter().map(|(path, index)| (path, globs[index].rule.effect)),
-        );
+        found
+            .extend(globs::expand(root, &globs)?.into_iter().map(|(path, index)| (path, &globs[index].rule)));
     }
     let mut matches = Matches::new();
-    for (path, effect) in found {
+    for (path, rule) in found {
         let mut grants = layout.grants.iter().filter(|grant| path.starts_with(&grant.path));
-        if grants.any(|grant| grant.writable || effect == Effect::DenyRead) {
-            let seal = matches.entry(path).or_insert(Seal::Pinned);
-            *seal = seal_for(effect).max(*seal);
+        if grants.any(|grant| grant.writable || rule.effect == Effect::DenyRead) {
+            let found =
+                matches.entry(path).or_insert(Match { seal: Seal::Pinned, depends_on_folders: false });
+            found.seal = seal_for(rule.effect).max(found.seal);
+            found.depends_on_folders |=
+                rule.glob.as_ref().is_some_and(|glob| glob.trim_start_matches("**/").contains('/'));
         }
     }
     Ok(matches)
