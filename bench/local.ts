@@ -24,7 +24,7 @@ const inRival = (command: string) => (): Promise<number> =>
 		SandboxManager.cleanupAfterCommand();
 	});
 
-await withRig({ files: SMALL_FILES, flags: { sbx: "local" } }, async (rig) => {
+await withRig({ files: SMALL_FILES, env: { PI_SBX_SANDBOX: "local" } }, async (rig) => {
 	await succeed("git", ["init", "--quiet"], { cwd: rig.cwd });
 	process.chdir(rig.cwd);
 	await SandboxManager.initialize({
@@ -40,7 +40,14 @@ await withRig({ files: SMALL_FILES, flags: { sbx: "local" } }, async (rig) => {
 			() => rig.ours(work),
 		);
 		const ratio = median(ours) / median(theirs);
-		const columns = ["Command", "Pi with no sandbox, ms", `${RIVAL}, ms`, "pi-sbx, ms", "× sandbox-runtime", "Goal"];
+		const columns = [
+			"Command",
+			"Pi with no sandbox, ms",
+			`${RIVAL}, ms`,
+			"pi-sbx, ms",
+			"× sandbox-runtime",
+			"Goal",
+		];
 		const row = table("The built-in sandbox, in a git repository", columns);
 		row("true", spread(bare), spread(theirs), spread(ours), ratio.toFixed(3), against(ratio, GOAL));
 	} finally {

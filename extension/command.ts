@@ -28,7 +28,10 @@ const SUBCOMMANDS: Record<string, Subcommand> = {
 	off: { description: "Run tools on the host", run: turnOff },
 	host: { description: "The same as off", run: turnOff },
 	doctor: { description: "Check each step to a working tool call", run: doctor },
-	policy: { description: "Show the built-in sandbox's rules, and where each came from", run: inController("policy") },
+	policy: {
+		description: "Show the built-in sandbox's rules, and where each came from",
+		run: inController("policy"),
+	},
 	allow: { description: "Let the built-in sandbox reach a domain or a path", run: inController("allow") },
 	forward: { description: "Open a port of the sandbox on the host's loopback", run: inController("forward") },
 };

@@ -29,7 +29,9 @@ export class Questions {
 			const picked = options.indexOf(label ?? "");
 			return picked < 0 ? "dismissed" : { picked };
 		};
-		const answer = router.context.hasUI ? await router.inTurn(show).catch((): UserAnswer => "dismissed") : "absent";
+		const answer = router.context.hasUI
+			? await router.inTurn(show).catch((): UserAnswer => "dismissed")
+			: "absent";
 		if (signal.aborted) return;
 		this.#open.delete(question);
 		controller.send({ type: "answer", question, answer });

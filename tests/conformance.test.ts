@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { KINDS, withoutPodman } from "./kinds/index.ts";
 import { controller, signal, until, World, which } from "./support/index.ts";
-import { exchange, forward } from "./support/ports.ts";
 import { ALL_TOOLS, doMainJob } from "./support/main-job.ts";
+import { exchange, forward } from "./support/ports.ts";
 import { allProcesses } from "./support/processes.ts";
 import { controllerOf } from "./support/whereabouts.ts";
 
@@ -85,10 +85,13 @@ describe("every kind", { concurrency: 2 }, () => {
 			await t.test("forwards a port, with any bytes, until told to stop", async () => {
 				copyFileSync(which("busybox"), join(folder, "busybox"));
 				const server = pi.shell("./busybox nc -ll -p 8080 -e ./busybox cat");
-				await until(async () => (await pi.call("bash", { command: "grep -qs :1F90 /proc/net/tcp*" })).isError === false);
+				await until(
+					async () => (await pi.call("bash", { command: "grep -qs :1F90 /proc/net/tcp*" })).isError === false,
+				);
 				const port = await forward(pi, 8080);
 				const sent = AWKWARD_TEXT.repeat(30);
-				for (const echo of await Promise.all([exchange(port, sent), exchange(port, sent)])) assert.ok(echo === sent);
+				for (const echo of await Promise.all([exchange(port, sent), exchange(port, sent)]))
+					assert.ok(echo === sent);
 				await pi.command("/sbx forward stop 8080");
 				await assert.rejects(exchange(port, ""), /ECONNREFUSED/);
 				await pi.abortShell();

@@ -7,7 +7,8 @@ import { startServer } from "./local/servers.ts";
 import { World } from "./support/index.ts";
 import { exchange, forward } from "./support/ports.ts";
 
-const SERVER = 'require("http").createServer((_, response) => response.end("dev")).listen(3000, "localhost");';
+const SERVER =
+	'require("http").createServer((_, response) => response.end("dev")).listen(3000, "localhost");';
 const START = "node server.js >/dev/null 2>&1 & until curl -s localhost:3000; do sleep 0.05; done";
 
 test("a forwarded port", { concurrency: 1 }, async (t) => {
@@ -15,7 +16,8 @@ test("a forwarded port", { concurrency: 1 }, async (t) => {
 	world.sbx.create();
 	const pi = await localPi(world);
 	const port = await forward(pi, 3000);
-	const page = async () => (await fetch(`http://127.0.0.1:${port}`, { headers: { connection: "close" } })).text();
+	const page = async () =>
+		(await fetch(`http://127.0.0.1:${port}`, { headers: { connection: "close" } })).text();
 
 	await t.test("listens on the host's loopback only", () => {
 		const hex = port.toString(16).toUpperCase().padStart(4, "0");
@@ -34,7 +36,10 @@ test("a forwarded port", { concurrency: 1 }, async (t) => {
 		await restarted(pi, () => pi.command("/sbx on"));
 		await succeeds(pi, START);
 		assert.equal(await page(), "dev");
-		assert.equal(await said(pi, "/sbx forward"), `http://127.0.0.1:${port} leads to port 3000 in the sandbox.`);
+		assert.equal(
+			await said(pi, "/sbx forward"),
+			`http://127.0.0.1:${port} leads to port 3000 in the sandbox.`,
+		);
 	});
 
 	await t.test("is refused with the cause", async () => {

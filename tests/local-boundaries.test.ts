@@ -41,7 +41,10 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 
 			await t.test("commands have no capability", async () => {
 				const uid = who === "this user" ? process.getuid() : 1000;
-				assert.equal(await succeeds(pi, "id -u; grep CapEff /proc/self/status"), `${uid}\nCapEff:\t${"0".repeat(16)}`);
+				assert.equal(
+					await succeeds(pi, "id -u; grep CapEff /proc/self/status"),
+					`${uid}\nCapEff:\t${"0".repeat(16)}`,
+				);
 			});
 
 			await t.test("git's hooks and config and .pi refuse a write, and the model is told why", async () => {
@@ -59,10 +62,14 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 			});
 
 			await t.test("they cannot be moved, or reached by another name", async () => {
-				for (const path of [".git", ".git/hooks", ".git/config", ".pi"]) await fails(pi, `mv ${path} ${path}.old`, /busy/);
+				for (const path of [".git", ".git/hooks", ".git/config", ".pi"])
+					await fails(pi, `mv ${path} ${path}.old`, /busy/);
 				await fails(pi, "ln .git/config hard", /cross-device/);
 				await fails(pi, "ln -s $PWD/.git/config /tmp/soft; echo x >>/tmp/soft", /Read-only/);
-				assert.match((await pi.call("write", { path: "/tmp/soft", content: "x" })).text, /does not allow writing/);
+				assert.match(
+					(await pi.call("write", { path: "/tmp/soft", content: "x" })).text,
+					/does not allow writing/,
+				);
 			});
 
 			await t.test("the protection is back after the host replaces the file", async () => {
@@ -77,7 +84,10 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 				assert.equal(await git(world, "status", "--porcelain", "--ignored"), "");
 				await succeeds(pi, "touch b; git stash -qu && git clean -fdq && git switch -qc work");
 				await succeeds(pi, "echo two >>a.txt && git commit -qam Second");
-				assert.equal(await git(world, "log", "-1", "--format=%an %ae %s"), 'A "Test" User user@example.test Second');
+				assert.equal(
+					await git(world, "log", "-1", "--format=%an %ae %s"),
+					'A "Test" User user@example.test Second',
+				);
 				await pi.close();
 				await until(() => !existsSync(world.path(".pi")));
 			});
@@ -86,8 +96,17 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 
 	test("keeps credentials and the rest of the home folder out, even when that is allowed", async (t) => {
 		const world = new World(t);
-		const secrets = [".ssh/id_ed25519", ".aws/credentials", ".npmrc", ".cargo/credentials.toml", ".pi/agent/key"];
-		writeFiles(world.home, { ...Object.fromEntries(secrets.map((path) => [path, "secret"])), notes: "notes" });
+		const secrets = [
+			".ssh/id_ed25519",
+			".aws/credentials",
+			".npmrc",
+			".cargo/credentials.toml",
+			".pi/agent/key",
+		];
+		writeFiles(world.home, {
+			...Object.fromEntries(secrets.map((path) => [path, "secret"])),
+			notes: "notes",
+		});
 		await git(world, "config", "--global", "http.extraHeader", "secret");
 		const pi = await localPi(world);
 		await fails(pi, "cat ~/notes", /No such file/);
@@ -99,7 +118,10 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 		assert.equal(await succeeds(pi, "cat ~/notes"), "notes");
 		for (const path of secrets) {
 			await fails(pi, `cat ~/${path}`, /Permission denied/);
-			assert.match((await pi.call("read", { path: `~/${path}` })).text, /does not allow reading .*credentials/);
+			assert.match(
+				(await pi.call("read", { path: `~/${path}` })).text,
+				/does not allow reading .*credentials/,
+			);
 		}
 	});
 
@@ -116,10 +138,17 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 
 		await fails(pi, `curl -sS http://127.0.0.1:${port}`, /Failed to connect/);
 		assert.equal(requests.length, 0);
-		assert.equal(await succeeds(pi, "tail -n +3 /proc/net/dev | cut -d: -f1 | xargs -n1 | grep -cx lo; tail -n +2 /proc/net/route"), "1");
+		assert.equal(
+			await succeeds(
+				pi,
+				"tail -n +3 /proc/net/dev | cut -d: -f1 | xargs -n1 | grep -cx lo; tail -n +2 /proc/net/route",
+			),
+			"1",
+		);
 
 		await listenOn(world, world.path("late.sock"));
-		for (const path of [abstract, allowed, "early.sock"]) await fails(pi, connectTo(path), /ECONNREFUSED|ENOENT|EACCES/);
+		for (const path of [abstract, allowed, "early.sock"])
+			await fails(pi, connectTo(path), /ECONNREFUSED|ENOENT|EACCES/);
 		// Older kernels leave a new socket open until the next patrol.
 		await until(async () => (await pi.call("bash", { command: connectTo("late.sock") })).isError);
 		const own = `node -e 'const net = require("net"), to = process.argv[1];
@@ -136,14 +165,27 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 
 	test("has no way to Pi's terminal, and can make terminals of its own", async (t) => {
 		const world = new World(t);
-		const command = "{ : >/dev/tty; } 2>/dev/null || echo no terminal; ls /dev/pts; script -qec tty /dev/null";
+		const command =
+			"{ : >/dev/tty; } 2>/dev/null || echo no terminal; ls /dev/pts; script -qec tty /dev/null";
 		const { prompt } = script([[["bash", { command }]]]);
-		const words = [process.execPath, ...piArguments({ args: LOCAL }), "--sbx-wait", "60", "--mode", "json", "--print"];
+		const words = [
+			process.execPath,
+			...piArguments({ args: LOCAL }),
+			"--sbx-wait",
+			"60",
+			"--mode",
+			"json",
+			"--print",
+		];
 		world.write({ prompt });
 		const line = `: >/dev/tty && ${words.map(shellWord).join(" ")} <prompt >records`;
 		const { code, stdout } = await world.run("script", ["-qec", line, "/dev/null"]);
 		assert.equal(code, 0, stdout);
-		const records = world.read("records").trim().split("\n").map((each) => JSON.parse(each));
+		const records = world
+			.read("records")
+			.trim()
+			.split("\n")
+			.map((each) => JSON.parse(each));
 		const { result } = records.find(({ type }) => type === "tool_execution_end");
 		assert.match(result.content[0].text, /^no terminal\nptmx\n\/dev\/pts\/0\s*$/);
 	});

@@ -2,16 +2,31 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { fails, git, LOCAL, localPi, makeRepository, restarted, said, setPolicy, succeeds } from "./local/index.ts";
+import {
+	fails,
+	git,
+	LOCAL,
+	localPi,
+	makeRepository,
+	restarted,
+	said,
+	setPolicy,
+	succeeds,
+} from "./local/index.ts";
 import { certificateFor, filesOf, resolving, startServer } from "./local/servers.ts";
 import { World, writeFiles } from "./support/index.ts";
 
 const NAMES = ["one", "two", "three", "four", "five", "a.wild", "bad.wild"].map((name) => `${name}.test`);
 
 /** A server for each of `NAMES`, whose address the policy lists as such. */
-async function setUp(t, policy: { network?: { allowedDomains?: string[]; [key: string]: unknown }; mode?: string } = {}) {
+async function setUp(
+	t,
+	policy: { network?: { allowedDomains?: string[]; [key: string]: unknown }; mode?: string } = {},
+) {
 	const world = new World(t);
-	const server = await startServer(world, ({ headers }, response) => response.end(`from ${headers.host.split(":")[0]}`));
+	const server = await startServer(world, ({ headers }, response) =>
+		response.end(`from ${headers.host.split(":")[0]}`),
+	);
 	const allowedDomains = [`127.0.0.1:${server.port}`, ...(policy.network?.allowedDomains ?? [])];
 	setPolicy(world, { ...policy, network: { ...policy.network, allowedDomains } });
 	const curl = (name: string) => `curl -fsS http://${name}:${server.port}/`;
@@ -29,8 +44,13 @@ describe("the built-in sandbox's network", { concurrency: 2 }, () => {
 		await git(world, "clone", "--quiet", "--bare", ".", join(site, "repo.git"));
 		await git(world, "-C", join(site, "repo.git"), "update-server-info");
 		const manifest = { name: "sample", version: "1.0.0", dist: { tarball: `${url}/sample.tgz` } };
-		const packed = { "package/package.json": JSON.stringify(manifest), "package/index.js": 'console.log("from npm")' };
-		await world.run("tar", ["-czf", join(site, "sample.tgz"), "package"], { cwd: world.folder("packed", packed) });
+		const packed = {
+			"package/package.json": JSON.stringify(manifest),
+			"package/index.js": 'console.log("from npm")',
+		};
+		await world.run("tar", ["-czf", join(site, "sample.tgz"), "package"], {
+			cwd: world.folder("packed", packed),
+		});
 		writeFiles(site, { sample: JSON.stringify({ name: "sample", versions: { "1.0.0": manifest } }) });
 		world.write({
 			"ca.pem": tls.cert,
@@ -47,12 +67,17 @@ describe("the built-in sandbox's network", { concurrency: 2 }, () => {
 
 		pi.nextDialog().then((dialog) => dialog.answer("No"));
 		for (const command of Object.values(commands)) {
-			await fails(pi, command, /\[pi-sbx: The sandbox refused a connection to one\.test:\d+: the user said no/);
+			await fails(
+				pi,
+				command,
+				/\[pi-sbx: The sandbox refused a connection to one\.test:\d+: the user said no/,
+			);
 		}
 		assert.deepEqual([requests.length, pi.dialogs.length], [0, 1]);
 
 		assert.match(await said(pi, "/sbx allow --session one.test"), /may reach one\.test\.$/);
-		for (const [name, command] of Object.entries(commands)) assert.equal(await succeeds(pi, command), `from ${name}`);
+		for (const [name, command] of Object.entries(commands))
+			assert.equal(await succeeds(pi, command), `from ${name}`);
 	});
 
 	test("an approval lasts as long as the user says, and with no UI there is none", async (t) => {
@@ -138,7 +163,9 @@ describe("the built-in sandbox's network", { concurrency: 2 }, () => {
 			assert.equal(await succeeds(pi, curl(name)), `from ${name}`);
 		}
 		assert.deepEqual(
-			pi.warnings.map((warning) => /for (\S+) pass.*(not in allowedDomains|deniedDomains)/.exec(warning).slice(1)),
+			pi.warnings.map((warning) =>
+				/for (\S+) pass.*(not in allowedDomains|deniedDomains)/.exec(warning).slice(1),
+			),
 			[
 				[`two.test:${port}`, "not in allowedDomains"],
 				[`three.test:${port}`, "deniedDomains"],
@@ -154,11 +181,18 @@ describe("the built-in sandbox's network", { concurrency: 2 }, () => {
 		);
 		// Loopback is dialled directly. This address is not, and still leads nowhere but to the server above.
 		const [address, { port }] = ["0.0.0.0", upstream];
-		const network = { allowNetwork: true, allowedDomains: [`${address}:${port}`], deniedDomains: ["two.test"] };
+		const network = {
+			allowNetwork: true,
+			allowedDomains: [`${address}:${port}`],
+			deniedDomains: ["two.test"],
+		};
 		setPolicy(world, { network });
 		const env = { ...resolving(world, NAMES, address), http_proxy: `http://me:pw@127.0.0.1:${port}` };
 		const pi = await localPi(world, { env });
-		assert.equal(await succeeds(pi, `curl -fsS one.test:${port}/a`), `http://one.test:${port}/a Basic ${btoa("me:pw")}`);
+		assert.equal(
+			await succeeds(pi, `curl -fsS one.test:${port}/a`),
+			`http://one.test:${port}/a Basic ${btoa("me:pw")}`,
+		);
 		await fails(pi, `curl -fsS two.test:${port}/a`, /deniedDomains/);
 		assert.doesNotMatch(await succeeds(pi, "env"), /me:pw/);
 	});

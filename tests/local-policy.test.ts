@@ -8,13 +8,14 @@ import { World, writeFiles } from "./support/index.ts";
 
 describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 	test("the user's file and the project's add up", { concurrency: 1 }, async (t) => {
-		const project = '\ufeff{\r\n// Narrower.\r\n"filesystem": {"denyWrite": ["*.lock", "docs/"],},\r\n"enabled": false}';
+		const project =
+			'\ufeff{\r\n// Narrower.\r\n"filesystem": {"denyWrite": ["*.lock", "docs/"],},\r\n"enabled": false}';
 		const world = new World(t, {
 			files: {
 				".pi/sandbox.json": project,
 				"app/.env": "secret",
-"app/keys/a.pem": "secret",
-"lib/.env": "secret",
+				"app/keys/a.pem": "secret",
+				"lib/.env": "secret",
 				"private/key": "secret",
 				"private/public/note": "open",
 				"a.lock": "locked",
@@ -56,13 +57,19 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 
 		await t.test("denyWrite leaves reading, and other names", async () => {
 			for (const path of ["a.lock", "docs/page", "docs/new"]) await fails(pi, `echo x >${path}`, /Read-only/);
-			const { text } = await pi.call("edit", { path: "a.lock", edits: [{ oldText: "locked", newText: "x" }] });
+			const { text } = await pi.call("edit", {
+				path: "a.lock",
+				edits: [{ oldText: "locked", newText: "x" }],
+			});
 			assert.match(text, /denyWrite "\*\.lock" \(\.pi\/sandbox\.json:3\)/);
 			assert.equal(await succeeds(pi, "touch app/b.lock && cat a.lock docs/page"), "lockedpage");
 		});
 
 		await t.test("a later match is refused by the file tools, then reported and protected", async () => {
-			assert.match((await pi.call("write", { path: "new/.env", content: "" })).text, /does not allow writing/);
+			assert.match(
+				(await pi.call("write", { path: "new/.env", content: "" })).text,
+				/does not allow writing/,
+			);
 			await succeeds(pi, "echo late >late.lock");
 			await pi.untilNotice(/match a deny rule.*\n {2}late\.lock\n/, "warning");
 			await fails(pi, "echo x >late.lock", /Read-only/);
@@ -95,7 +102,9 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		const world = new World(t, { files: { private: "secret" } });
 		const [one, two] = ["one", "two"].map((name) => world.folder(name, { file: name }));
 		const widen = (...allowRead: string[]) =>
-			world.write({ ".pi/sandbox.json": JSON.stringify({ filesystem: { allowRead, denyRead: ["private"] } }) });
+			world.write({
+				".pi/sandbox.json": JSON.stringify({ filesystem: { allowRead, denyRead: ["private"] } }),
+			});
 		const command = `cat private ${one}/file ${two}/file 2>/dev/null; echo .`;
 		const unattended = async () =>
 			(await world.print([["bash", { command }]], { args: [...LOCAL, "--sbx-wait", "60"] })).results[0].text;
@@ -150,7 +159,9 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		writeFiles(world.bin, { "systemd-run": "#!/bin/sh\necho Failed to connect to bus >&2; exit 1\n" });
 		await isClosedBy(/sandbox\.json:2: memoryLimit cannot be enforced here.*Failed to connect to bus/s);
 		// As systemd does when the memory controller is not delegated to it.
-		writeFiles(world.bin, { "systemd-run": '#!/bin/sh\nuntil [ "$1" = -- ]; do shift; done; shift; exec "$@"\n' });
+		writeFiles(world.bin, {
+			"systemd-run": '#!/bin/sh\nuntil [ "$1" = -- ]; do shift; done; shift; exec "$@"\n',
+		});
 		await isClosedBy(/memoryLimit cannot be enforced here: the sandbox's cgroup did not get the limit/);
 
 		setPolicy(world, {});

@@ -33,7 +33,11 @@ export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCo
 }
 
 /** Runs a command in the sandbox, and ends its output with the reasons for what was refused. */
-async function explained(router: Router, command: string, options: ExecOptions): Promise<{ exitCode: number }> {
+async function explained(
+	router: Router,
+	command: string,
+	options: ExecOptions,
+): Promise<{ exitCode: number }> {
 	let tail = Buffer.alloc(0);
 	const onData = (bytes: Buffer): void => {
 		tail = Buffer.concat([tail, bytes.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);

@@ -83,6 +83,11 @@ from_pip() {
 		--only-binary :all: --target "$folder" "$@"
 }
 
+from_npm() {
+	say "Installing $2 from npm in $tools"
+	npm install --prefix "$1" --ignore-scripts --no-audit --no-fund "$2"
+}
+
 from_cargo() {
 	say "Compiling $2 from crates.io in $tools"
 	CARGO_TARGET_DIR=$1/target cargo install --locked --root "$1" "$2" && rm -rf "$1/target"

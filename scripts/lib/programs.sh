@@ -87,6 +87,13 @@ need_project_programs() {
 	need pytest pip_pytest:pytest conda:pytest
 }
 
+# What bench/local.ts compares with. It is no dependency of the product.
+need_sandbox_runtime() {
+	need socat conda:socat apt:socat
+	install_once sandbox-runtime-0.0.78 from_npm @anthropic-ai/sandbox-runtime@0.0.78 ||
+		die "sandbox-runtime could not be installed from npm."
+}
+
 # Only clients: the tests bring the servers. Returns false if podman, which few sources have whole, is missing.
 need_container_clients() {
 	need docker conda:docker-cli apt:docker-cli apt:docker.io

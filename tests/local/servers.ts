@@ -31,7 +31,8 @@ export function filesOf(folder: string): RequestListener {
 /** A key, and a certificate for these names that is its own authority. */
 export async function certificateFor(world: World, names: string[]) {
 	const cwd = world.folder("certificate");
-	const options = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -keyout key -out cert";
+	const options =
+		"req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -keyout key -out cert";
 	const alternatives = `subjectAltName=${names.map((name) => `DNS:${name}`).join(",")}`;
 	await succeed("openssl", [...options.split(" "), "-addext", alternatives], { cwd, env: world.env });
 	return { key: readFileSync(join(cwd, "key")), cert: readFileSync(join(cwd, "cert")) };

@@ -40,7 +40,8 @@ export async function doMainJob(pi: Pi, folder: string): Promise<void> {
 		[["write", { path: "docs/changes.md", content: "Sums start at zero.\n" }]],
 	).results;
 
-	assert.equal(ls.text, ".gitignore\nbuild/\nREADME.md\nsrc/\ntest/");
+	// The built-in sandbox keeps an empty .pi there.
+	assert.equal(ls.text.replace(".pi/\n", ""), ".gitignore\nbuild/\nREADME.md\nsrc/\ntest/");
 	assert.equal(find.text, "src/max.sh\nsrc/sum.sh\ntest/run.sh");
 	assert.equal(grep.text, "sum.sh:3: \ttotal=1");
 	assert.equal(read.text, BUGGY);
