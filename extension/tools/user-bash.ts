@@ -41,10 +41,10 @@ async function explained(
 	let tail = Buffer.alloc(0);
 	const onData = (bytes: Buffer): void => {
 		tail = Buffer.concat([tail, bytes.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
-		options.onData(bytes);
+		options.onData?.(bytes);
 	};
 	const result = await streamCommand(router, command, { ...options, onData });
 	const notes = router.notes.after(tail.toString(), router);
-	if (notes) options.onData(Buffer.from(`${notes}\n`));
+	if (notes) options.onData?.(Buffer.from(`${notes}\n`));
 	return result;
 }
