@@ -120,6 +120,9 @@ from_apt_sshd() {
 from_pip_pytest() {
 	from_pip "$1/lib" "$2" iniconfig packaging pluggy pygments exceptiongroup tomli typing-extensions || return
 	mkdir -p "$1/bin"
-	printf '#!/usr/bin/env bash\nPYTHONPATH=%q exec python3 -m pytest "$@"\n' "$1/lib" >"$1/bin/pytest"
+	cat >"$1/bin/pytest" <<-'END'
+		#!/bin/sh
+		PYTHONPATH=$(dirname "$(readlink -f "$0")")/../lib exec python3 -m pytest "$@"
+	END
 	chmod +x "$1/bin/pytest"
 }
