@@ -291,7 +291,7 @@ fn a_worker_that_keeps_dying_is_given_up_unless_it_is_used_or_lasts() {
             assert_ne!(rig.phase(), Phase::Failed);
             rig.connected();
             if is_used {
-                rig.call(id.into());
+                rig.call(id);
             }
             rig.pass(life_ms);
             rig.end(trouble("Lost."));

@@ -21,7 +21,7 @@ pub fn spawn(
     let (arguments, environment) = (c_strings(arguments)?, c_strings(environment)?);
     let program = arguments.first().ok_or(Errno::INVAL)?;
     let flags =
-        libc::POSIX_SPAWN_SETSID as i16 | (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as i16;
+        libc::POSIX_SPAWN_SETSID | (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as i16;
     let (mut attributes, mut actions) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let (attributes, actions) = (attributes.as_mut_ptr(), actions.as_mut_ptr());
     let mut pid = 0;
