@@ -10,6 +10,11 @@ use clap::{Parser, Subcommand};
 use pi_sbx_protocol::{content_hash, version_text};
 use pi_sbx_worker::{Channel, Image, StartupState, confine, listen, self_check, serve};
 
+/// musl's own allocator has one lock for all threads, and maps each large buffer afresh.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs Pi's tools inside a sandbox, on behalf of the pi-sbx controller on the host.
 #[derive(Parser)]
 #[command(name = "pi-sbx-worker", version = &*version_text().leak())]

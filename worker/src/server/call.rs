@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use pi_sbx_protocol::{Answer, Reply, Request, Tool};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinError;
 
 use super::responder::ABORTED;
 use super::turns::Turn;
 use super::{Responder, Services, forward};
 use crate::shell;
+use crate::tools::Finished;
 
 pub struct Call {
     pub request: Request,
@@ -50,16 +52,23 @@ impl Call {
 
         let changes_files = turn.is_some();
         let token = cancel.clone();
+        let (sender, answered) = oneshot::channel();
         let work = tokio::task::spawn_blocking(move || {
-            let _held_to_the_end = turn;
-            (services.file_tool)(&request, body, &token)
+            let Finished { answer, replaced } = (services.file_tool)(&request, body, &token);
+            sender.send(answer).ok();
+            // In this order: the next change may need the room.
+            drop((replaced, turn));
         });
         // A change is waited for, so that the reply says whether it was made.
-        let outcome = if changes_files { Some(work.await) } else { cancel.run_until_cancelled(work).await };
-        match outcome.map(|outcome| outcome.map_err(|error| error.try_into_panic())) {
+        let outcome =
+            if changes_files { Some(answered.await) } else { cancel.run_until_cancelled(answered).await };
+        match outcome {
             Some(Ok(answer)) => answer,
-            Some(Err(Ok(panic))) => panic::resume_unwind(panic),
-            Some(Err(Err(_))) | None => failure(ABORTED),
+            Some(Err(_)) => match work.await.map_err(JoinError::try_into_panic) {
+                Err(Ok(panic)) => panic::resume_unwind(panic),
+                _ => failure(ABORTED),
+            },
+            None => failure(ABORTED),
         }
     }
 

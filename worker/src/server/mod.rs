@@ -14,7 +14,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use pi_sbx_protocol::{Answer, FrameError, Request};
+use pi_sbx_protocol::{FrameError, Request};
 use rustix::process::{DumpableBehavior, chdir, set_dumpable_behavior};
 use rustix::stdio::{dup2_stdin, dup2_stdout};
 use tokio::net::unix::pipe;
@@ -55,7 +55,7 @@ struct Services {
     keepers: Arc<Keepers>,
     shell: Shell,
     turns: Turns,
-    file_tool: fn(&Request, Vec<u8>, &CancellationToken) -> Answer,
+    file_tool: fn(&Request, Vec<u8>, &CancellationToken) -> tools::Finished,
 }
 
 impl Services {

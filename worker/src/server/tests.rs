@@ -2,16 +2,16 @@
 
 use std::os::unix::net::UnixStream;
 
-use pi_sbx_protocol::{Client, Lobby, Open, Reply, SandboxPath, Tool, limits};
+use pi_sbx_protocol::{Answer, Client, Lobby, Open, Reply, SandboxPath, Tool, limits};
 use tokio::io::{DuplexStream, duplex, split};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::*;
 
-fn ls_panics(request: &Request, _: Vec<u8>, _: &CancellationToken) -> Answer {
+fn ls_panics(request: &Request, _: Vec<u8>, _: &CancellationToken) -> tools::Finished {
     assert!(request.tool != Tool::Ls, "out of cheese");
-    Answer { reply: Reply::WHOLE_TEXT, body: b"done".into() }
+    Answer { reply: Reply::WHOLE_TEXT, body: b"done".into() }.into()
 }
 
 fn start() -> (DuplexStream, JoinHandle<Result<(), ServeError>>) {

@@ -14,26 +14,41 @@ mod search;
 mod tests;
 mod write;
 
+use std::fs::File;
+
 use pi_sbx_protocol::{Answer, Reply, Request, Tool, limits};
 use tokio_util::sync::CancellationToken;
 
 pub use error::ToolError;
 pub use fence::set_fence;
 
-/// Runs one call. The caller runs writes and edits one at a time, in the order of their arrival.
-pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Answer {
-    dispatch(request, &body, cancel)
-        .unwrap_or_else(|error| Answer { reply: Reply::failed(error.to_string()), body: Vec::new() })
+pub struct Finished {
+    pub answer: Answer,
+    /// The file that a save replaced. Closing it frees its blocks, which can take as long as the
+    /// save did, so the answer should go first.
+    pub replaced: Option<File>,
 }
 
-fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Result<Answer, ToolError> {
+impl From<Answer> for Finished {
+    fn from(answer: Answer) -> Self {
+        Self { answer, replaced: None }
+    }
+}
+
+/// Runs one call. The caller runs writes and edits one at a time, in the order of their arrival.
+pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Finished {
+    dispatch(request, &body, cancel)
+        .unwrap_or_else(|error| Answer { reply: Reply::failed(error.to_string()), body: Vec::new() }.into())
+}
+
+fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Result<Finished, ToolError> {
     heed(cancel)?;
     let path = request.path.as_path();
     fence::check(path, matches!(request.tool, Tool::Write | Tool::Edit { .. }))?;
     // Any amount of `a/../` can come before a name, and results repeat it.
     let given = &request.given_path[..request.given_path.floor_char_boundary(limits::TEXT_BYTES / 2)];
     match &request.tool {
-        Tool::Read { offset, limit } => read::run(path, given, *offset, *limit, cancel),
+        Tool::Read { offset, limit } => read::run(path, given, *offset, *limit, cancel).map(Finished::from),
         Tool::Write => write::run(path, given, body, cancel),
         Tool::Edit { edits } => edit::run(path, given, edits, body, cancel),
         Tool::Grep { pattern, glob, ignore_case, literal, context, limit } => {
@@ -45,10 +60,10 @@ fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Resul
                 context: *context,
                 limit: *limit,
             };
-            search::grep::run(path, &query, cancel)
+            search::grep::run(path, &query, cancel).map(Finished::from)
         }
-        Tool::Find { pattern, limit } => search::find::run(path, pattern, *limit, cancel),
-        Tool::Ls => ls::run(path, cancel),
+        Tool::Find { pattern, limit } => search::find::run(path, pattern, *limit, cancel).map(Finished::from),
+        Tool::Ls => ls::run(path, cancel).map(Finished::from),
         Tool::Bash { .. } | Tool::Forward { .. } => Err(ToolError::Malformed("this is not a file tool")),
     }
 }

@@ -4,28 +4,27 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use pi_sbx_protocol::Answer;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::save::Target;
-use super::{ToolError, error, files, whole_text};
+use super::{Finished, ToolError, error, files, whole_text};
 
 pub fn run(
     path: &Path,
     given: &str,
     content: &[u8],
     cancel: &CancellationToken,
-) -> Result<Answer, ToolError> {
+) -> Result<Finished, ToolError> {
     let target = Target::resolve(path)?;
-    match &target.found {
-        Ok(metadata) if files::is_null_device(metadata) => {}
+    let replaced = match &target.found {
+        Ok(metadata) if files::is_null_device(metadata) => None,
         Ok(_) => {
             // Opening asks the kernel whether the file may be written, which a rename would not.
             let file = files::persist(|| target.open(OFlags::RDWR).or_else(|_| target.open(OFlags::WRONLY)))
                 .map_err(|cause| ToolError::at(cause, "open", path))?;
-            target.replace(&file, content, cancel)?;
+            target.replace(file, content, cancel)?
         }
         Err(_) => {
             let mut made = Vec::new();
@@ -38,9 +37,10 @@ pub fn run(
                     let _ = fs::remove_dir(folder);
                 }
             })?;
+            None
         }
-    }
-    Ok(whole_text(format!("Successfully wrote to {given}")))
+    };
+    Ok(Finished { answer: whole_text(format!("Successfully wrote to {given}")), replaced })
 }
 
 /// Like `mkdir -p`, but it says which folders it made, and fails in Node's words.

@@ -19,7 +19,7 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::save::Target;
-use super::{ToolError, files};
+use super::{Finished, ToolError, files};
 pub use diff::Diff;
 pub use error::EditError;
 use source::Source;
@@ -82,7 +82,7 @@ pub(super) fn run(
     spans: &[EditSpan],
     body: &[u8],
     cancel: &CancellationToken,
-) -> Result<Answer, ToolError> {
+) -> Result<Finished, ToolError> {
     let refuse = |error| ToolError::Edit { error, given: given.into(), edits: spans.len() };
     let edits = split(spans, body).ok_or(ToolError::Malformed("the edits do not fit their text"))?;
     if edits.is_empty() {
@@ -100,7 +100,7 @@ pub(super) fn run(
     let original = files::read_rest((&file, path), Vec::new(), size, limits::FILE_BYTES, cancel)?;
     let Edited { content, diff } = apply(&original, &edits, given, cancel).map_err(refuse)?;
     drop(original);
-    target.replace(&file, &content, cancel)?;
+    let replaced = target.replace(file, &content, cancel)?;
 
     let text = format!("Successfully replaced {} block(s) in {given}.", edits.len());
     let reply = Reply::Edited {
@@ -108,7 +108,8 @@ pub(super) fn run(
         diff_bytes: diff.display.len() as u32,
         first_changed_line: diff.first_changed_line,
     };
-    Ok(Answer { reply, body: [text, diff.display, diff.patch].concat().into_bytes() })
+    let body = [text, diff.display, diff.patch].concat().into_bytes();
+    Ok(Finished { answer: Answer { reply, body }, replaced })
 }
 
 fn split<'a>(spans: &[EditSpan], body: &'a [u8]) -> Option<Vec<Edit<'a>>> {

@@ -76,12 +76,18 @@ impl<'a> Target<'a> {
         draft::fill(file, None, content, cancel).inspect_err(|_| _ = fs::remove_file(&self.name))
     }
 
-    /// Gives new content to the file that [`Target::open`] opened for writing.
-    pub fn replace(&self, file: &File, content: &[u8], cancel: &CancellationToken) -> Result<(), ToolError> {
+    /// Gives new content to the file that [`Target::open`] opened for writing. Hands it back if
+    /// a new one has taken its name.
+    pub fn replace(
+        &self,
+        file: File,
+        content: &[u8],
+        cancel: &CancellationToken,
+    ) -> Result<Option<File>, ToolError> {
         let metadata = file.metadata().map_err(|cause| ToolError::during(cause, "fstat"))?;
         if metadata.nlink() == 1 {
-            match self.rename_into_place(Some((file, &metadata)), content, cancel)? {
-                Renamed::Yes => return Ok(()),
+            match self.rename_into_place(Some((&file, &metadata)), content, cancel)? {
+                Renamed::Yes => return Ok(Some(file)),
                 Renamed::Impossible(cause) if error::is(&cause, NO_ROOM) => {
                     return Err(ToolError::at(cause, "open", self.path));
                 }
@@ -89,7 +95,7 @@ impl<'a> Target<'a> {
             }
         }
         heed(cancel)?;
-        in_place::overwrite((file, self.path), metadata.len(), content)
+        in_place::overwrite((&file, self.path), metadata.len(), content).map(|()| None)
     }
 
     fn rename_into_place(

@@ -61,7 +61,7 @@ fn call(tool: Tool, path: &Path, body: &str) -> Outcome {
 fn call_until(cancel: &CancellationToken, tool: Tool, path: &Path, body: &str) -> Outcome {
     let request =
         Request { tool, path: SandboxPath::new(path), given_path: "f".into(), body_bytes: body.len() as u32 };
-    match super::run(&request, body.into(), cancel) {
+    match super::run(&request, body.into(), cancel).answer {
         Answer { reply: Reply::Failed { message }, .. } => Err(message),
         Answer { body, .. } => Ok(String::from_utf8_lossy(&body).into()),
     }
