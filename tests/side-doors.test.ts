@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { cpSync, existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { standIn } from "./support/host.ts";
 import { root, sandboxedPi, World } from "./support/index.ts";
 import { placeOf } from "./support/whereabouts.ts";
 
@@ -149,4 +150,26 @@ test("other extensions' tools run on the host unasked, and the prompt names the 
 	const { systemPrompt } = pi.seenByModel;
 	assert.ok(systemPrompt.includes(`sandbox "box", in "${world.workspace}"`));
 	assert.match(systemPrompt, /on the host: tool1, (tool\d, ){8}tool10, and 2 more\./);
+});
+
+test("no program is taken from the project's folders on PATH, by the controller or by its client", async (t) => {
+	const world = new World(t, { sbx: false });
+	const sandbox = world.sbx.create();
+	const trap = `#!/bin/sh\n: >'${world.path("ran")}'\n`;
+	world.write({ ".git/": "", "src/": "", ".venv/bin/sbx": trap, ".venv/bin/uname": trap });
+	symlinkSync(world.folder("bent", { sbx: trap }), world.path("link"));
+	world.folder("bin", { sbx: `#!/bin/sh\nuname >&2\nexec '${standIn}' "$@"\n` });
+	const PATH = [world.path(".venv/bin"), world.path("link"), world.env.PATH].join(":");
+	const pi = await (await world.startPi({ cwd: world.path("src"), env: { PATH } })).ready();
+	assert.equal((await pi.call("bash", { command: "id -un" })).text, "agent\n");
+	assert.ok(sandbox.processes().length > 0);
+	assert.equal(existsSync(world.path("ran")), false);
+});
+
+test("the home's own programs are found when Pi runs in the home", async (t) => {
+	const world = new World(t, { sbx: false });
+	world.sbx.create({ mounts: [world.home] });
+	symlinkSync(standIn, join(world.folder("home/bin"), "sbx"));
+	const env = { PATH: [join(world.home, "bin"), world.env.PATH].join(":") };
+	await (await world.startPi({ cwd: world.home, env })).ready();
 });

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use rustix::fs::{Access, access};
 
 use crate::kinds::local;
+use crate::search_path;
 use crate::user::User;
 
 #[derive(Clone)]
@@ -37,12 +38,9 @@ pub fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// Looks a command up on PATH. Relative entries are skipped: they would lie in the workspace.
+/// Looks a command up on PATH, outside the project.
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .filter(|dir| dir.is_absolute())
-        .map(|dir| dir.join(name))
-        .find(|path| is_program(path))
+    search_path::folders().into_iter().map(|dir| dir.join(name)).find(|path| is_program(path))
 }
 
 pub fn is_program(path: &Path) -> bool {

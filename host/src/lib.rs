@@ -17,6 +17,7 @@ mod machine;
 mod mounts;
 mod problem;
 mod process;
+mod search_path;
 mod serve;
 mod user;
 mod watch;

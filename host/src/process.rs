@@ -11,6 +11,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
+use crate::search_path;
+
 /// How long a command that only asks, such as a listing, may take.
 pub const QUERY_TIME: Duration = Duration::from_secs(10);
 const QUERY_OUTPUT_BYTES: u64 = 16 << 20;
@@ -26,6 +28,9 @@ pub struct ClientProcess {
 
 impl ClientProcess {
     pub fn spawn(command: &mut Command) -> io::Result<(Self, ChildStdout, ChildStdin)> {
+        if !command.as_std().get_envs().any(|(name, _)| name == "PATH") {
+            command.env("PATH", search_path::joined());
+        }
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -116,6 +116,7 @@ impl Place {
             user: Default::default(),
             local: Default::default(),
         };
+        crate::search_path::avoid_project(&host.cwd);
         log::start(&host)?;
         Ok(host)
     }
