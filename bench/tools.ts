@@ -1,15 +1,16 @@
 // Each tool beside Pi's own. With PI_SBX_BENCH_CHART, it also draws the chart to that file.
 import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Bar, chart } from "./support/chart.ts";
-import { copyPackages, text } from "./support/corpus.ts";
+import { copyPackages, line, lines } from "./support/corpus.ts";
 import { job, SMALL_FILES, SMALL_JOBS } from "./support/jobs.ts";
 import { against, figure, median, spread, table } from "./support/report.ts";
 import { type Job, withRig } from "./support/rig.ts";
 import { turnAbout } from "./support/timing.ts";
 
 const [MANY, FEW] = [500, 40];
+const LARGE_LINES = 52e6 / line(0).length;
 const WORK: [name: string, job: Job, rounds: number, goal: number][] = [
 	["read 10 KB", SMALL_JOBS.read, MANY, 1],
 	[
@@ -39,10 +40,12 @@ const WORK: [name: string, job: Job, rounds: number, goal: number][] = [
 	["bash printing 52 MB", job("bash", { command: "cat large.ts" }, /Showing lines.*Full output/), FEW, 0.33],
 ];
 
-const files = { ...SMALL_FILES, "large.ts": text(52e6) };
 const realWorkspace = process.env.PI_SBX_TEST_WORKSPACE;
 const only = new RegExp(process.env.PI_SBX_BENCH_ONLY ?? "");
-const bars = await withRig({ files, realWorkspace }, async (rig) => {
+const bars = await withRig({ files: SMALL_FILES, realWorkspace }, async (rig) => {
+	// In parts: a large heap would slow each process that Pi's own tools start.
+	for (let from = 0; from < LARGE_LINES; from += 1000)
+		appendFileSync(join(rig.cwd, "large.ts"), lines(1000, from));
 	const packages = copyPackages(join(rig.cwd, "packages"));
 	// Or the disk would still be busy with the copy.
 	execFileSync("sync");

@@ -7,8 +7,8 @@ export function line(index: number): string {
 	return `const value${String(index).padStart(7, "0")} = compute(input, options); // ok\n`;
 }
 
-export function lines(count: number): string {
-	return Array.from({ length: count }, (_, index) => line(index)).join("");
+export function lines(count: number, from = 0): string {
+	return Array.from({ length: count }, (_, index) => line(from + index)).join("");
 }
 
 export function text(bytes: number): string {

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memmem, memrchr};
+use memchr::{memchr, memchr_iter, memrchr};
 use tokio_util::sync::CancellationToken;
 
 use super::source::to_line_feeds;
+use super::tally::{Tally, tally};
 use super::{Edit, EditError, Replacement, fuzzy, replace};
 use crate::tools::head::count_line_feeds;
 
@@ -14,33 +15,25 @@ pub fn locate(view: &str, edits: &[Edit], cancel: &CancellationToken) -> Result<
     if let Some(index) = edits.iter().position(|edit| edit.old.is_empty()) {
         return Err(EditError::Empty { index });
     }
-    let heed = || if cancel.is_cancelled() { Err(EditError::Aborted) } else { Ok(()) };
     let folded = fuzzy::fold(view);
     let olds: Vec<Cow<str>> = edits.iter().map(|edit| to_line_feeds(edit.old)).collect();
+    let plains: Vec<Cow<str>> = olds.iter().map(|old| fuzzy::fold(old)).collect();
+    let mut as_given = tally(view, &olds, cancel)?;
+    let as_plain = tally(&folded, &plains, cancel)?;
 
     // One edit that matches only when folded moves them all to the folded text.
-    let mut exact = Vec::new();
-    for old in &olds {
-        heed()?;
-        let found = find(view, old);
-        if found.is_none() && find(&folded, &fuzzy::fold(old)).is_some() {
-            break;
-        }
-        exact.push(found);
+    let is_fuzzy = as_given.iter().zip(&as_plain).any(|(given, plain)| given.count == 0 && plain.count > 0);
+    if is_fuzzy {
+        as_given = tally(&folded, &olds, cancel)?;
     }
-    let is_fuzzy = exact.len() < olds.len();
-    let searched: &str = if is_fuzzy { &folded } else { view };
 
     let mut matches = Vec::new();
-    for (index, old) in olds.iter().enumerate() {
-        heed()?;
-        let plain = fuzzy::fold(old);
-        let found =
-            if is_fuzzy { find(&folded, old).or_else(|| find(&folded, &plain)) } else { exact[index].take() };
+    for (index, (given, plain)) in as_given.iter().zip(&as_plain).enumerate() {
+        let place = |found: &Tally, text: &str| found.first.map(|start| start..start + text.len());
+        let found = place(given, &olds[index]).or_else(|| place(plain, &plains[index]));
         let range = found.ok_or(EditError::Missing { index })?;
         // Uniqueness is judged when folded, but for white space, of which folding leaves nothing.
-        let (haystack, needle) = if plain.is_empty() { (searched, &**old) } else { (&*folded, &*plain) };
-        match memmem::find_iter(haystack.as_bytes(), needle).count() {
+        match if plains[index].is_empty() { given.count } else { plain.count } {
             0 | 1 => matches.push((index, range)),
             count => return Err(EditError::Ambiguous { index, count }),
         }
@@ -54,11 +47,6 @@ pub fn locate(view: &str, edits: &[Edit], cancel: &CancellationToken) -> Result<
         .map(|(index, range)| Replacement { range, text: to_line_feeds(edits[index].new).into_owned() })
         .collect();
     Ok(if is_fuzzy { unfold(view, &folded, &replacements) } else { replacements })
-}
-
-fn find(text: &str, wanted: &str) -> Option<Range<usize>> {
-    let start = memmem::find(text.as_bytes(), wanted.as_bytes()).filter(|_| !wanted.is_empty())?;
-    Some(start..start + wanted.len())
 }
 
 /// Turns replacements in the folded text into ones of whole lines of the view. The two texts share

@@ -9,6 +9,7 @@ mod error;
 mod fuzzy;
 mod matching;
 mod source;
+mod tally;
 
 use std::ops::Range;
 use std::path::Path;
