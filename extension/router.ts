@@ -3,6 +3,7 @@
  * the generation that ties a call to a selection. The connection's states are the controller's.
  */
 
+import { setImmediate } from "node:timers/promises";
 import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { findController, PACKAGE_DIR } from "./binaries.ts";
 import { type Answer, Controller, type ControllerEvents, type Request } from "./controller.ts";
@@ -198,6 +199,8 @@ export class Router {
 
 	async #start(): Promise<Controller> {
 		const executable = await this.executable();
+		// Forking Node blocks it for some 10 ms, so Pi finishes its own start first.
+		await setImmediate();
 		this.closed.throwIfAborted();
 		const args = [
 			"serve",

@@ -8,6 +8,9 @@ use crate::js;
 
 /// The result has the same line feeds, and folding it again changes nothing.
 pub fn fold(text: &str) -> Cow<'_, str> {
+    if is_plain_ascii(text.as_bytes()) {
+        return text.into();
+    }
     let mut folded = String::new();
     let (mut copied, mut start) = (0, 0);
     for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
@@ -22,6 +25,16 @@ pub fn fold(text: &str) -> Cow<'_, str> {
         start = end + 1;
     }
     if copied == 0 { text.into() } else { (folded + &text[copied..]).into() }
+}
+
+/// True of most source files. With no early exit, the compiler checks many bytes at a time.
+fn is_plain_ascii(text: &[u8]) -> bool {
+    let is_blank = |byte: u8| (byte <= b' ') & (byte != b'\n');
+    let Some(&last) = text.last() else { return true };
+    let pairs = text.iter().zip(&text[1..]);
+    let trails =
+        pairs.fold(is_blank(last), |trails, (&byte, &next)| trails | (is_blank(byte) & (next == b'\n')));
+    !trails && text.is_ascii()
 }
 
 fn fold_line(line: &str) -> Cow<'_, str> {
