@@ -66,7 +66,7 @@ fn a_cancelled_save_changes_nothing() {
     cancel.cancel();
     for path in [alone, linked] {
         let target = Target::resolve(&path).unwrap();
-        let outcome = target.replace(&target.open(OFlags::RDWR).unwrap(), b"new", &cancel);
+        let outcome = target.replace(target.open(OFlags::RDWR).unwrap(), b"new", &cancel);
         assert!(matches!(outcome, Err(ToolError::Aborted)));
         assert_eq!(fs::read(&path).unwrap(), b"old");
     }
