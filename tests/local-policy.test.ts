@@ -1,6 +1,6 @@
 // The built-in sandbox's policy files, and the commands that show and widen the policy.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { fails, LOCAL, localPi, restarted, said, setPolicy, succeeds } from "./local/index.ts";
@@ -9,7 +9,7 @@ import { World, writeFiles } from "./support/index.ts";
 describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 	test("the user's file and the project's add up", { concurrency: 1 }, async (t) => {
 		const project =
-			'\ufeff{\r\n// Narrower.\r\n"filesystem": {"denyWrite": ["*.lock", "docs/"],},\r\n"enabled": false}';
+			'\ufeff{\r\n// Narrower.\r\n"filesystem": {"denyWrite": ["*.lock", "docs/", "mispelt"],},\r\n"enabled": false}';
 		const world = new World(t, {
 			files: {
 				".pi/sandbox.json": project,
@@ -48,6 +48,12 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 			}
 			assert.match((await pi.call("grep", { pattern: "secret" })).text, /^No matches/);
 			assert.equal(await succeeds(pi, "cat private/public/note"), "open");
+		});
+
+		await t.test("a file stays hidden when the host's editor replaces it", async () => {
+			world.write({ draft: "secret" });
+			renameSync(world.path("draft"), world.path("app/.env"));
+			await fails(pi, "cat app/.env", /Permission denied/);
 		});
 
 		await t.test("a folder can be renamed only if what it hides stays denied", async () => {
@@ -90,6 +96,7 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 				`~/reference  (${own}:4)`,
 				`denyRead **/.env  (${own}:11)`,
 				"denyWrite *.lock  (.pi/sandbox.json:3)",
+				"No such path now:\n  denyWrite mispelt  (.pi/sandbox.json:3)\n",
 				"mode enforce  (default)",
 				"Mounts cannot deny a name that does not exist yet",
 			]) {

@@ -66,6 +66,20 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		assert.equal(await git(world, "log", "-1", "--format=%s", "third"), "Third");
 	});
 
+	test("a submodule commits, from above and from within, and its hooks and config stay read-only", async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n" } });
+		await makeRepository(world);
+		await git(world, "-c", "protocol.file.allow=always", "submodule", "add", world.workspace, "part");
+		for (const cwd of [world.workspace, world.path("part")]) {
+			const pi = await localPi(world, { cwd });
+			await succeeds(pi, `git -C ${world.path("part")} commit -q --allow-empty -m ${cwd}`);
+			assert.equal(await git(world, "-C", "part", "log", "-1", "--format=%s"), cwd);
+			for (const path of ["config", "hooks/pre-commit"]) {
+				await fails(pi, `echo x >>${world.path(".git/modules/part")}/${path}`, /Read-only/);
+			}
+		}
+	});
+
 	test("a .git that points at someone else's repository does not bring it in", async (t) => {
 		const world = new World(t);
 		await makeRepository(world);

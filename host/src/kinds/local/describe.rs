@@ -6,7 +6,7 @@ use std::path::Path;
 use pi_sbx_protocol::fence::Effect;
 
 use super::consents::{Consent, Consents};
-use super::layout::{Layout, Role};
+use super::layout::{Layout, Role, globs};
 use super::policy::{Mode, PathList, Policy, Setting};
 use super::proxy::{HOST_ALIAS, Rules};
 use crate::host::Host;
@@ -51,6 +51,7 @@ fn page(title: &str, host: &Host, policy: &Policy, layout: &Layout, reports: Vec
         ("Network", network(host, policy)),
         ("Other", other(policy, layout)),
         ("Passed only in shadow mode", reports),
+        ("No such path now", absent_paths(policy, layout)),
         ("Not in force", [&policy.warnings[..], &layout.warnings[..]].concat()),
     ] {
         if !rows.is_empty() {
@@ -111,6 +112,14 @@ fn denials(policy: &Policy, layout: &Layout) -> Vec<String> {
         rows.extend((!paths.is_empty()).then(|| format!("{key} {}  (default)", paths.join(" "))));
     }
     rows
+}
+
+/// No warning, since the user's file serves many projects. But a misspelt denial shows here.
+fn absent_paths(policy: &Policy, layout: &Layout) -> Vec<String> {
+    entries(policy, |setting| {
+        matches!(setting, Setting::Path(_, text) if !text.contains(globs::SPECIAL)
+            && !globs::absolute(text, &layout.workspace, &layout.home).exists())
+    })
 }
 
 fn network(host: &Host, policy: &Policy) -> Vec<String> {

@@ -10,6 +10,7 @@ use pi_sbx_protocol::fence::{Effect, Matcher, PathRule};
 use crate::mounts::normalize;
 use crate::problem::Problem;
 
+pub const SPECIAL: [char; 4] = ['*', '?', '[', '{'];
 const MOST_ENTRIES: usize = 2_000_000;
 /// Each becomes a mount.
 const MOST_MATCHES: usize = 2000;
@@ -39,7 +40,7 @@ pub fn rules(
         .strip_suffix("/**")
         .map_or(text, |rest| if rest.is_empty() { "/" } else { rest });
     let whole = absolute(text, workspace, home);
-    let Some(special) = text.find(['*', '?', '[', '{']) else {
+    let Some(special) = text.find(SPECIAL) else {
         return Ok(vec![literal(effect, &whole, reason)]);
     };
     let (base, glob) = text.split_at(text[..special].rfind('/').map_or(0, |slash| slash + 1));

@@ -68,9 +68,14 @@ pub struct Parsed {
 
 pub fn parse(bytes: &[u8]) -> Result<Parsed, Fault> {
     let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    if text.trim().is_empty() {
+        // A save that failed must not drop the denials unnoticed.
+        return Err((1, "the file is empty; write {} for no rules".into()));
+    }
     let options = ParseOptions { allow_missing_commas: false, ..Default::default() };
-    let document = parse_to_ast(&text, &CollectOptions::default(), &options)
-        .map_err(|error| (error.line_display(), error.kind().to_string()))?;
+    let document = parse_to_ast(&text, &CollectOptions::default(), &options).map_err(|error| {
+        (error.line_display(), format!("{} at column {}", error.kind(), error.column_display()))
+    })?;
     let breaks = text.match_indices('\n').map(|(at, _)| at).collect();
     let mut reader = Reader { breaks, parsed: Parsed::default() };
     if let Some(value) = &document.value {
@@ -236,6 +241,8 @@ mod tests {
     fn a_mistake_is_named_with_its_line() {
         for (text, line, cause) in [
             ("{\n\"mode\": \"enforce\"\n\"network\": {}}", 2, "comma"),
+            (" \n", 1, "the file is empty"),
+            ("```json\n{}", 1, "at column 1"),
             ("[]", 1, "must be an object"),
             ("{\n\"mode\": \"off\"}", 2, "\"enforce\" or \"shadow\""),
             ("{\"memoryLimit\": 4096}", 1, "with its unit"),
