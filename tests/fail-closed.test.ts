@@ -59,6 +59,11 @@ describe("every tool and ! fails with the cause and the fix", { concurrency: 2 }
 		await assertClosed(world, { env }, /controller is missing/, /scripts\/build/);
 	});
 
+	test("with the built-in sandbox on macOS", { skip: !needsLinux && "it needs macOS" }, async (t) => {
+		const world = new World(t, { sbx: false });
+		await assertClosed(world, { args: ["--sbx", "local"] }, /works on Linux only/, /Use Docker's sbx/);
+	});
+
 	test("with no bubblewrap for the built-in sandbox", { skip: needsLinux }, async (t) => {
 		const world = new World(t, { sbx: false });
 		const options = { args: ["--sbx", "local"], env: { PATH: world.bin } };

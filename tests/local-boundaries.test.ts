@@ -80,6 +80,15 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 				}
 			});
 
+			await t.test("it comes back for a command that is already running", async () => {
+				const replaced = "until grep -q third .git/config; do sleep 0.05; done";
+				const command = `echo waiting; ${replaced}; while [ -w .git/config ]; do sleep 0.05; done; echo x >>.git/config`;
+				const call = pi.start("bash", { command });
+				await call.untilOutput(/waiting/);
+				await git(world, "config", "test.value", "third");
+				assert.match((await call.result).text, /Read-only/);
+			});
+
 			await t.test("git status shows no placeholder, and a commit has the user's name", async () => {
 				assert.equal(await git(world, "status", "--porcelain", "--ignored"), "");
 				await succeeds(pi, "touch b; git stash -qu && git clean -fdq && git switch -qc work");
