@@ -48,7 +48,8 @@ pub fn run(setup: &str) -> io::Result<i32> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let mut exits = child_exits()?;
     set_status(&status, "running")?;
-    File::from(adopt(setup.ready)?).write_all(b"!")?;
+    // The client that started this may have been killed, while the next one already waits.
+    File::from(adopt(setup.ready)?).write_all(b"!").ok();
 
     let mut guests = Vec::new();
     loop {
