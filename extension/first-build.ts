@@ -114,7 +114,7 @@ function failure(lines: string[], log: string): string {
 	return [
 		"pi-sbx was installed from source, and building its binaries failed.",
 		cause.replace(/^error: /, "").replace(/\p{Cc}/gu, " "),
-		`The log is ${log}. \`pi install npm:pi-sbx\` needs no build.`,
+		`The log is ${log}. A released tarball needs no build.`,
 	].join("\n");
 }
 

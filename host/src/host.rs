@@ -40,7 +40,11 @@ pub fn variable(name: &str) -> Option<String> {
 
 /// Looks a command up on PATH, outside the project.
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    search_path::folders().into_iter().map(|dir| dir.join(name)).find(|path| is_program(path))
+    programs_named(name).next()
+}
+
+pub fn programs_named(name: &str) -> impl Iterator<Item = PathBuf> {
+    search_path::folders().into_iter().map(move |dir| dir.join(name)).filter(|path| is_program(path))
 }
 
 pub fn is_program(path: &Path) -> bool {

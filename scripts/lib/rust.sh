@@ -45,23 +45,28 @@ std_source() {
 	fi
 }
 
-# cross_build TARGET [CARGO ARGUMENT...]
+# cross_build "TARGET..." [CARGO ARGUMENT...], for targets of one system.
 cross_build() (
-	target=$1
+	targets=$1
 	shift
 	command=(build)
-	if [[ $os-$target != darwin-*-darwin ]]; then
+	if [[ $os-$targets != darwin-*-darwin ]]; then
 		need_zig
 		command=(zigbuild)
 	fi
-	if ! has_std "$target" && ! add_std "$target"; then
-		say "Compiling the standard library for $target from source instead"
-		__CARGO_TESTS_ONLY_SRC_ROOT=$(std_source "$target")
+	lacks_std=
+	for target in $targets; do
+		command+=(--target "$target")
+		has_std "$target" || add_std "$target" || lacks_std=$target
+	done
+	if [ -n "$lacks_std" ]; then
+		say "Compiling the standard library from source instead"
+		__CARGO_TESTS_ONLY_SRC_ROOT=$(std_source "$lacks_std")
 		export __CARGO_TESTS_ONLY_SRC_ROOT RUSTC_BOOTSTRAP=1
-		[[ $target != *-musl ]] || export RUSTFLAGS="${RUSTFLAGS:-} -C link-self-contained=no"
+		[[ $targets != *-musl ]] || export RUSTFLAGS="${RUSTFLAGS:-} -C link-self-contained=no"
 		command+=("-Zbuild-std=std,panic_unwind")
 	fi
-	cargo "${command[@]}" --locked --target "$target" "$@"
+	cargo "${command[@]}" --locked "$@"
 )
 
 # place FILE DESTINATION: by rename, since the old file may be running.

@@ -23,7 +23,9 @@ describe("the npm tarball", () => {
 	const scratch = new World();
 	let tarball = "";
 	before(async () => {
-		tarball = (await succeed(join(root, "scripts/package"), [scratch.root], { timeout: 0 })).trim();
+		tarball = (
+			await succeed(join(root, "scripts/package"), ["--rough", scratch.root], { timeout: 0 })
+		).trim();
 	});
 	after(() => scratch.close());
 

@@ -1,4 +1,5 @@
-//! Drives the real binary. `PI_SBX_TEST_WORKER` names another build of it, or an emulator and a build.
+//! Drives the real binary. `PI_SBX_TEST_WORKER` names another build of it, and
+//! `PI_SBX_TEST_EMULATOR` a program to run that with.
 
 mod bash;
 mod listen;

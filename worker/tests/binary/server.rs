@@ -19,7 +19,7 @@ async fn it_tells_its_version_and_verifies_its_own_file() {
     let place = Place::new();
     let version = place.command(&["--version"]).output().await.unwrap().stdout;
     assert_eq!(String::from_utf8(version).unwrap(), format!("pi-sbx-worker {}\n", version_text()));
-    let hash = content_hash(&fs::read(worker_words().last().unwrap()).unwrap());
+    let hash = content_hash(&fs::read(worker_path()).unwrap());
     for (hash, code) in [(hash, 0), (content_hash(b"other"), 1)] {
         assert_eq!(place.command(&["verify", &hash]).output().await.unwrap().status.code(), Some(code));
     }

@@ -17,12 +17,15 @@ use tokio::task::JoinHandle;
 
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-/// The worker's command: `PI_SBX_TEST_WORKER`, split on spaces, or else the one that Cargo built.
-pub fn worker_words() -> Vec<String> {
-    match std::env::var("PI_SBX_TEST_WORKER") {
-        Ok(words) => words.split_whitespace().map(Into::into).collect(),
-        Err(_) => vec![env!("CARGO_BIN_EXE_pi-sbx-worker").into()],
-    }
+pub fn worker_path() -> String {
+    std::env::var("PI_SBX_TEST_WORKER").unwrap_or(env!("CARGO_BIN_EXE_pi-sbx-worker").into())
+}
+
+/// On the test's PATH, since the one that the worker gets may lack bubblewrap or QEMU.
+fn installed(name: &str) -> String {
+    let path = std::env::var_os("PATH").unwrap();
+    let found = std::env::split_paths(&path).map(|folder| folder.join(name)).find(|at| at.is_file());
+    found.unwrap_or_else(|| panic!("{name} is not installed")).display().to_string()
 }
 
 /// A home, a workspace and a temporary folder, and the environment that names them.
@@ -55,10 +58,10 @@ impl Place {
         let (root, empty) = (self.text(""), self.text("empty"));
         self.write("empty", "");
         let mounts = [&*root, &*root, "--ro-bind", &*empty, "/etc/profile"];
-        let common = "bwrap --die-with-parent --unshare-all --ro-bind / / --dev /dev --proc /proc \
-                      --cap-drop ALL --bind";
+        let common =
+            "--die-with-parent --unshare-all --ro-bind / / --dev /dev --proc /proc --cap-drop ALL --bind";
         let words = common.split_whitespace().chain(mounts).chain(options.iter().copied());
-        self.wrapper = words.map(Into::into).collect();
+        self.wrapper = [installed("bwrap")].into_iter().chain(words.map(Into::into)).collect();
         self
     }
 
@@ -88,12 +91,10 @@ impl Place {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let words = [self.wrapper.clone(), worker_words()].concat();
-        // On the test's PATH, since the one that the worker gets may lack bubblewrap or QEMU.
-        let path = std::env::var_os("PATH").unwrap();
-        let program =
-            std::env::split_paths(&path).map(|folder| folder.join(&words[0])).find(|at| at.is_file());
-        let mut command = Command::new(program.unwrap_or_else(|| panic!("{} is not installed", words[0])));
+        let mut words = self.wrapper.clone();
+        words.extend(std::env::var("PI_SBX_TEST_EMULATOR").ok().map(|name| installed(&name)));
+        words.push(worker_path());
+        let mut command = Command::new(&words[0]);
         command.args(&words[1..]).args(arguments).env_clear().envs(self.variables.clone());
         command
             .current_dir(self.path("work"))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tokio::process::Command;
 
 use super::layout::trail::Trail;
-use crate::host::{Host, canonical, is_program};
+use crate::host::{Host, canonical, programs_named};
 use crate::problem::Problem;
 use crate::process::query;
 
@@ -15,15 +15,7 @@ pub const NAMESPACES: [&str; 6] =
 
 /// A program to run on the host. One that the sandbox could have put on PATH is passed over.
 pub fn find_outside(name: &str, workspace: &Path) -> Option<PathBuf> {
-    on_path(name).find(|path| !Trail::follow(path).touches(workspace))
-}
-
-fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
-    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    folders
-        .into_iter()
-        .map(move |folder| folder.join(name))
-        .filter(|path| path.is_absolute() && is_program(path))
+    programs_named(name).find(|path| !Trail::follow(path).touches(workspace))
 }
 
 /// Where this package's scripts install programs. It is in the workspace when one works on pi-sbx.
@@ -32,7 +24,8 @@ pub fn own_tools() -> Option<PathBuf> {
 }
 
 pub fn find(host: &Host) -> Result<PathBuf, Problem> {
-    let own = || on_path("bwrap").find(|path| own_tools().is_some_and(|tools| path.starts_with(tools)));
+    let own =
+        || programs_named("bwrap").find(|path| own_tools().is_some_and(|tools| path.starts_with(tools)));
     find_outside("bwrap", &canonical(&host.cwd)).or_else(own).ok_or_else(|| {
         Problem::new(
             "The built-in sandbox needs bubblewrap, and bwrap was not found on PATH, outside the workspace.",
