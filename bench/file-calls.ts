@@ -30,7 +30,11 @@ async function count(work: () => Promise<unknown>): Promise<number> {
 	return lines.filter((line) => /^\d+ +\w+\(/.test(line)).length;
 }
 
-const setup = { files: { ...SMALL_FILES, "empty/": "" }, env: { PATH: [bin, hostPath].join(delimiter) } };
+const setup = {
+	files: { ...SMALL_FILES, "empty/": "" },
+	env: { PATH: [bin, hostPath].join(delimiter) },
+	searchPrograms: (name: string) => join(bin, name),
+};
 await withRig(setup, async (rig) => {
 	copyPackages(join(rig.cwd, "packages"));
 	const row = table("File system calls, less those for an empty folder", [

@@ -1,9 +1,9 @@
 // Real Pi in this process, with pi-sbx's tools and Pi's own side by side.
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { UNCONFINED } from "../../tests/support/clients.ts";
 import { removeTree } from "../../tests/support/files.ts";
-import { binDir, type Setup, World, writeFiles } from "../../tests/support/index.ts";
+import { binDir, type Setup, World, which, writeFiles } from "../../tests/support/index.ts";
 import { openSession, ownTools } from "../../tests/support/session.ts";
 import { timed } from "./timing.ts";
 
@@ -18,7 +18,11 @@ export type Rig = Awaited<ReturnType<typeof openRig>>;
 
 /** Runs `use` in a stand-in sandbox, or with `realWorkspace` in the real one that mounts that folder. */
 export async function withRig<T>(
-	setup: Setup & { env?: NodeJS.ProcessEnv; realWorkspace?: string },
+	setup: Setup & {
+		env?: NodeJS.ProcessEnv;
+		realWorkspace?: string;
+		searchPrograms?: (name: string) => string;
+	},
 	use: (rig: Rig) => Promise<T>,
 ): Promise<T> {
 	const world = new World(undefined, { sbx: !setup.realWorkspace });
@@ -42,6 +46,10 @@ async function openRig(world: World, setup: Parameters<typeof withRig>[0]) {
 	const env = realWorkspace
 		? { ...UNCONFINED, ...process.env, PI_CODING_AGENT_DIR: world.agentDir, PI_SBX_BIN_DIR: binDir }
 		: setup.env;
+	// Where Pi keeps its own copies. On PATH alone, it would run each once more for every call.
+	const kept = join(world.agentDir, "bin");
+	mkdirSync(kept, { recursive: true });
+	for (const name of ["rg", "fd"]) symlinkSync(setup.searchPrograms?.(name) ?? which(name), join(kept, name));
 	const opened = await openSession(world, { cwd, env });
 	await opened.untilFooter(/^sbx: [\w.-]+$/);
 	const { session } = opened;

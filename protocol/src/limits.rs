@@ -46,6 +46,8 @@ pub const PATTERN_BYTES: usize = 128 * KIB;
 pub const SEARCH_LINE_BYTES: usize = 256 * MIB;
 /// A command's output that is saved in the sandbox.
 pub const SAVED_OUTPUT_BYTES: u64 = 1024 * MIB as u64;
+/// All that one worker keeps of those.
+pub const ALL_SAVED_OUTPUT_BYTES: u64 = 2 * SAVED_OUTPUT_BYTES;
 
 /// Time between pings. Both ends count ticks, not wall time, so a sleeping laptop ends nothing.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);

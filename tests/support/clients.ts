@@ -1,7 +1,7 @@
 // pi-sbx asks whichever clients are installed. None may reach the machine's own engine, cluster or hosts.
 import { join } from "node:path";
 import { writeFiles } from "./files.ts";
-import { which } from "./host.ts";
+import { lookUp } from "./host.ts";
 
 export const shellWord = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -27,8 +27,9 @@ export function confineClients(folder: string, bin: string): NodeJS.ProcessEnv {
 		ssh_config: "ProxyCommand false\n",
 	});
 	// ssh finds its configuration by the password file, not by HOME.
-	const ssh = `exec ${shellWord(which("ssh"))} -F ${shellWord(join(folder, "ssh_config"))} "$@"`;
-	writeFiles(bin, { ssh: `#!/bin/sh\n${ssh}\n` });
+	const ssh = lookUp("ssh");
+	const config = shellWord(join(folder, "ssh_config"));
+	if (ssh) writeFiles(bin, { ssh: `#!/bin/sh\nexec ${shellWord(ssh)} -F ${config} "$@"\n` });
 	return {
 		DOCKER_HOST: `unix://${join(folder, "docker.sock")}`,
 		DOCKER_CONFIG: join(folder, "docker"),

@@ -17,14 +17,20 @@ export const toolsDir = process.env.PI_SBX_TOOLS_DIR ?? join(root, ".tools");
 export const hostPath = [join(toolsDir, "bin"), process.env.PATH].join(delimiter);
 
 /** The real path of a program on this machine. */
-export function which(program: string): string {
+export function lookUp(program: string): string | undefined {
 	for (const folder of hostPath.split(delimiter)) {
 		try {
 			accessSync(join(folder, program), constants.X_OK);
 			return realpathSync(join(folder, program));
 		} catch {}
 	}
-	throw new Error(`${program} is not installed. scripts/test gets it.`);
+	return undefined;
+}
+
+export function which(program: string): string {
+	const path = lookUp(program);
+	if (!path) throw new Error(`${program} is not installed. scripts/test gets it.`);
+	return path;
 }
 
 export function built(path: string): string {

@@ -31,7 +31,7 @@ pub fn run(socket: UnixStream, lifeline: BorrowedFd<'_>) -> io::Result<()> {
     loop {
         let Event::Order(Order::Run(launch)) = keeper.next_event()? else { continue };
         let Some(mut tree) = keeper.start(launch)? else { continue };
-        let output = keeper.watch(&mut tree).inspect_err(|_| tree.kill())?;
+        let output = keeper.watch(&mut tree).inspect_err(|_| _ = tree.kill())?;
         if tree.reap() || output.is_some() {
             return keeper.keep_jobs(tree, output);
         }
@@ -93,9 +93,9 @@ impl Keeper<'_> {
                     }
                 }
                 Event::Order(Order::Kill) => {
-                    tree.kill();
+                    let survivors = tree.kill() as u32;
                     reported = true;
-                    self.report(&Report::Killed)?;
+                    self.report(&Report::Killed { survivors })?;
                 }
                 // Any other descriptor belongs to the next order, which may have come in the same read.
                 Event::Order(Order::Release { with_output }) => {

@@ -41,7 +41,7 @@ pub enum Report {
     NoDirectory { errno: i32 },
     NotStarted { errno: i32 },
     Exited { status: Status, left_jobs: bool },
-    Killed,
+    Killed { survivors: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]

@@ -167,17 +167,23 @@ impl Running<'_> {
         Err(RunError::KeeperLost)
     }
 
-    /// Returns once the whole tree is gone.
-    pub async fn kill(mut self) {
+    /// Returns once the whole tree is gone, but for another user's processes, which it counts.
+    pub async fn kill(mut self) -> u32 {
         let killed = async {
             tell(&self.keeper, &Order::Kill, &[]).await.ok()?;
-            while !matches!(self.keeper.next().await?.ok()?, Report::Killed) {}
-            // What is left refused the signal, and must still be reaped some day.
-            tell(&self.keeper, &Order::Release { with_output: false }, &[]).await.ok()
+            loop {
+                if let Report::Killed { survivors } = self.keeper.next().await?.ok()? {
+                    // They must still be reaped some day.
+                    tell(&self.keeper, &Order::Release { with_output: false }, &[]).await.ok()?;
+                    return Some(survivors);
+                }
+            }
         };
-        if !matches!(tokio::time::timeout(KILL_PATIENCE, killed).await, Ok(Some(()))) {
+        let survivors = tokio::time::timeout(KILL_PATIENCE, killed).await.ok().flatten();
+        survivors.unwrap_or_else(|| {
             self.kill_group();
-        }
+            0
+        })
     }
 
     /// Lets background jobs go on. If they may still write to `output`, the keeper drains it.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
 
 use super::messages::Status;
@@ -51,18 +52,24 @@ impl Tree {
         }
     }
 
-    pub fn kill(&mut self) {
+    /// Returns how many refused the signal.
+    pub fn kill(&mut self) -> usize {
         let deadline = Instant::now() + KILLING_TIME;
         // A group dies at one stroke, so its shell cannot go on to its next command.
         kill_process_group(self.root, Signal::KILL).ok();
-        let mut quiet_rounds = 0;
+        let (mut quiet_rounds, mut refused) = (0, 0);
         // Another user's processes refuse the signal. One quiet round may have missed a fork.
-        while self.reap() && quiet_rounds < 3 && Instant::now() < deadline {
-            let members = self.members();
-            let hit = members.iter().filter(|member| kill_process(member.pid, Signal::KILL).is_ok()).count();
-            quiet_rounds = if hit == 0 { quiet_rounds + 1 } else { 0 };
+        while quiet_rounds < 3 && Instant::now() < deadline {
+            if !self.reap() {
+                return 0;
+            }
+            let outcomes: Vec<_> =
+                self.members().iter().map(|member| kill_process(member.pid, Signal::KILL)).collect();
+            refused = outcomes.iter().filter(|outcome| **outcome == Err(Errno::PERM)).count();
+            quiet_rounds = if outcomes.iter().any(Result::is_ok) { 0 } else { quiet_rounds + 1 };
             thread::sleep(PAUSE);
         }
+        refused
     }
 
     /// Does to background jobs what closing a terminal does: `nohup` and daemons go on.

@@ -39,7 +39,7 @@ pub fn system(image: &Image) -> Vec<Check> {
     };
     let proc = match Process::find(rustix::process::getpid()) {
         Some(_) => Check::passed("proc", "/proc shows this sandbox's processes"),
-        None => Check::warning(
+        None => Check::failed(
             "proc",
             "/proc is missing, so an abort reaches only a command's group",
             "mount /proc",

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 /// What Pi's file tools throw.
 pub const ABORTED: &str = "Operation aborted";
+const EDIT_WAS_MADE: &str = "The edit was made, but the call was aborted before its diff arrived.";
 
 pub struct Responder {
     pub(super) id: CallId,
@@ -49,7 +50,8 @@ impl Responder {
         } else {
             for chunk in body.chunks(limits::CHUNK_BYTES) {
                 if !self.data(chunk).await {
-                    reply = Reply::failed(ABORTED);
+                    let is_edit = matches!(reply, Reply::Edited { .. });
+                    reply = Reply::failed(if is_edit { EDIT_WAS_MADE } else { ABORTED });
                     break;
                 }
             }

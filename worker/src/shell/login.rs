@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
-use super::profile;
+use super::profile::{self, ProfileError};
 use crate::image::{Environment, Image};
 use crate::process::Keepers;
 
@@ -19,7 +19,19 @@ const HOME_FILES: [&str; 4] = [".bash_profile", ".bash_login", ".profile", ".bas
 /// Two changes this close together can leave a file with the same time.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 
-type Capture = Shared<BoxFuture<'static, Arc<Environment>>>;
+type Capture = Shared<BoxFuture<'static, Arc<Captured>>>;
+
+pub struct Captured {
+    pub environment: Environment,
+    untold_failure: Mutex<Option<ProfileError>>,
+}
+
+impl Captured {
+    /// Why the profile was skipped, for the first who asks.
+    pub fn take_failure(&self) -> Option<ProfileError> {
+        self.untold_failure.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
 
 pub struct Login {
     image: Arc<Image>,
@@ -46,8 +58,12 @@ impl Login {
                 tokio::time::sleep(CLOCK_STEP).await;
             }
             // A broken profile must not lock out the commands that could mend it.
-            let captured = profile::capture(&image, &keepers, None).await;
-            Arc::new(profile::for_commands(captured.unwrap_or_else(|_| image.environment.clone()), &image))
+            let (environment, failure) = match profile::capture(&image, &keepers, None).await {
+                Ok(environment) => (environment, None),
+                Err(error) => (image.environment.clone(), Some(error)),
+            };
+            let environment = profile::for_commands(environment, &image);
+            Arc::new(Captured { environment, untold_failure: Mutex::new(failure) })
         };
         let capture = capture.boxed().shared();
         tokio::spawn(capture.clone());

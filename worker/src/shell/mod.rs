@@ -4,6 +4,7 @@ mod errors;
 mod excerpt;
 pub mod interpreter;
 mod login;
+mod notes;
 pub mod profile;
 mod pump;
 mod saved;
@@ -16,14 +17,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pi_sbx_protocol::{Answer, BashOutput, Reply};
+use pi_sbx_protocol::{Answer, BashOutput, Reply, limits};
 use tokio::net::unix::pipe;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use interpreter::Interpreter;
 use login::Login;
-use pump::{Pump, at};
+use pump::{Ending, Pump, at};
+use saved::{Saved, Shelf};
 use transcript::Transcript;
 
 use crate::image::{Environment, Image};
@@ -46,11 +48,17 @@ pub struct Shell {
     image: Arc<Image>,
     keepers: Arc<Keepers>,
     login: Login,
+    shelf: Arc<Shelf>,
 }
 
 impl Shell {
     pub fn new(image: Arc<Image>, keepers: Arc<Keepers>) -> Self {
-        Self { login: Login::new(image.clone(), keepers.clone()), image, keepers }
+        let shelf = Shelf::new(
+            &image.temporary_directory,
+            limits::SAVED_OUTPUT_BYTES,
+            limits::ALL_SAVED_OUTPUT_BYTES,
+        );
+        Self { login: Login::new(image.clone(), keepers.clone()), image, keepers, shelf }
     }
 
     /// Runs the login profile in the background, so that the first command need not wait for it.
@@ -64,16 +72,18 @@ impl Shell {
         let timeout = seconds.map(errors::checked_timeout).transpose()?;
         errors::check_text(&command.text)?;
         let cancel = &responder.cancel;
-        let (running, mut pipe) = cancel.run_until_cancelled(self.start(command)).await.ok_or(ABORTED)??;
+        let login = cancel.run_until_cancelled(self.login.environment()).await.ok_or(ABORTED)?;
+        let starting = self.start(command, login.environment.clone());
+        let (running, mut pipe) = cancel.run_until_cancelled(starting).await.ok_or(ABORTED)??;
 
         let started = Instant::now();
         let mut transcript =
-            (output == BashOutput::Tail).then(|| Transcript::new(&self.image.temporary_directory));
+            (output == BashOutput::Tail).then(|| Transcript::new(Saved::new(self.shelf.clone())));
         let (shell_ended, output_ended) = (CancellationToken::new(), CancellationToken::new());
         let pumping = async {
-            let closed = Pump::new(&mut pipe, responder, transcript.as_mut()).run(&shell_ended).await;
+            let ending = Pump::new(&mut pipe, responder, transcript.as_mut()).run(&shell_ended).await;
             output_ended.cancel();
-            closed
+            ending
         };
         // Apart from the pump, so that a controller that takes no output delays no kill.
         let supervising = async {
@@ -81,11 +91,19 @@ impl Shell {
             shell_ended.cancel();
             outcome
         };
-        let (closed, outcome) = tokio::join!(pumping, supervising);
+        let (ending, (outcome, survivors)) = tokio::join!(pumping, supervising);
+        if let Some(transcript) = &mut transcript {
+            let notes = [
+                login.take_failure().as_ref().map(notes::profile_skipped),
+                (ending == Ending::Cut && matches!(outcome, Outcome::Exited(..))).then(notes::output_cut),
+                (survivors > 0).then(|| notes::survivors(survivors)),
+            ];
+            notes.iter().flatten().for_each(|note| transcript.note(note));
+        }
 
         let reason = match outcome {
             Outcome::Exited(exit_code, running) => {
-                running.release((!closed).then(|| pipe.as_fd())).await;
+                running.release((ending != Ending::Closed).then(|| pipe.as_fd())).await;
                 return Ok(match transcript {
                     Some(transcript) => transcript.into_answer(exit_code, started.elapsed()).await,
                     None => Answer { reply: Reply::Exited { exit_code }, body: Vec::new() },
@@ -103,8 +121,11 @@ impl Shell {
         })
     }
 
-    async fn start(&self, command: Command<'_>) -> Result<(Running<'_>, pipe::Receiver), String> {
-        let mut environment = Environment::clone(&*self.login.environment().await);
+    async fn start(
+        &self,
+        command: Command<'_>,
+        mut environment: Environment,
+    ) -> Result<(Running<'_>, pipe::Receiver), String> {
         environment.extend(command.variables.into_iter().map(|(name, value)| (name.into(), value.into())));
         let interpreter = Interpreter::find(&self.image);
         let started: Result<_, RunError> = async {
@@ -134,13 +155,14 @@ enum Outcome<'a> {
     Lost(RunError),
 }
 
+/// Also returns how many processes outlived a kill.
 async fn supervise<'a>(
     mut running: Running<'a>,
     timeout: Option<Duration>,
     cancel: &CancellationToken,
     shell_ended: &CancellationToken,
     output_ended: &CancellationToken,
-) -> Outcome<'a> {
+) -> (Outcome<'a>, u32) {
     let outcome = tokio::select! {
         biased;
         () = cancel.cancelled() => Outcome::Aborted,
@@ -149,14 +171,13 @@ async fn supervise<'a>(
                 shell_ended.cancel();
                 cancel.run_until_cancelled(output_ended.cancelled()).await;
                 if !cancel.is_cancelled() {
-                    return Outcome::Exited(status.code(), running);
+                    return (Outcome::Exited(status.code(), running), 0);
                 }
                 Outcome::Aborted
             }
-            Err(error) => return Outcome::Lost(error),
+            Err(error) => return (Outcome::Lost(error), 0),
         },
         () = at(timeout.map(|timeout| Instant::now() + timeout)) => Outcome::TimedOut,
     };
-    running.kill().await;
-    outcome
+    (outcome, running.kill().await)
 }

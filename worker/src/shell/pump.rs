@@ -17,9 +17,18 @@ const FIRST_SNAPSHOT: Duration = Duration::from_millis(20);
 /// After the shell's exit, Pi reads on until the output has been silent for this long.
 const SILENCE: Duration = Duration::from_millis(100);
 /// A background job that never falls silent holds the call no longer than this.
-const LINGERING: Duration = Duration::from_millis(500);
+pub const LINGERING: Duration = Duration::from_millis(500);
 const FIRST_READ_BYTES: usize = 4 << 10;
 const FLOOD_BYTES: usize = 256 << 10;
+
+#[derive(PartialEq)]
+pub enum Ending {
+    /// By every writer.
+    Closed,
+    LeftOpen,
+    /// A background job was still printing.
+    Cut,
+}
 
 pub struct Pump<'a> {
     pipe: &'a mut pipe::Receiver,
@@ -49,8 +58,7 @@ impl<'a> Pump<'a> {
         Self { pipe, responder, transcript, buffer, next_snapshot, has_news: false }
     }
 
-    /// Returns whether every writer has closed the pipe.
-    pub async fn run(mut self, shell_ended: &CancellationToken) -> bool {
+    pub async fn run(mut self, shell_ended: &CancellationToken) -> Ending {
         let mut epilogue: Option<Epilogue> = None;
         loop {
             let waiting = epilogue.as_ref().filter(|epilogue| epilogue.owed_bytes == 0);
@@ -62,18 +70,18 @@ impl<'a> Pump<'a> {
                     let (owed_bytes, now) = (rustix::io::ioctl_fionread(&*self.pipe).unwrap_or(0), Instant::now());
                     epilogue = Some(Epilogue { owed_bytes, silent_at: now + SILENCE, ends_at: now + LINGERING });
                 }
-                () = at(ends_at) => return false,
+                () = at(ends_at) => return Ending::Cut,
                 () = at(self.has_news.then_some(self.next_snapshot)) => self.send_snapshot().await,
                 read = self.pipe.read_buf(&mut self.buffer) => {
-                    let Ok(bytes @ 1..) = read else { return true };
+                    let Ok(bytes @ 1..) = read else { return Ending::Closed };
                     if !self.pass_on().await {
-                        return false;
+                        return Ending::LeftOpen;
                     }
                     if let Some(epilogue) = &mut epilogue {
                         epilogue.count(bytes as u64);
                     }
                 }
-                () = at(silent_at) => return false,
+                () = at(silent_at) => return Ending::LeftOpen,
             }
         }
     }

@@ -1,11 +1,13 @@
-//! The file in the sandbox that holds all of a long output.
+//! The files in the sandbox that hold all of a long output.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::mem;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pi_sbx_protocol::SavedOutput;
 
@@ -15,9 +17,35 @@ use crate::tools::ToolError;
 /// Enough that handing a write to another thread costs little beside the write.
 const BATCH_BYTES: usize = 512 << 10;
 
-pub struct Saved {
+/// A worker's saved outputs. Its temporary folder may be memory, so the oldest make way.
+pub struct Shelf {
     folder: PathBuf,
-    limit: u64,
+    file_bytes: u64,
+    total_bytes: u64,
+    files: Mutex<VecDeque<(PathBuf, u64)>>,
+}
+
+impl Shelf {
+    pub fn new(folder: &Path, file_bytes: u64, total_bytes: u64) -> Arc<Self> {
+        Arc::new(Self { folder: folder.into(), file_bytes, total_bytes, files: Mutex::default() })
+    }
+
+    fn add(&self, path: PathBuf, bytes: u64) {
+        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        files.push_back((path, bytes));
+        if files.iter().map(|(_, bytes)| bytes).sum::<u64>() > self.total_bytes {
+            files.retain(|(path, _)| path.exists());
+        }
+        let mut held: u64 = files.iter().map(|(_, bytes)| bytes).sum();
+        while let Some((path, bytes)) = files.pop_front_if(|_| held > self.total_bytes) {
+            fs::remove_file(path).ok();
+            held -= bytes;
+        }
+    }
+}
+
+pub struct Saved {
+    shelf: Arc<Shelf>,
     total_bytes: u64,
     unwritten: Vec<u8>,
     state: State,
@@ -32,8 +60,8 @@ enum State {
 }
 
 impl Saved {
-    pub fn new(folder: &Path, limit: u64) -> Self {
-        Self { folder: folder.into(), limit, total_bytes: 0, unwritten: Vec::new(), state: State::Unneeded }
+    pub fn new(shelf: Arc<Shelf>) -> Self {
+        Self { shelf, total_bytes: 0, unwritten: Vec::new(), state: State::Unneeded }
     }
 
     pub async fn push(&mut self, bytes: &[u8]) {
@@ -51,15 +79,23 @@ impl Saved {
     /// command alone.
     pub async fn flush(&mut self) {
         let (state, mut bytes) = (mem::take(&mut self.state), mem::take(&mut self.unwritten));
-        let folder = self.folder.clone();
-        let exceeded = (self.total_bytes > self.limit).then_some(self.limit);
+        let shelf = self.shelf.clone();
+        let exceeded = (self.total_bytes > shelf.file_bytes).then_some(shelf.file_bytes);
         let written = tokio::task::spawn_blocking(move || {
-            let state = state.opened(&folder).appended(&bytes, exceeded);
+            let state = state.opened(&shelf.folder).appended(&bytes, exceeded);
             bytes.clear();
             (state, bytes)
         });
         (self.state, self.unwritten) =
             written.await.unwrap_or_else(|error| (State::Failed(error.to_string()), Vec::new()));
+    }
+
+    /// Counts the finished file towards the worker's total.
+    pub async fn shelve(&self) {
+        if let State::Open(_, path) = &self.state {
+            let (shelf, path, bytes) = (self.shelf.clone(), path.clone(), self.total_bytes);
+            tokio::task::spawn_blocking(move || shelf.add(path, bytes)).await.ok();
+        }
     }
 
     pub fn location(&self) -> Option<SavedOutput> {
@@ -105,7 +141,7 @@ mod tests {
     #[tokio::test]
     async fn output_is_saved_up_to_the_limit_and_removed_beyond_it() {
         let folder = tempfile::tempdir().unwrap();
-        let mut saved = Saved::new(folder.path(), 2048);
+        let mut saved = Saved::new(Shelf::new(folder.path(), 2048, 4096));
         saved.push(&[b'x'; 2048]).await;
         saved.flush().await;
         let Some(SavedOutput::Path(path)) = saved.location() else { panic!("not saved") };
@@ -116,5 +152,25 @@ mod tests {
         let reason = "it is over the limit of 2.0KB; redirect it to a file";
         assert_eq!(saved.location(), Some(SavedOutput::Error(reason.into())));
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+
+    #[tokio::test]
+    async fn the_oldest_outputs_make_way_and_removed_ones_do_not_count() {
+        let folder = tempfile::tempdir().unwrap();
+        let shelf = Shelf::new(folder.path(), 10, 20);
+        let save = async || {
+            let mut saved = Saved::new(shelf.clone());
+            saved.push(&[b'x'; 10]).await;
+            saved.flush().await;
+            saved.shelve().await;
+            let Some(SavedOutput::Path(path)) = saved.location() else { panic!("not saved") };
+            PathBuf::from(path)
+        };
+        let (first, second) = (save().await, save().await);
+        fs::remove_file(second).unwrap();
+        let third = save().await;
+        assert!(first.exists());
+        let fourth = save().await;
+        assert_eq!([first, third, fourth].map(|path| path.exists()), [false, true, true]);
     }
 }

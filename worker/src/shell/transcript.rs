@@ -1,9 +1,8 @@
 //! A command's output as the model gets it, in memory that does not grow with it.
 
-use std::path::Path;
 use std::time::Duration;
 
-use pi_sbx_protocol::{Answer, OutputState, Reply, SavedOutput, TruncatedBy, limits};
+use pi_sbx_protocol::{Answer, OutputState, Reply, SavedOutput, TruncatedBy};
 
 use super::excerpt::Excerpt;
 use super::saved::Saved;
@@ -14,12 +13,17 @@ pub struct Transcript {
     tail: Tail,
     excerpt: Excerpt,
     saved: Saved,
+    notes: String,
 }
 
 impl Transcript {
-    pub fn new(temporary_directory: &Path) -> Self {
-        let saved = Saved::new(temporary_directory, limits::SAVED_OUTPUT_BYTES);
-        Self { tail: Tail::default(), excerpt: Excerpt::default(), saved }
+    pub fn new(saved: Saved) -> Self {
+        Self { tail: Tail::default(), excerpt: Excerpt::default(), saved, notes: String::new() }
+    }
+
+    /// Adds to the model's text, but not to the output.
+    pub fn note(&mut self, note: &str) {
+        self.notes += &format!("\n\n[{note}]");
     }
 
     pub async fn push(&mut self, bytes: &[u8]) {
@@ -65,11 +69,13 @@ impl Transcript {
     async fn close(&mut self, if_empty: &str) -> (String, OutputState) {
         self.tail.push(&[], true);
         self.save().await;
+        self.saved.shelve().await;
         let (mut text, state) = self.snapshot();
         if text.is_empty() {
             text.push_str(if_empty);
         }
         text.extend(self.notice(&state));
+        text.push_str(if text.is_empty() { self.notes.trim_start() } else { &self.notes });
         (text, state)
     }
 

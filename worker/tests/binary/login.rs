@@ -55,10 +55,20 @@ async fn an_unruly_profile_spoils_no_command() {
         ("read line; cat; export A=set", "set\n"),
         ("exec >/dev/null 2>&1 3>/dev/null 9>/dev/null; set -eu; export A=set", "set\n"),
         ("sleep 600 & export A=set", "set\n"),
-        ("export A=set; exit 0", "image\n"),
-        ("export A=set; sleep 600", "image\n"),
     ] {
         let worker = with_profile(Place::new().with("A", "image"), profile).await;
         assert_eq!(worker.bash("echo $A").await, expected, "{profile}");
+    }
+}
+
+#[tokio::test]
+async fn a_profile_that_does_not_finish_is_skipped_and_reported_once() {
+    for (profile, cause) in
+        [("export A=set; exit 0", "ends the shell"), ("export A=set; sleep 600", "within 10 s")]
+    {
+        let worker = with_profile(Place::new().with("A", "image"), profile).await;
+        let first = worker.bash("echo $A").await;
+        assert!(first.starts_with("image\n\n\n[Commands run without") && first.contains(cause), "{first}");
+        assert_eq!(worker.bash("echo $A").await, "image\n");
     }
 }

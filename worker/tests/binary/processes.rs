@@ -57,6 +57,27 @@ async fn a_chatty_background_job_neither_holds_the_call_nor_dies() {
 }
 
 #[tokio::test]
+async fn the_model_is_told_when_a_background_jobs_output_is_cut() {
+    let (worker, sleep) = (Worker::start().await, Sleep::new());
+    assert_eq!(worker.bash(&format!("echo shell; {sleep} &")).await, "shell\n");
+    let cut = worker.bash("yes & echo $! >pid").await;
+    worker.bash("kill $(<pid)").await;
+    assert!(cut.lines().last().unwrap().starts_with("[A background job was still printing"));
+}
+
+#[tokio::test]
+#[ignore = "only root can start another user's process"]
+async fn an_abort_reports_the_processes_of_another_user() {
+    let place = Place::new().wrapped(&["setpriv", "--bounding-set", "-kill"]);
+    let (worker, sleep) = (place.start().await, Sleep::new());
+    let call = worker.begin(bash(), &format!("setpriv --reuid 1234 {sleep}; :")).await;
+    sleep.reaches(1).await;
+    call.cancel();
+    let note = "[Could not end 1 of its processes. Another user's, as under sudo, go on running.]";
+    assert_eq!(outcome(call).await, format!("{note}\n\nCommand aborted"));
+}
+
+#[tokio::test]
 async fn a_flooding_background_job_does_not_hold_a_stream() {
     let worker = Worker::start().await;
     let answer = worker.tool(stream(), "", "yes & echo $! >pid").await;

@@ -75,6 +75,8 @@ async fn each_fault_of_an_image_is_named() {
     for (place, name, expected) in cases {
         assert_eq!(statuses(&place.sandboxed(&[]), &[]).await[name], expected, "{name}");
     }
+    let without_proc = Place::new().sandboxed(&["--tmpfs", "/proc"]);
+    assert_eq!(statuses(&without_proc, &[]).await["proc"], "failed");
 }
 
 #[tokio::test]

@@ -178,3 +178,20 @@ async fn a_missing_or_failing_helper_is_failure_and_its_output_stays_private() {
         assert_eq!(soon(child.wait()).await.unwrap().code(), Some(1));
     }
 }
+
+#[tokio::test]
+async fn an_edit_that_is_aborted_amid_its_diff_says_that_it_was_made() {
+    let worker = Worker::start().await;
+    worker.place.write("work/f", &format!("a{}", "x".repeat(2_000_000)));
+    let mut call = worker.call(Tool::Edit { edits: vec![EditSpan { old_bytes: 1, new_bytes: 1 }] }, "f", 2);
+    call.upload().send(b"ab").await;
+    soon(call.next()).await;
+    call.cancel();
+    while let Some(event) = soon(call.next()).await {
+        if let CallEvent::Done(reply) = event {
+            assert!(matches!(reply, Reply::Failed { message } if message.starts_with("The edit was made")));
+            return assert!(worker.place.read("work/f").starts_with('b'));
+        }
+    }
+    panic!("the worker was lost");
+}

@@ -54,14 +54,19 @@ impl Place {
 
     /// Runs the worker under bubblewrap, where only this place is writable and the machine's own
     /// profile is out of the way.
-    pub fn sandboxed(mut self, options: &[&str]) -> Self {
+    pub fn sandboxed(self, options: &[&str]) -> Self {
         let (root, empty) = (self.text(""), self.text("empty"));
         self.write("empty", "");
         let mounts = [&*root, &*root, "--ro-bind", &*empty, "/etc/profile"];
         let common =
             "--die-with-parent --unshare-all --ro-bind / / --dev /dev --proc /proc --cap-drop ALL --bind";
-        let words = common.split_whitespace().chain(mounts).chain(options.iter().copied());
-        self.wrapper = [installed("bwrap")].into_iter().chain(words.map(Into::into)).collect();
+        let words = ["bwrap"].into_iter().chain(common.split_whitespace()).chain(mounts);
+        self.wrapped(&words.chain(options.iter().copied()).collect::<Vec<_>>())
+    }
+
+    pub fn wrapped(mut self, command: &[&str]) -> Self {
+        self.wrapper = command.iter().map(|word| word.to_string()).collect();
+        self.wrapper[0] = installed(command[0]);
         self
     }
 

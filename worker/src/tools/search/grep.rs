@@ -17,7 +17,7 @@ use super::report::{Quota, Report};
 use super::schedule::Weigh;
 use super::walk::{self, Visitor};
 use super::{check_length, whole_limit, without_leading_dots};
-use crate::tools::{ToolError, error, files, heed};
+use crate::tools::{ToolError, files, heed};
 
 const DEFAULT_LIMIT: f64 = 100.0;
 /// No file has as many lines, and sums with it cannot overflow.
@@ -138,7 +138,7 @@ fn search(
 }
 
 fn is_lasting(cause: &io::Error) -> bool {
-    !error::is(cause, files::PASSING)
+    cause.kind() != io::ErrorKind::NotFound
 }
 
 struct Found {
