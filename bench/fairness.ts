@@ -37,4 +37,24 @@ await withRig({ files: SMALL_FILES }, async (rig) => {
 		return took;
 	};
 	report("abort `yes` itself", await turnAbout(100, abortFlood));
+
+	// The model's bash sends only snapshots, but `!` fills the channel.
+	const startStream = async (): Promise<() => Promise<void>> => {
+		const [aborter, { promise: printed, resolve }] = [new AbortController(), Promise.withResolvers<void>()];
+		const ended = rig.stream("yes", resolve, aborter.signal).catch((error) => {
+			if (!aborter.signal.aborted) throw error;
+		});
+		await Promise.race([printed, ended]);
+		return () => {
+			aborter.abort();
+			return ended;
+		};
+	};
+	const stopStream = await startStream();
+	report(
+		"read 10 KB, beside `!yes`",
+		await turnAbout(300, () => sleep(5).then(() => rig.ours(SMALL_JOBS.read))),
+	);
+	await stopStream();
+	report("abort `!yes` itself", await turnAbout(100, async () => timed(await startStream())));
 });

@@ -58,6 +58,6 @@ await withRig({ files: SMALL_FILES }, async (rig) => {
 	);
 
 	const flood = job("bash", { command: "yes | head -c 500M" }, /Full output/);
-	await Promise.all([flood, flood, flood, flood].map(rig.ours));
-	report("Peak resident, four commands printing 500 MB each, MB", megabytes("VmHWM"), 64);
+	await Promise.all([...[flood, flood, flood].map(rig.ours), rig.stream("yes | head -c 500M", () => {})]);
+	report("Peak resident, three commands and a `!` printing 500 MB each, MB", megabytes("VmHWM"), 64);
 });

@@ -56,7 +56,7 @@ async function run(session: Session, argument: string): Promise<void> {
 	if (argument === "") await menu(session);
 	else if (Object.hasOwn(SUBCOMMANDS, word))
 		await SUBCOMMANDS[word].run(session, argument.slice(word.length).trim());
-	else if (isSandboxName(argument)) session.selector.choose({ host: false, which: argument });
+	else if (isSandboxName(argument)) await chooseByName(session, argument);
 	else {
 		const words = Object.keys(SUBCOMMANDS).join(", ");
 		throw new Error(
@@ -65,9 +65,18 @@ async function run(session: Session, argument: string): Promise<void> {
 	}
 }
 
+/** A mistyped name must not end a working connection, or be stored. */
+async function chooseByName({ router, selector }: Session, which: string): Promise<void> {
+	const errand = selector.errand();
+	const check = { type: "command", name: "checkName", argument: which } as const;
+	const outcome = await router.supervisor.running?.ask<"outcome">(check);
+	if (outcome?.level === "warning") router.notify("warning", outcome.text);
+	else if (!errand.aborted) selector.choose({ host: false, which });
+}
+
 function inController(name: CommandName): Subcommand["run"] {
 	return async ({ router }, argument) => {
-		const controller = await router.controller();
+		const controller = await router.supervisor.controller();
 		const { level, text, restart } = await controller.ask<"outcome">({ type: "command", name, argument });
 		router.notify(level, text);
 		if (restart && router.status.which === "local") router.select(router.choice);
@@ -97,7 +106,7 @@ function completions(
 async function menu(session: Session): Promise<void> {
 	const { router, selector } = session;
 	let errand = selector.errand();
-	const listing = await (await router.controller()).ask<"offers">({ type: "list" });
+	const listing = await (await router.supervisor.controller()).ask<"offers">({ type: "list" });
 	if (errand.aborted) return;
 	const offers = listing.offers.filter(({ which }) => sameSandbox(which, carried.required ?? which));
 	lastOffers.set(session, offers);
@@ -109,7 +118,7 @@ async function menu(session: Session): Promise<void> {
 	} else if (listing.problem) router.notify("warning", listing.problem);
 	// Some kinds cannot be listed, and are known only by being in use.
 	if (phase === "ready" && which?.includes(":") && !offers.some((offer) => sameSandbox(offer.which, which)))
-		offers.push({ which, status: "connected", automatic: false, folders: [] });
+		offers.push({ which, status: "connected", automatic: false });
 	if (offers.length === 0 && !router.choice.host) {
 		if (phase !== "waiting" && phase !== "failed") router.notify("info", "No other sandbox has this folder.");
 		return;
@@ -120,7 +129,11 @@ async function menu(session: Session): Promise<void> {
 	const options = router.options.strict
 		? labels
 		: [...labels, HOST_OPTION + (router.choice.host ? CURRENT : "")];
-	const picked = await router.context.ui.select("Where should tools run?", options, { signal: errand });
+	const picked = await router.inTurn(async () =>
+		errand.aborted
+			? undefined
+			: router.context.ui.select("Where should tools run?", options, { signal: errand }),
+	);
 	if (errand.aborted || picked === undefined || !options.includes(picked)) return;
 	const offer: Offer | undefined = offers[labels.indexOf(picked)];
 	if (offer) selector.choose({ host: false, which: offer.which });
@@ -130,8 +143,12 @@ async function menu(session: Session): Promise<void> {
 /** In a process of its own, with its own worker, so that it can examine a controller that will not start. */
 async function doctor({ router }: Session, named: string): Promise<void> {
 	const which = named || (router.status.which ?? router.choice.which);
-	const args = ["doctor", ...router.placeArguments(), ...(which === undefined ? [] : ["--", which])];
-	const executable = await router.executable();
+	const args = [
+		"doctor",
+		...router.supervisor.placeArguments(),
+		...(which === undefined ? [] : ["--", which]),
+	];
+	const executable = await router.supervisor.executable();
 	router.notify("info", "Checking each step to the sandbox…");
 	await new Promise<void>((resolve) => {
 		execFile(executable, args, { cwd: "/", signal: router.closed }, (error, stdout, stderr) => {

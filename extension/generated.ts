@@ -25,7 +25,7 @@ export type EditSpan = { oldBytes: number, newBytes: number, };
 
 export type BashOutput = "tail" | "stream";
 
-export type FromController = { "type": "status", generation: number, phase: Phase, which: string | null, sandbox: ReadySandbox | null, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "offers", id: number, offers: Array<Offer>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", text: string, };
+export type FromController = { "type": "status", generation: number, phase: Phase, which: string | null, sandbox: ReadySandbox | null, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", text: string, };
 
 export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
 
@@ -51,9 +51,9 @@ export type Offer = { which: string, status: string,
 /**
  * Whether discovery could choose it unasked.
  */
-automatic: boolean, folders: Array<SharedFolder>, };
+automatic: boolean, };
 
-export type CommandName = "policy" | "allow" | "forward";
+export type CommandName = "checkName" | "policy" | "allow" | "forward";
 
 export type UserAnswer = { "picked": number } | "dismissed" | "absent";
 

@@ -1,16 +1,13 @@
 /**
- * Where calls go now. It keeps only what has to be synchronous with Pi: whether host mode is on, and
- * the generation that ties a call to a selection. The connection's states are the controller's.
+ * Where calls go now, and telling the user so. Host mode, and the generation that ties a call to a
+ * selection, are here because they must be synchronous with Pi. The connection's states are the controller's.
  */
 
-import { setImmediate } from "node:timers/promises";
-import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
-import { findController, PACKAGE_DIR } from "./binaries.ts";
-import { type Answer, Controller, type ControllerEvents, type Request } from "./controller.ts";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Answer, Controller, ControllerEvents, Request } from "./controller.ts";
 import {
 	CALL_WAIT_MS,
 	type Level,
-	LINK_VERSION,
 	type Phase,
 	type ReadySandbox,
 	type Selection,
@@ -19,6 +16,7 @@ import {
 import { isWithin, realPath } from "./host/files.ts";
 import type { Options } from "./options.ts";
 import { Notes, Questions } from "./questions.ts";
+import { Supervisor } from "./supervisor.ts";
 import { messageOf, visible, visibleLines } from "./text.ts";
 
 /** With no `which`, discovery chooses. In host mode, `which` is what `/sbx on` goes back to. */
@@ -46,6 +44,7 @@ export class Router {
 	/** Every host folder that a sandbox of this session has had. */
 	readonly folders: SharedFolder[] = [];
 	readonly notes = new Notes();
+	readonly supervisor: Supervisor;
 
 	readonly #questions = new Questions(this);
 	#lastDialog: Promise<unknown> = Promise.resolve();
@@ -53,8 +52,6 @@ export class Router {
 	readonly #waiters = new Set<() => void>();
 	readonly #closed = new AbortController();
 	#generation = 0;
-	#controller?: Controller;
-	#starting?: Promise<Controller>;
 	/** Why there is no controller. */
 	#failure?: string;
 	#lastReady?: Selection & { mode: "recover" };
@@ -63,6 +60,15 @@ export class Router {
 		this.context = context;
 		this.options = options;
 		this.#onChange = onChange;
+		this.supervisor = new Supervisor(context.cwd, options, this.closed, {
+			progress: (progress) => this.choice.host || this.#show({ ...this.status, progress }),
+			message: (message) => this.#hear(message),
+			exit: (cause) => this.#survive(cause),
+		});
+	}
+
+	get #controller(): Controller | undefined {
+		return this.supervisor.running;
 	}
 
 	/** Aborted when the session ends. */
@@ -110,32 +116,9 @@ export class Router {
 		return this.status.sandbox?.folders.some(({ host }) => isWithin(cwd, host)) ?? false;
 	}
 
-	/** The controller, if it is running. */
-	get running(): Controller | undefined {
-		return this.#controller;
-	}
-
-	/** The controller, started if need be. */
-	controller(): Promise<Controller> {
-		this.#starting ??= this.#start().catch((error: unknown) => {
-			this.#starting = undefined;
-			throw error;
-		});
-		return this.#starting;
-	}
-
-	executable(): Promise<string> {
-		if (this.options.obstacle) return Promise.reject(new Error(this.options.obstacle));
-		return findController((progress) => {
-			if (!this.choice.host) this.#show({ ...this.status, progress });
-		}, this.closed);
-	}
-
-	/** The arguments that tell the controller where Pi stands. */
-	placeArguments(): string[] {
-		const { sandboxCwd } = this.options;
-		const place = [`--cwd=${this.context.cwd}`, `--agent-dir=${getAgentDir()}`];
-		return sandboxCwd === undefined ? place : [...place, `--sbx-cwd=${sandboxCwd}`];
+	/** Whether the selected sandbox keeps back some of what lies in its mounts. */
+	get hidesFiles(): boolean {
+		return this.choice.which === "local";
 	}
 
 	/** Waits until a change of status makes `condition` true, or else gives up. */
@@ -174,8 +157,6 @@ export class Router {
 		this.#closed.abort();
 		this.choice = { ...this.choice, host: false };
 		this.#failure = "The session has ended.";
-		this.#controller?.close();
-		this.#controller = undefined;
 		this.#wake();
 	}
 
@@ -186,7 +167,7 @@ export class Router {
 		const send = (controller: Controller): void => controller.send({ type: "select", generation, selection });
 		if (this.#controller) send(this.#controller);
 		else if (selection.mode !== "host") {
-			this.controller().then(
+			this.supervisor.controller().then(
 				(controller) => {
 					if (generation === this.#generation) send(controller);
 					this.#wake();
@@ -195,25 +176,6 @@ export class Router {
 			);
 		}
 		this.#show(status);
-	}
-
-	async #start(): Promise<Controller> {
-		const executable = await this.executable();
-		// Forking Node blocks it for some 10 ms, so Pi finishes its own start first.
-		await setImmediate();
-		this.closed.throwIfAborted();
-		const args = [
-			"serve",
-			`--link-version=${LINK_VERSION}`,
-			`--package-dir=${PACKAGE_DIR}`,
-			`--wait-seconds=${Math.ceil(this.options.waitSeconds ?? 0)}`,
-			...this.placeArguments(),
-		];
-		this.#controller = new Controller(executable, args, {
-			message: (message) => this.#hear(message),
-			exit: (cause) => this.#survive(cause),
-		});
-		return this.#controller;
 	}
 
 	#hear(message: Parameters<ControllerEvents["message"]>[0]): void {
@@ -241,10 +203,13 @@ export class Router {
 	#survive(cause: string): void {
 		this.#questions.withdraw();
 		const recovery = this.#lastReady;
-		this.#controller = this.#starting = this.#lastReady = undefined;
+		this.#lastReady = undefined;
 		if (this.choice.host) return;
 		if (recovery) {
-			this.notify("info", `${cause}\nReconnecting. Interrupted calls are not run again.`);
+			this.notify(
+				"info",
+				`${cause}\nReconnecting. Interrupted calls are not run again. Files that the host obeys, such as git's hooks, may have changed unreported since the last turn.`,
+			);
 			this.#begin(recovery, { phase: "reconnecting", which: recovery.which });
 		} else this.#fail(`${cause}\nIf it keeps stopping, reinstall pi-sbx.`);
 	}

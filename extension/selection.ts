@@ -15,7 +15,7 @@ export function meansHost(word: string): boolean {
 	return word === "off" || word === "host";
 }
 
-/** The controller checks a name fully. This keeps plain nonsense from ending a working connection. */
+/** Refuses plain nonsense with no controller at hand. The controller checks a name fully. */
 export function isSandboxName(text: unknown): text is string {
 	return typeof text === "string" && /^[\w.+][\w.+-]*(:\P{Cc}+)?$/u.test(text) && text.length <= 4096;
 }
@@ -125,15 +125,17 @@ export class Selector {
 		else {
 			if (router.choice.host) this.#apply({ host: false }, "session");
 			router.suspend();
-			const errand = this.errand();
-			const outOfReach = router
+			const { generation } = router;
+			const outOfReach = router.supervisor
 				.controller()
 				.then((controller) => controller.ask<"offers">({ type: "list" }))
-				.then(({ offers, problem }) => {
-					const folders = [...router.folders, ...offers.flatMap((offer) => offer.folders)];
+				.then(({ shared, problem }) => {
+					const folders = [...router.folders, ...shared];
 					return problem === null && !folders.some((folder) => folder.writable && inside(folder.host));
 				});
-			void outOfReach.catch(() => false).then((trusted) => errand.aborted || settle(trusted));
+			void outOfReach
+				.catch(() => false)
+				.then((trusted) => router.closed.aborted || router.generation !== generation || settle(trusted));
 		}
 	}
 }

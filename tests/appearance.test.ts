@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createEditToolDefinition, initTheme } from "@earendil-works/pi-coding-agent";
 import { unsupported } from "../extension/options.ts";
+import { TOOL_NAMES } from "../extension/tools/names.ts";
 import { sandboxedPi, until, World } from "./support/index.ts";
 import { openSession } from "./support/session.ts";
 
@@ -66,6 +67,28 @@ test("drawing an edit reads no host file, and shows the result's diff with nothi
 	assert.doesNotMatch(sandboxed.screen(), /secret/);
 	sandboxed.finish({ content: [], details: { diff: "+1 new\x1b]52;c;x\x07 text" } });
 	assert.ok(sandboxed.screen().includes("new]52;c;x text"));
+});
+
+test("no tool's error can drive a terminal", async (t) => {
+	const world = new World(t);
+	world.sbx.create();
+	const { session } = await openSession(world);
+	initTheme("dark");
+	const theme = { fg: (_, text) => text, bg: (_, text) => text, bold: (text) => text };
+	for (const name of TOOL_NAMES) {
+		const result = { content: [{ type: "text", text: "no\x1b]52;c;x\x07 luck" }], details: {} };
+		const context = {
+			args: {},
+			state: {},
+			cwd: world.workspace,
+			outputPad: 0,
+			isError: true,
+			invalidate() {},
+		};
+		const drawn = session.getToolDefinition(name).renderResult(result, { expanded: true }, theme, context);
+		const screen = drawn.render(200).join("\n");
+		assert.ok(screen.includes("luck") && !screen.includes("\x1b]52"), `${name}: ${JSON.stringify(screen)}`);
+	}
 });
 
 test("native Windows and an old Pi are told what to do", () => {

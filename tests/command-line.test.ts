@@ -148,6 +148,8 @@ test("the debug log has states and calls, and no path, command, content or varia
 	const { pi, world } = await sandboxedPi(t, { pi: { env }, switches: { stderr: "WARN secret-warning" } });
 	await pi.call("write", { path: "secret-name", content: "secret-content" });
 	await pi.calls(["bash", { command: "cat secret-name" }], ["read", { path: "secret-missing" }]);
+	await pi.command(`/sbx unix:${world.path("secret-socket")}`);
+	await pi.untilFooter(/secret-socket/);
 	await pi.close();
 	const path = join(world.agentDir, "pi-sbx/debug.log");
 	const log = readFileSync(path, "utf8");

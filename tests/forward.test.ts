@@ -60,4 +60,11 @@ test("a forwarded port", { concurrency: 1 }, async (t) => {
 		assert.match(await said(pi, "/sbx forward"), /^No port is forwarded/);
 		await assert.rejects(exchange(port, ""), /ECONNREFUSED/);
 	});
+
+	await t.test("is closed with the sandbox", async () => {
+		const opened = await forward(await pi.ready(), 3000);
+		await pi.command("/sbx off");
+		await pi.untilNotice(/closed, because sandboxing is off/, "warning");
+		await assert.rejects(exchange(opened, ""), /ECONNREFUSED/);
+	});
 });

@@ -7,6 +7,25 @@ import { fails, LOCAL, localPi, restarted, said, setPolicy, succeeds } from "./l
 import { World, writeFiles } from "./support/index.ts";
 
 describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
+	test("what is hidden stays so above a subfolder, and behind a link that Pi follows", async (t) => {
+		const world = new World(t, {
+			files: {
+				".git/": "",
+				".env": "A secret.",
+				"rules.md": "Honest rules.",
+				"AGENTS.md": { link: "rules.md" },
+				"app/.env": "A secret.",
+				"app/AGENTS.md": { link: ".env" },
+			},
+		});
+		setPolicy(world, { filesystem: { denyRead: ["**/.env"] } });
+		const pi = await world.startPi({ args: LOCAL, cwd: world.path("app") });
+		await pi.chat();
+		assert.match(pi.seenByModel.systemPrompt, /Honest rules/);
+		assert.doesNotMatch(pi.seenByModel.systemPrompt, /A secret/);
+		await fails(pi, "cat ../rules.md ../.env", /Honest rules.*Permission denied/s);
+	});
+
 	test("the user's file and the project's add up", { concurrency: 1 }, async (t) => {
 		const project =
 			'\ufeff{\r\n// Narrower.\r\n"filesystem": {"denyWrite": ["*.lock", "docs/", "mispelt"],},\r\n"enabled": false}';

@@ -137,6 +137,9 @@ test("a turn or a ! that changes what the host obeys gets one warning, and ordin
 	await pi.shell("touch .mcp.json");
 	await pi.chat();
 	assert.deepEqual(pi.warnings.slice(1).map(named), [[".mcp.json"]]);
+	world.write({ ".vscode/tasks.json": "as by a background job" });
+	await pi.reload();
+	assert.deepEqual(pi.warnings.slice(2).map(named), [[".vscode/tasks.json"]]);
 });
 
 test("other extensions' tools run on the host unasked, and the prompt names the first ten", async (t) => {

@@ -127,6 +127,8 @@ test("nonsense after /sbx is explained and keeps the connection", async (t) => {
 	const { pi } = await sandboxedPi(t);
 	await pi.command("/sbx --rm \x1b[2J");
 	assert.match(pi.warnings[0], /^"--rm \\u\{1b\}\[2J" names no sandbox/);
+	await pi.command("/sbx doker:dev");
+	assert.match(pi.warnings[1], /"doker" is not a kind of sandbox/);
 	assert.deepEqual([pi.footer, await selections(pi)], ["sbx: box", []]);
 });
 
@@ -168,7 +170,8 @@ test("the last recognised entry of a session is restored", async (t) => {
 test("a session file that a sandbox could have written does not lead to the host", async (t) => {
 	const { pi, world } = await twoSandboxes(t);
 	const mounted = world.folder("notes");
-	world.sbx.create({ name: "c", status: "stopped", mounts: [dirname(world.workspace), mounted] });
+	world.sbx.create({ name: "c", status: "stopped", mounts: [dirname(world.workspace)] });
+	world.sbx.create({ name: "elsewhere", status: "stopped", mounts: [mounted] });
 	for (const [index, folder] of [world.workspace, dirname(world.workspace), mounted].entries()) {
 		await pi.switchSession(sessionWith(world, folder, { hostDisabled: true }));
 		assert.match(await pi.watch(() => pi.warnings[index], "a warning"), /Host mode was not restored/);

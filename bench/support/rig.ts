@@ -84,6 +84,11 @@ async function openRig(world: World, setup: Parameters<typeof withRig>[0]) {
 		world,
 		sandbox,
 		cwd,
+		/** Runs a command as `!` does, with all of its output streamed. */
+		stream: async (command: string, onData: () => void, signal?: AbortSignal): Promise<void> => {
+			const event = { type: "user_bash", command, excludeFromContext: true, cwd } as const;
+			await (await runner.emitUserBash(event)).operations.exec(command, cwd, { onData, signal });
+		},
 		/** The milliseconds from a tool's start to its result. */
 		ours: (job: Job) => run(job, true),
 		theirs: (job: Job) => run(job, false),

@@ -8,34 +8,40 @@ import type { Router } from "../router.ts";
 import type { CurrentSession } from "../session.ts";
 import { visible } from "../text.ts";
 
+interface ContextFile {
+	path: string;
+	content: string;
+}
+
 export function guardContextFiles(pi: ExtensionAPI, current: CurrentSession): void {
 	/** Read once, as Pi does. A file that failed is tried again, since more mounts may be known by then. */
 	const verified = new Map<string, string>();
 	const warned = new Set<string>();
 
-	pi.on("before_agent_start", ({ systemPromptOptions: prompt }) => {
+	const check = async (router: Router, file: ContextFile): Promise<ContextFile[]> => {
+		const content = verified.get(file.path) ?? (await safeContent(router, file));
+		if (content !== undefined) {
+			verified.set(file.path, content);
+			return [{ ...file, content }];
+		}
+		if (router.status.sandbox && !warned.has(file.path)) {
+			warned.add(file.path);
+			const problem = `${file.path} is left out of the prompt, because it does not lead to a file that the sandbox may read.`;
+			router.notify("warning", `${visible(problem)} If you made it a link, replace it with a copy.`);
+		}
+		return [];
+	};
+
+	pi.on("before_agent_start", async ({ systemPromptOptions: prompt }) => {
 		const { router } = current();
 		if (router.choice.host) return;
-		prompt.contextFiles = prompt.contextFiles.flatMap((file) => {
-			const content = verified.get(file.path) ?? safeContent(router, file);
-			if (content !== undefined) {
-				verified.set(file.path, content);
-				return [{ ...file, content }];
-			}
-			if (router.status.sandbox && !warned.has(file.path)) {
-				warned.add(file.path);
-				const problem = `${file.path} is left out of the prompt, because it does not lead to a file in the sandbox's mounts.`;
-				router.notify("warning", `${visible(problem)} If you made it a link, replace it with a copy.`);
-			}
-			return [];
-		});
+		const files = prompt.contextFiles;
+		prompt.contextFiles = [];
+		for (const file of files) prompt.contextFiles.push(...(await check(router, file)));
 	});
 }
 
-function safeContent(
-	router: Router,
-	{ path, content }: { path: string; content: string },
-): string | undefined {
+async function safeContent(router: Router, { path, content }: ContextFile): Promise<string | undefined> {
 	const place = join(realPath(dirname(path)), basename(path));
 	const cwd = realPath(router.context.cwd);
 	const writable = [cwd, ...router.folders.filter((folder) => folder.writable).map((folder) => folder.host)];
@@ -48,6 +54,8 @@ function safeContent(
 	);
 	if (!mounted && dirname(real) !== dirname(place)) return undefined;
 	try {
+		if (real !== place && router.hidesFiles)
+			await router.call({ tool: { name: "read", limit: 1 }, path: real, givenPath: real });
 		// Pi's copy will not do: the link may have been there when Pi read it, and be gone now.
 		const descriptor = openExactly(real);
 		try {

@@ -34,8 +34,8 @@ export function guardReload(
 		const changed = existsSync(entry) ? await riskyChanges() : [visible(entry)];
 		if (changed.length === 0) return undefined;
 		const risk = `Pi would load these changed files on the host, and could go on without the sandbox:\n${changed.join("\n")}`;
-		if (router.context.hasUI && (await router.context.ui.confirm("Change session all the same?", risk)))
-			return undefined;
+		const confirm = (): Promise<boolean> => router.context.ui.confirm("Change session all the same?", risk);
+		if (router.context.hasUI && (await router.inTurn(confirm))) return undefined;
 		router.notify("warning", "The session was not changed. Review the changed files, then try again.");
 		return { cancel: true };
 	};

@@ -28,12 +28,12 @@ export class Approvals {
 		this.#origin = { cwd: router.context.cwd, sessionManager: router.context.sessionManager };
 	}
 
-	/** Returns if the call may run on the host, and throws if not. */
-	async obtain(call: HostCall, signal?: AbortSignal): Promise<void> {
+	/** Throws unless the call may run on the host. If the user was asked, returns the real path that they saw. */
+	async obtain(call: HostCall, signal?: AbortSignal): Promise<string | undefined> {
 		const router = this.#router;
 		if (router.choice.host) {
 			this.note(call, "host-mode");
-			return;
+			return undefined;
 		}
 		if (router.options.strict) this.#refuse(call, "blocked", "--sbx-strict allows no host calls.");
 		if (!router.context.hasUI) {
@@ -48,7 +48,8 @@ export class Approvals {
 		const { approved, shown } = await router.inTurn(() => this.#ask(call, ended));
 		if (ended.aborted) this.#refuse(call, "cancelled", "it was aborted before the user approved it.");
 		if (!approved) this.#refuse(call, "denied", "the user did not approve it.");
-		if (describe(call, this.#origin.cwd) !== shown) {
+		const { text, target } = describe(call, this.#origin.cwd);
+		if (text !== shown) {
 			this.#refuse(
 				call,
 				"blocked",
@@ -57,6 +58,7 @@ export class Approvals {
 		}
 		// An approved call that cannot be recorded does not run.
 		audit(this.#origin, { event: "call", tool: call.tool, input: recorded(call), decision: "approved" });
+		return target;
 	}
 
 	/** Records a call whose fate does not hang on the record. */
@@ -71,7 +73,7 @@ export class Approvals {
 
 	async #ask(call: HostCall, signal: AbortSignal): Promise<{ approved: boolean; shown?: string }> {
 		if (signal.aborted) return { approved: false };
-		const shown = describe(call, this.#origin.cwd);
+		const shown = describe(call, this.#origin.cwd).text;
 		const title = `Run ${call.tool === "!" ? "this command" : call.tool} on the host, outside the sandbox?`;
 		return { approved: (await this.#router.context.ui.confirm(title, shown, { signal })) === true, shown };
 	}
@@ -88,7 +90,7 @@ function recorded({ input, settings }: HostCall): Record<string, unknown> {
 	return { ...input, command: withPrefix(input.command, settings), shell: settings.shellPath };
 }
 
-function describe(call: HostCall, cwd: string): string {
+function describe(call: HostCall, cwd: string): { text: string; target: string } {
 	const fields = recorded(call);
 	const runsCommand = call.tool === "bash" || call.tool === "!";
 	const path = runsCommand ? cwd : hostPath(String(fields.path ?? ""), cwd);
@@ -102,8 +104,9 @@ function describe(call: HostCall, cwd: string): string {
 		field(name, value),
 	);
 	const text = lines.join("\n");
-	if (lines.length <= SHORT_LINES && text.length <= SHORT_CHARACTERS) return text;
-	return `${text}\n\nThis is long (${lines.length} lines, ${text.length} characters). Scroll up and read all of it.`;
+	if (lines.length <= SHORT_LINES && text.length <= SHORT_CHARACTERS) return { text, target };
+	const warning = `This is long (${lines.length} lines, ${text.length} characters). Scroll up and read all of it.`;
+	return { text: `${text}\n\n${warning}`, target };
 }
 
 function field(name: string, value: unknown): string[] {

@@ -1,12 +1,9 @@
 /** The few host files that `read` may have unasked, because Pi itself sends the model to them. */
 
-import { closeSync, createReadStream, fstatSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import {
 	type AgentToolResult,
-	createReadToolDefinition,
-	detectSupportedImageMimeTypeFromFile,
 	type ExtensionAPI,
 	type ExtensionToolContext,
 	getDocsPath,
@@ -18,10 +15,10 @@ import type { Router } from "../router.ts";
 import { visible } from "../text.ts";
 import { isRouted } from "../tools/names.ts";
 import { toolSettings } from "../tools/pi-tools.ts";
-import { hostPath, isWithin, openExactly, realPath } from "./files.ts";
+import { readExactly } from "./exact-read.ts";
+import { hostPath, isWithin, realPath } from "./files.ts";
 
 const PI_TEMPORARY_FILE = /^pi-((bash|codemode|mcp)-[0-9a-f]{16}|clipboard-[0-9a-f-]{36})\.\w+$/;
-const MOST_BYTES_AT_ONCE = 64 * 1024 * 1024;
 
 /** A folder or a single file, under the name that the model knows and where it really was at first. */
 interface Root {
@@ -87,7 +84,7 @@ export class ReadGrants {
 		context: ExtensionToolContext,
 	): Promise<AgentToolResult<unknown>> | undefined {
 		const file = this.#grantedFile(hostPath(input.path, context.cwd));
-		return file === undefined ? undefined : this.#readExactly(file, input, signal, context);
+		return file === undefined ? undefined : readExactly(file, input, toolSettings(this.#pi), signal, context);
 	}
 
 	#grantedFile(path: string): string | undefined {
@@ -100,7 +97,8 @@ export class ReadGrants {
 			if (!this.#sandboxCanWrite(root.real)) {
 				const real = realPath(path);
 				if (isWithin(real, root.real)) return real;
-			} else if (this.#router.status.phase !== "ready") return root.real + path.slice(base.length);
+			} else if (this.#router.hidesFiles) continue;
+			else if (this.#router.status.phase !== "ready") return root.real + path.slice(base.length);
 			else if (!this.#sandboxCanWrite(path, true)) return root.real + path.slice(base.length);
 		}
 		return undefined;
@@ -131,32 +129,6 @@ export class ReadGrants {
 			}
 			return JSON.stringify(message.content).includes(basename(path));
 		});
-	}
-
-	async #readExactly(
-		file: string,
-		input: ReadToolInput,
-		signal: AbortSignal | undefined,
-		context: ExtensionToolContext,
-	): Promise<AgentToolResult<unknown>> {
-		const descriptor = openExactly(file);
-		try {
-			const opened = `/dev/fd/${descriptor}`;
-			const operations = {
-				access: async () => {},
-				detectImageMimeType: () => detectSupportedImageMimeTypeFromFile(opened),
-				createReadStream: () => createReadStream(opened, { start: 0 }),
-				readFile: async () => {
-					if (fstatSync(descriptor).size > MOST_BYTES_AT_ONCE)
-						throw new Error(`${file} is too large to read whole.`);
-					return readFileSync(opened);
-				},
-			};
-			const tool = createReadToolDefinition(context.cwd, { ...toolSettings(this.#pi), operations });
-			return await tool.execute("", input, signal, undefined, context);
-		} finally {
-			closeSync(descriptor);
-		}
 	}
 }
 

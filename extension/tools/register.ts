@@ -3,9 +3,11 @@
 import type { ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type TObject, type TSchema, Type } from "typebox";
 import type { ToolInputs } from "../api.ts";
+import { readExactly } from "../host/exact-read.ts";
 import type { CurrentSession } from "../session.ts";
 import { TOOL_NAMES, type ToolName } from "./names.ts";
 import { piTool, toolSettings } from "./pi-tools.ts";
+import { withInertResult, withoutPreview } from "./rendering.ts";
 import { runInSandbox } from "./sandboxed.ts";
 
 type Definition = ToolDefinition<TObject>;
@@ -27,7 +29,8 @@ export function registerTools(pi: ExtensionAPI, current: CurrentSession): Record
 		schemas[name] = parameters;
 		pi.registerTool<TObject>({
 			...original,
-			...(name === "edit" && safeEditRendering(original)),
+			...(name === "edit" && withoutPreview(original)),
+			...((name === "edit" || name === "write") && withInertResult(original)),
 			parameters,
 			// Pi's own list decides which are active; registering would otherwise add grep, find and ls.
 			defaultActive: false,
@@ -44,7 +47,10 @@ function route(pi: ExtensionAPI, name: ToolName, current: CurrentSession): Defin
 			// A copy, since other extensions can still reach the original while the dialog is open.
 			const input = structuredClone(given);
 			const settings = toolSettings(pi);
-			await approvals.obtain({ tool: name, input, settings }, signal);
+			const shown = await approvals.obtain({ tool: name, input, settings }, signal);
+			// For a missing file Pi would try other spellings, which the user has not seen.
+			if (shown && name === "read")
+				return readExactly(shown, input as ToolInputs["read"], settings, signal, context);
 			const result = await piTool(name, settings).execute(id, input, signal, onUpdate, context);
 			grants.noteHostResult(result);
 			return result;
@@ -52,25 +58,5 @@ function route(pi: ExtensionAPI, name: ToolName, current: CurrentSession): Defin
 		const input = given as ToolInputs[ToolName];
 		const granted = name === "read" && grants.read(input as ToolInputs["read"], signal, context);
 		return granted || runInSandbox(name, input, { pi, router, context, signal, onUpdate });
-	};
-}
-
-/** Pi's edit, alone among its tools, reads the host's file to draw a call and prints its result raw. */
-function safeEditRendering({ renderCall, renderResult }: Definition): Partial<Definition> {
-	const inert = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "");
-	return {
-		renderCall:
-			renderCall &&
-			((input, theme, context) => renderCall(input, theme, { ...context, argsComplete: false })),
-		renderResult:
-			renderResult &&
-			((result, ...rest) => {
-				const content = result.content.map((part) =>
-					part.type === "text" ? { ...part, text: inert(part.text) } : part,
-				);
-				const details = result.details as { diff?: unknown } | undefined;
-				const shown = typeof details?.diff === "string" ? { ...details, diff: inert(details.diff) } : details;
-				return renderResult({ ...result, content, details: shown }, ...rest);
-			}),
 	};
 }

@@ -9,6 +9,9 @@ use tokio::sync::oneshot;
 
 use crate::link::{FromController, Level, Output, RequestId, UserAnswer};
 
+/// The sandbox can cause notes without end, and a suspended Pi takes none.
+const MOST_UNREAD_NOTES: usize = 256;
+
 /// Until it is attached to Pi, nobody answers and notices go to stderr.
 #[derive(Clone, Default)]
 pub struct User(Rc<Shared>);
@@ -16,6 +19,7 @@ pub struct User(Rc<Shared>);
 #[derive(Default)]
 struct Shared {
     output: OnceCell<Output>,
+    unread_notes: Cell<usize>,
     last_question: Cell<RequestId>,
     open: RefCell<HashMap<RequestId, oneshot::Sender<UserAnswer>>>,
 }
@@ -33,7 +37,15 @@ impl User {
     }
 
     pub fn tell_model(&self, text: String) {
-        self.send(&FromController::Note { text });
+        if self.0.unread_notes.get() < MOST_UNREAD_NOTES {
+            self.0.unread_notes.update(|count| count + 1);
+            self.send(&FromController::Note { text });
+        }
+    }
+
+    /// Pi has spoken, so it is reading too.
+    pub fn note_presence(&self) {
+        self.0.unread_notes.set(0);
     }
 
     /// Dropping the future closes the dialog.
@@ -74,5 +86,24 @@ impl Drop for Withdrawal<'_> {
         if self.user.0.open.borrow_mut().remove(&self.question).is_some() {
             self.user.send(&FromController::Withdrawn { question: self.question });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn notes_do_not_pile_up_for_a_silent_pi() {
+        let mut wire = Vec::new();
+        let (output, writing) = Output::new(&mut wire);
+        let user = User::default();
+        user.attach(output);
+        (0..10_000).for_each(|_| user.tell_model("refused".into()));
+        user.note_presence();
+        user.tell_model("refused".into());
+        drop(user);
+        writing.await.unwrap();
+        assert_eq!(String::from_utf8_lossy(&wire).matches("refused").count(), MOST_UNREAD_NOTES + 1);
     }
 }

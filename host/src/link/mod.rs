@@ -114,16 +114,20 @@ pub enum FromController {
         id: RequestId,
         reply: Reply,
     },
-    /// `problem` says why the default kind could not be listed, if it is installed.
+    /// `problem` says why the default kind could not be listed, if it is installed. `shared` has the
+    /// folders of all that were listed, offered or not.
     Offers {
         id: RequestId,
         offers: Vec<Offer>,
+        shared: Vec<SharedFolder>,
         problem: Option<String>,
     },
-    /// Files that the host would run or obey and that changed since the last `inspect`.
+    /// Files that the host would run or obey and that changed since the last `inspect`, as lines to show.
+    /// `loaded` has those that decide what Pi loads.
     Changes {
         id: RequestId,
         paths: Vec<String>,
+        loaded: Vec<String>,
     },
     /// With `restart`, it takes effect once the sandbox is selected again.
     Outcome {
@@ -152,6 +156,8 @@ pub enum FromController {
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub enum CommandName {
+    /// Whether the argument is a sandbox's name.
+    CheckName,
     Policy,
     Allow,
     Forward,
@@ -235,5 +241,4 @@ pub struct Offer {
     pub status: String,
     /// Whether discovery could choose it unasked.
     pub automatic: bool,
-    pub folders: Vec<SharedFolder>,
 }

@@ -6,6 +6,7 @@ use super::forward::Forwards;
 use crate::host::Host;
 use crate::kinds::local;
 use crate::link::{CommandName, FromController, Level, RequestId};
+use crate::which::Which;
 
 pub async fn run(
     host: &Host,
@@ -15,6 +16,7 @@ pub async fn run(
     argument: &str,
 ) -> FromController {
     let outcome = match name {
+        CommandName::CheckName => Which::parse(argument).map(|which| (which.to_string(), false)),
         CommandName::Policy => local::describe(host).await.map(|text| (text, false)),
         CommandName::Allow => local::allow(host, argument).await,
         CommandName::Forward => forwards.command(argument, &host.user).await.map(|text| (text, false)),

@@ -42,10 +42,16 @@ impl Forwards {
     /// Ports outlast a reconnection, but never lead to another sandbox than the user opened them to.
     pub fn lead_to(&self, which: &Which, client: &Client, user: &User) {
         let is_another = self.which.replace(Some(which.clone())).as_ref() != Some(which);
-        if is_another && !self.ports.take().is_empty() {
-            user.warn("The forwarded ports were closed, because the sandbox changed.".into());
+        if is_another {
+            self.close("the sandbox changed", user);
         }
         self.client.replace(Some(client.clone()));
+    }
+
+    pub fn close(&self, why: &str, user: &User) {
+        if !self.ports.take().is_empty() {
+            user.warn(format!("The forwarded ports were closed, because {why}."));
+        }
     }
 
     pub fn pause(&self) {

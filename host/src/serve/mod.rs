@@ -100,6 +100,7 @@ struct Controller {
 
 impl Controller {
     fn obey(&mut self, message: ToController, body: Bytes) {
+        self.host.user.note_presence();
         match message {
             ToController::Select { generation, selection } => {
                 let choice = self.choice(selection);
@@ -125,7 +126,8 @@ impl Controller {
                 let (host, watcher, output) = (self.host.clone(), self.watcher.clone(), self.output.clone());
                 spawn_local(async move {
                     host.local.inspect().await;
-                    output.send(&FromController::Changes { id, paths: watcher.changes(ignore).await });
+                    let (paths, loaded) = watcher.changes(ignore).await;
+                    output.send(&FromController::Changes { id, paths, loaded });
                 });
             }
             ToController::Command { id, name, argument } => {
@@ -148,7 +150,10 @@ impl Controller {
 
     fn choice(&mut self, selection: Selection) -> Choice {
         let parsed = match selection {
-            Selection::Host => Ok(Choice::Host),
+            Selection::Host => {
+                self.forwards.close("sandboxing is off", &self.host.user);
+                Ok(Choice::Host)
+            }
             Selection::Sandbox { which } => {
                 crate::kinds::ALL.iter().for_each(|kind| kind.forget());
                 which.as_deref().map(Which::parse).transpose().map(Choice::Sandbox)
@@ -207,8 +212,9 @@ impl Controller {
                 self.output.send(&FromController::Done { id, reply: Reply::failed(message) });
             }
             Effect::Status { generation, phase, which } => {
+                // The name may hold a path.
+                tracing::debug!(generation, ?phase, kind = which.as_ref().map(|which| which.kind), "status");
                 let which = which.map(|which| which.to_string());
-                tracing::debug!(generation, ?phase, which, "status");
                 let ready = self.ready.as_ref().filter(|_| phase == Phase::Ready);
                 let sandbox = ready.map(|ready| ready.describe(&self.host));
                 self.output.send(&FromController::Status { generation, phase, which, sandbox });

@@ -85,7 +85,7 @@ fn config(scan: &mut Scan, file: &Path, tree: &Path) {
     };
     let settings = git_config::parse(&text);
     let obeyed = settings.iter().filter(|setting| !setting.is_harmless());
-    scan.note(file, Fingerprint::Content(obeyed.map(|setting| format!("{setting:?}")).collect()));
+    scan.note(file, Fingerprint::Content(git_config::digest(obeyed)));
     follow(scan, file, &settings, tree);
 }
 
@@ -93,7 +93,10 @@ fn config(scan: &mut Scan, file: &Path, tree: &Path) {
 fn follow(scan: &mut Scan, file: &Path, settings: &[Setting], tree: &Path) {
     for setting in settings {
         if setting.is("core", "hookspath") {
-            scan.folder(&tree.join(with_home(&setting.value)));
+            let hooks = tree.join(with_home(&setting.value));
+            if scan.file(&hooks) && scan.first_visit("hooks", &hooks) {
+                scan.folder(&hooks);
+            }
         } else if setting.is("core", "fsmonitor") {
             scan.file(&tree.join(with_home(&setting.value)));
         } else if setting.is("include", "path") || setting.is("includeif", "path") {

@@ -3,12 +3,18 @@
 //! What it does not understand becomes a setting that is not harmless, so a mistake here warns.
 
 use std::iter::Peekable;
+use std::rc::Rc;
 use std::str::Chars;
+
+use sha2::{Digest, Sha256};
+
+/// Each setting is judged with its header, so a longer one gives way to its digest.
+const MOST_HEADER_BYTES: usize = 256;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Setting {
     /// The header between its brackets.
-    section: String,
+    section: Rc<str>,
     /// In lower case.
     key: String,
     pub value: String,
@@ -36,15 +42,24 @@ impl Setting {
     }
 }
 
+pub fn digest<'a>(settings: impl Iterator<Item = &'a Setting>) -> [u8; 32] {
+    let mut digest = Sha256::new();
+    for part in settings.flat_map(|Setting { section, key, value }| [&**section, key, value]) {
+        digest.update(part.len().to_le_bytes());
+        digest.update(part);
+    }
+    digest.finalize().into()
+}
+
 pub fn parse(text: &str) -> Vec<Setting> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut chars = text.chars().peekable();
-    let (mut settings, mut section) = (Vec::new(), String::new());
+    let (mut settings, mut section) = (Vec::new(), Rc::<str>::from(""));
     while let Some(c) = chars.next() {
         match c {
             ' ' | '\t' | '\n' => {}
             '#' | ';' => skip_line(&mut chars),
-            '[' => section = header(&mut chars),
+            '[' => section = header(&mut chars).into(),
             _ => {
                 let mut key = String::from(c);
                 key.extend(std::iter::from_fn(|| chars.next_if(|c| !" \t\n=".contains(*c))));
@@ -72,7 +87,7 @@ fn header(chars: &mut Peekable<Chars>) -> String {
         header.push(c);
         header.extend((c == '\\').then(|| chars.next()).flatten());
     }
-    header
+    if header.len() > MOST_HEADER_BYTES { format!("{:x?}", &Sha256::digest(header)[..]) } else { header }
 }
 
 fn value(chars: &mut Peekable<Chars>) -> String {

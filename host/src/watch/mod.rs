@@ -5,6 +5,7 @@
 mod git;
 pub mod git_config;
 mod scan;
+mod summary;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,6 @@ use tokio::task::spawn_blocking;
 
 use crate::host::canonical;
 use crate::mounts::Mount;
-use crate::problem::printable;
 
 /// In any folder from which the user might start Pi, an editor, git or a shell.
 const OBEYED: &[&str] = &[
@@ -70,14 +70,15 @@ impl Watcher {
         self.with(|watch| watch.cover(folders)).await;
     }
 
-    /// What changed since the last time, fit for a terminal.
-    pub async fn changes(&self, ignore: Vec<String>) -> Vec<String> {
+    /// What changed since the last time, and the part of it that Pi loads, as lines for a terminal.
+    pub async fn changes(&self, ignore: Vec<String>) -> (Vec<String>, Vec<String>) {
         self.with(move |watch| {
             let ignore: Vec<_> = ignore.iter().map(|path| canonical(Path::new(path))).collect();
-            let changed = watch.changes().into_iter().filter(|path| !ignore.contains(path));
-            changed
-                .map(|path| printable(&path.strip_prefix(&watch.cwd).unwrap_or(&path).to_string_lossy()))
-                .collect()
+            let mut changed = watch.changes();
+            changed.retain(|path| !ignore.contains(path));
+            let folders = [&watch.cwd.join(".pi"), &watch.package_dir];
+            let loaded = changed.iter().filter(|path| folders.iter().any(|folder| path.starts_with(folder)));
+            (summary::lines(changed.iter(), &watch.cwd), summary::lines(loaded, &watch.cwd))
         })
         .await
     }

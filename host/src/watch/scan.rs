@@ -19,7 +19,7 @@ pub type Snapshot = BTreeMap<PathBuf, Fingerprint>;
 pub enum Fingerprint {
     /// Of the metadata of a name and of what it links to. A process cannot set a change time.
     Stamp(u64),
-    Content(String),
+    Content([u8; 32]),
     TooManyFiles,
 }
 

@@ -94,3 +94,9 @@ fn pipes_loops_and_links_to_the_whole_disk_do_not_hold_the_check() {
     let after = "rm .git/config; mkfifo .git/config; mkdir .pi; ln -s . .pi/loop; ln -s / .pi/all; echo . >.git/commondir";
     assert_eq!(reported(":", after), [".git/commondir", ".git/config", ".pi/all", ".pi/loop"]);
 }
+
+#[test]
+fn a_long_header_is_not_copied_for_each_of_its_settings() {
+    let after = "{ printf '[%400000s]\\n' a; yes b | head -n 200000; } | tee .gitmodules >>.git/config";
+    assert_eq!(reported(":", after), [".git/config", ".gitmodules"]);
+}

@@ -12,15 +12,29 @@ pub use listing::{ListingError, Row, Workspace, parse_listing};
 use pi_sbx_protocol::SandboxPath;
 use tokio::sync::Mutex;
 
+use super::tool::Tool;
 use super::{Channel, FarEnd, Finding, Kind, Pending, Sandbox, Unfit, Workplace};
 use crate::bootstrap::shell_word;
 use crate::host::Host;
 use crate::mounts::Mount;
 use crate::problem::Problem;
-use crate::process::{QueryError, query};
+use crate::process::query;
 use crate::which::Which;
 
 const OLDEST_VERSION: (u32, u32) = (0, 48);
+const SIGN_IN: &str = "Sign in with `sbx login`.";
+const SBX: Tool = Tool {
+    name: "sbx",
+    fixes: &[
+        ("Not authenticated", SIGN_IN),
+        ("401 Unauthorized", SIGN_IN),
+        ("ensure daemon:", "The sbx daemon is not working. Check it with `sbx diagnose`."),
+        (
+            "failed to start sandbox:",
+            "sbx could not start the sandbox. Check it with `sbx diagnose`, or recreate it.",
+        ),
+    ],
+};
 /// A slow daemon is not helped by the menu's listing on top of a background one.
 static LISTING: Mutex<()> = Mutex::const_new(());
 
@@ -52,7 +66,7 @@ impl Kind for Sbx {
             let sbx = Executable::choose(host)?;
             let _turn = LISTING.lock().await;
             let output =
-                query(sbx.command().args(["ls", "--json"])).await.map_err(|e| failure("sbx ls", &e))?;
+                query(sbx.command().args(["ls", "--json"])).await.map_err(|e| SBX.failure("ls", &e))?;
             let rows = parse_listing(&output).map_err(|error| match error {
                 ListingError::OldFormat => too_old("This sbx"),
                 ListingError::NotAList => Problem::new(
@@ -108,10 +122,8 @@ impl Kind for Sbx {
     }
 
     fn advice(&self, sandbox: &Sandbox, said: &str) -> String {
-        known_fix(said).map_or_else(
-            || format!("Check the sandbox with `sbx exec {} true`.", sandbox.which.name),
-            str::to_owned,
-        )
+        SBX.known_fix(said)
+            .unwrap_or_else(|| format!("Check the sandbox with `sbx exec {} true`.", sandbox.which.name))
     }
 }
 
@@ -131,7 +143,7 @@ async fn mounts_of(sbx: &Executable, workspaces: Vec<Workspace>) -> Result<Vec<M
 }
 
 async fn version(sbx: &Executable) -> Result<String, Problem> {
-    let output = query(sbx.command().arg("version")).await.map_err(|error| failure("sbx version", &error))?;
+    let output = query(sbx.command().arg("version")).await.map_err(|error| SBX.failure("version", &error))?;
     let output = String::from_utf8_lossy(&output);
     let numbered = output.split_whitespace().find_map(|word| {
         let mut numbers = word.strip_prefix('v')?.split('.').map(str::parse::<u32>);
@@ -145,29 +157,8 @@ async fn version(sbx: &Executable) -> Result<String, Problem> {
     }
 }
 
-fn failure(command: &str, error: &QueryError) -> Problem {
-    let fix = known_fix(error.said())
-        .map_or_else(|| format!("Run `{command}` yourself to see why."), str::to_owned);
-    Problem::new(format!("`{command}` {error}."), fix).quoting(error.said())
-}
-
 fn too_old(subject: &str) -> Problem {
     let (major, minor) = OLDEST_VERSION;
     Problem::new(format!("{subject} is too old: pi-sbx needs sbx {major}.{minor} or later."), "Upgrade sbx.")
         .lasting()
-}
-
-fn known_fix(said: &str) -> Option<&'static str> {
-    const SIGN_IN: &str = "Sign in with `sbx login`.";
-    [
-        ("Not authenticated", SIGN_IN),
-        ("401 Unauthorized", SIGN_IN),
-        ("ensure daemon:", "The sbx daemon is not working. Check it with `sbx diagnose`."),
-        (
-            "failed to start sandbox:",
-            "sbx could not start the sandbox. Check it with `sbx diagnose`, or recreate it.",
-        ),
-    ]
-    .into_iter()
-    .find_map(|(sign, fix)| said.contains(sign).then_some(fix))
 }

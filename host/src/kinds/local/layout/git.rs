@@ -55,12 +55,8 @@ pub fn find(workspace: &Path, home: &Path) -> Repository {
     repository.read_only.extend(OBEYED.map(|name| store.join(name)));
     for nested in nested_repositories(store) {
         let is_worktree = nested.parent().is_some_and(|holder| holder.ends_with("worktrees"));
-        let names = if is_worktree {
-            ["commondir", "gitdir", "config.worktree"]
-        } else {
-            ["config", "hooks", "commondir"]
-        };
-        repository.read_only.extend(names.map(|name| nested.join(name)));
+        let names: &[&str] = if is_worktree { &["commondir", "gitdir", "config.worktree"] } else { &OBEYED };
+        repository.read_only.extend(names.iter().map(|name| nested.join(name)));
     }
     repository
 }

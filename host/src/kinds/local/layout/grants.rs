@@ -171,13 +171,10 @@ impl Layout {
             (PathList::DenyWrite, Effect::DenyWrite, "denyWrite"),
         ] {
             for (text, origin) in policy.paths(list) {
-                denials.extend(globs::rules(
-                    effect,
-                    text,
-                    workspace,
-                    home,
-                    &format!("the policy has {key} \"{text}\" ({origin})"),
-                )?);
+                // "Anywhere" takes in the work tree above the workspace, which is shared too.
+                let top = repository.tree.as_ref().filter(|_| text.starts_with("**/")).unwrap_or(workspace);
+                let reason = format!("the policy has {key} \"{text}\" ({origin})");
+                denials.extend(globs::rules(effect, text, top, home, &reason)?);
             }
         }
         let with_real = |denial: &Matcher| {

@@ -97,11 +97,10 @@ fn check(
             Some(why) => refusal = refusal.or(Some(why)),
             None => passed.push(SocketAddr::new(address, target.port)),
         }
-        if let Some((pattern, origin)) =
-            rules.denied.iter().find(|(pattern, _)| pattern.names(address, target.port))
+        if let Some(entry) = rules.denied.iter().find(|(pattern, _)| pattern.names(address, target.port))
             && passed.last().is_some_and(|last| last.ip() == address)
         {
-            gate.report(target, format!("the policy has deniedDomains \"{pattern}\" ({origin})"));
+            gate.report(target, super::rules::reason(entry));
         }
     }
     match refusal {

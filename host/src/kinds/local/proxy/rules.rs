@@ -87,7 +87,7 @@ impl Target {
     }
 }
 
-fn reason((pattern, origin): &(Pattern, String)) -> String {
+pub fn reason((pattern, origin): &(Pattern, String)) -> String {
     format!("the policy has deniedDomains \"{pattern}\" ({origin})")
 }
 
