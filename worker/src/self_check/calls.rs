@@ -42,7 +42,7 @@ pub async fn check(channel: UnixStream, scratch: Option<&Path>) -> Vec<Check> {
         });
     }
     caller.folder = Path::new("/");
-    let (command, expected) = ("echo ok; echo too >&2; exit 3", "ok\ntoo\n\n\nCommand exited with code 3");
+    let (command, expected) = ("echo ok; echo too >&2; exit 3", "ok\ntoo\nexit 3");
     let ran = caller.expect(bash(), "", command, expected).await;
     let cancellation = if ran.is_ok() {
         let fix = "install `sleep`, mount /proc, and let the sandbox's user signal its own processes";
@@ -129,7 +129,11 @@ impl Caller<'_> {
             patiently(async { Ok(call.finish(&[]).await.ok_or("the worker was lost")?) }).await?;
         match answer.reply {
             Reply::Failed { message } => return Err(message.into()),
-            Reply::Ran { text_bytes, .. } => answer.body.truncate(text_bytes as usize),
+            // The model's text may also have a note on the profile, which has its own check.
+            Reply::Ran { text_bytes, exit_code, .. } => {
+                answer.body.drain(..text_bytes as usize);
+                answer.body.extend(format!("exit {exit_code}").bytes());
+            }
             _ => {}
         }
         if answer.body.starts_with(expected.as_bytes()) {
