@@ -63,6 +63,7 @@ const WORK: [name: string, size: number, Sized][] = [
 	["edit that reverses the file, lines", 5000, editing(replacingAll(reversed))],
 	["the same on seven distinct lines", 5000, editing(replacingAll(reversed), noise)],
 	["an edit for every tenth line, lines", 2000, editing(everyTenth)],
+	["the same, past the exact diff's budget", 20_000, editing(everyTenth)],
 ];
 
 await withRig({ files: SMALL_FILES }, async (rig) => {

@@ -19,7 +19,8 @@ pub fn locate(view: &str, edits: &[Edit], cancel: &CancellationToken) -> Result<
     let olds: Vec<Cow<str>> = edits.iter().map(|edit| to_line_feeds(edit.old)).collect();
     let plains: Vec<Cow<str>> = olds.iter().map(|old| fuzzy::fold(old)).collect();
     let mut as_given = tally(view, &olds, cancel)?;
-    let as_plain = tally(&folded, &plains, cancel)?;
+    let folds_nothing = matches!(folded, Cow::Borrowed(_)) && plains == olds;
+    let as_plain = if folds_nothing { as_given.clone() } else { tally(&folded, &plains, cancel)? };
 
     // One edit that matches only when folded moves them all to the folded text.
     let is_fuzzy = as_given.iter().zip(&as_plain).any(|(given, plain)| given.count == 0 && plain.count > 0);

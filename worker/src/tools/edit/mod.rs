@@ -58,8 +58,12 @@ pub fn apply(
         return Err(EditError::NoChange);
     }
     let diff = diff::describe(name, &view, &replacements, cancel)?;
-    let content =
-        if view.as_bytes() == original { changed.into_bytes() } else { source.rewrite(&replacements)? };
+    // By address: musl compares a byte at a time.
+    let content = if std::ptr::eq(view.as_bytes(), original) {
+        changed.into_bytes()
+    } else {
+        source.rewrite(&replacements)?
+    };
     Ok(Edited { content, diff })
 }
 
