@@ -12,7 +12,7 @@ await withRig({ files: SMALL_FILES }, async (rig) => {
 		"No delay, ms",
 		"Delayed, ms",
 		"Round trips",
-		"Goal",
+		"Goal, when rounded",
 	]);
 	for (const [name, job] of Object.entries(SMALL_JOBS)) {
 		const delayedBy = (milliseconds: number) => () => {

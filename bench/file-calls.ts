@@ -37,31 +37,23 @@ const setup = {
 };
 await withRig(setup, async (rig) => {
 	copyPackages(join(rig.cwd, "packages"));
-	const row = table("File system calls, less those for an empty folder", [
-		"Search",
-		"rg or fd",
-		"pi-sbx",
-		"× theirs",
-		"Goal",
-	]);
+	const row = table("File system calls", ["Search", "rg or fd", "pi-sbx", "× theirs", "Goal"]);
 	for (const tool of ["grep", "find"]) {
-		for (const [name, path] of Object.entries({ "100 files": "src", node_modules: "packages" })) {
+		for (const [name, path] of Object.entries({
+			"an empty folder": "empty",
+			"100 files": "src",
+			node_modules: "packages",
+		})) {
 			const search = (path: string) =>
 				job(tool, { pattern: "zebraCrossing42", path }, /^No (matches|files) found/);
 			const counts: number[] = [];
 			for (const run of [rig.theirs, rig.ours]) {
 				await run(search("empty"));
 				await sleep(200);
-				counts.push((await count(() => run(search(path)))) - (await count(() => run(search("empty")))));
+				counts.push(await count(() => run(search(path))));
 			}
 			const [theirs, ours] = counts;
-			row(
-				`${tool}, ${name}`,
-				theirs,
-				ours,
-				theirs > 0 ? figure(ours / theirs) : "",
-				against(ours / Math.max(theirs, 1), 1),
-			);
+			row(`${tool}, ${name}`, theirs, ours, figure(ours / theirs), against(ours / theirs, 1));
 		}
 	}
 }).finally(() => scratch.close());

@@ -22,15 +22,11 @@ export function offerApi(
 	};
 	/** Pi checks the model's input. Nobody has checked an extension's. */
 	const routerFor = (name: string, input: unknown): Router => {
-		if (
-			!isRouted(name) ||
-			!Value.Check(schemas[name], input) ||
-			(input as Record<string, unknown>).execution_target === "host"
-		) {
+		const fault = faultOf(schemas, name, input);
+		if (fault)
 			throw new Error(
-				`This call was not run: it is not a valid sandboxed call of Pi's tool "${visible(name)}".`,
+				visible(`This call was not run: it is not a valid sandboxed call of "${name}": ${fault}.`),
 			);
-		}
 		const router = currentRouter();
 		if (!router)
 			throw new Error("This call was not run: pi-sbx has no session yet. Wait for the phase `ready`.");
@@ -72,4 +68,12 @@ export function offerApi(
 		last = now;
 		for (const listener of [...listeners]) void tell(listener);
 	};
+}
+
+function faultOf(schemas: Record<ToolName, TSchema>, name: string, input: unknown): string | undefined {
+	if (!isRouted(name)) return "that is not one of Pi's seven tools";
+	const [error] = Value.Errors(schemas[name], input);
+	if (error) return `input${error.instancePath} ${error.message}`;
+	const isForHost = (input as Record<string, unknown>).execution_target === "host";
+	return isForHost ? "this API runs nothing on the host" : undefined;
 }

@@ -34,7 +34,13 @@ const SUBCOMMANDS: Record<string, Subcommand> = {
 	},
 	allow: { description: "Let the built-in sandbox reach a domain or a path", run: inController("allow") },
 	forward: { description: "Open a port of the sandbox on the host's loopback", run: inController("forward") },
+	help: { description: "List these commands", run: help },
 };
+
+function help({ router }: Session): void {
+	const rows = Object.entries(SUBCOMMANDS).map(([word, { description }]) => `/sbx ${word}: ${description}`);
+	router.notify("info", ["/sbx: Choose from a menu", "/sbx NAME: Use that sandbox", ...rows].join("\n"));
+}
 
 export function registerCommand(pi: ExtensionAPI, current: CurrentSession): void {
 	pi.registerCommand("sbx", {

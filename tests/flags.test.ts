@@ -82,3 +82,8 @@ describe("flags", { concurrency: 2 }, () => {
 		assert.doesNotMatch((await pi.nextDialog()).options.join(), /Host/);
 	});
 });
+
+test("a working directory that the sandbox lacks gets a warning on connecting", async (t) => {
+	const { pi } = await sandboxedPi(t, { pi: { args: ["--sbx-cwd", "/nope"] } });
+	await pi.untilNotice(/\/nope does not exist in the sandbox/, "warning");
+});

@@ -26,6 +26,21 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		await fails(pi, "cat ../rules.md ../.env", /Honest rules.*Permission denied/s);
 	});
 
+	test("a slip after /sbx is explained, and keeps the sandbox", async (t) => {
+		const world = new World(t, { sbx: false, files: { "src/": "", ".git/config": "" } });
+		const pi = await localPi(world);
+		await succeeds(pi, "touch /tmp/kept");
+		for (const [line, answer] of [
+			["help", /\/sbx policy: Show/],
+			["polcy", /"polcy" is no command/],
+			["allow --session src", /Write \.\/src for the path/],
+			["allow --session --write .git/config", /cannot be allowed: git's hooks.*!YOLO/s],
+		] as const) {
+			assert.match(await said(pi, `/sbx ${line}`), answer);
+		}
+		await succeeds(pi, "test -e /tmp/kept");
+	});
+
 	test("the user's file and the project's add up", { concurrency: 1 }, async (t) => {
 		const project =
 			'\ufeff{\r\n// Narrower.\r\n"filesystem": {"denyWrite": ["*.lock", "docs/", "mispelt"],},\r\n"enabled": false}';

@@ -66,6 +66,27 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		assert.equal(await git(world, "log", "-1", "--format=%s", "third"), "Third");
 	});
 
+	test("pruning spares the work trees that the sandbox cannot see, also one made later", async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n" } });
+		await makeRepository(world);
+		const add = (name) => git(world, "worktree", "add", "--quiet", "-b", name, join(world.root, name));
+		await add("early");
+		const pi = await localPi(world);
+		await add("late");
+		await succeeds(pi, "git worktree add -q /tmp/own && rm -r /tmp/own");
+		// Git's own order of deletion depends on the file system.
+		await pi.call("bash", { command: "git worktree prune; rm -f .git/worktrees/*/{HEAD,index}" });
+		for (const name of ["early", "late"])
+			assert.equal(
+				await git(world, "-C", join(world.root, name), "status", "--short", "--branch"),
+				`## ${name}`,
+			);
+		assert.equal(await succeeds(pi, "ls .git/worktrees"), "early\nlate");
+		await git(world, "worktree", "remove", "late");
+		await succeeds(pi, "true");
+		await succeeds(pi, "git worktree add -q /tmp/late && git -C /tmp/late commit -qm Two --allow-empty");
+	});
+
 	test("a submodule commits, from above and from within, and its hooks and config stay read-only", async (t) => {
 		const world = new World(t, { files: { "a.txt": "one\n" } });
 		await makeRepository(world);

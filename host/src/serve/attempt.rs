@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use futures_util::future::join;
-use pi_sbx_protocol::{Client, WorkerIdentity};
+use pi_sbx_protocol::{Answer, Client, Reply, Request, SandboxPath, Tool, WorkerIdentity};
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_local};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::connection::{Connection, path_map};
@@ -16,6 +16,7 @@ use crate::link::{ReadySandbox, SharedFolder};
 use crate::machine::{Attempt, Event};
 use crate::mounts::PathMap;
 use crate::problem::{Problem, printable};
+use crate::user::User;
 use crate::watch::Watcher;
 use crate::which::Which;
 
@@ -161,12 +162,33 @@ impl Task {
             worker: info.identity,
             loss: loss.clone(),
         };
+        let is_typed = self.host.sandbox_cwd.is_some() || sandbox.mounts.is_empty();
+        let (client, cwd) = (ready.client.clone(), ready.paths.cwd.clone());
         self.reports.send(Report::Ready(Box::new(ready))).ok();
+        if is_typed {
+            spawn_local(warn_if_missing(client, cwd, self.host.user.clone()));
+        }
         let problem = connection.run().await;
         loss.get_or_init(|| problem).clone()
     }
 
     fn report(&self, event: Event) {
         self.reports.send(Report::Event(event)).ok();
+    }
+}
+
+/// A read tells a missing folder from one that is there, without listing it.
+async fn warn_if_missing(client: Client, cwd: SandboxPath, user: User) {
+    let tool = Tool::Read { offset: None, limit: Some(1.0) };
+    let Ok(call) = client.call(Request { tool, path: cwd.clone(), given_path: String::new(), body_bytes: 0 })
+    else {
+        return;
+    };
+    if let Some(Answer { reply: Reply::Failed { message }, .. }) = call.finish(&[]).await
+        && message.starts_with("ENOENT")
+    {
+        let what =
+            format!("The working directory {cwd} does not exist in the sandbox, so commands will fail.");
+        user.warn(Problem::new(what, "Create it, or name another with --sbx-cwd.").to_string());
     }
 }

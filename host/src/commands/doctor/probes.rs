@@ -58,9 +58,11 @@ impl Probes {
         for check in checks.iter().filter(|check| check.status != Status::Passed).take(MOST_CHECKS) {
             let detail = format!("{:.60}: {:.500}", check.name, check.detail);
             match &check.fix {
-                Some(fix) => {
-                    report.object(check.status, "self-check", &Problem::new(detail, format!("{fix:.500}")))
-                }
+                Some(fix) => report.object(
+                    check.status,
+                    "self-check",
+                    &Problem::new(format!("{detail}."), format!("To fix it, {fix:.500}.")),
+                ),
                 None => report.say(check.status, "self-check", &detail),
             }
         }

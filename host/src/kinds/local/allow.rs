@@ -62,6 +62,12 @@ pub async fn allow(host: &Host, argument: &str) -> Result<(String, bool), Proble
 }
 
 fn domain(host: &Host, text: &str) -> Result<(Consent, String), Problem> {
+    if !text.contains(['.', ':']) && host.cwd.join(text).exists() {
+        return Err(Problem::new(
+            format!("\"{text}\" could be a domain or a path."),
+            format!("Write ./{text} for the path, or add the domain's port."),
+        ));
+    }
     let pattern: Pattern =
         text.parse().map_err(|why| Problem::new(format!("\"{text}\" is not a domain: {why}."), USAGE))?;
     let rules = Rules::of(&Policy::load(host)?);
@@ -90,10 +96,19 @@ async fn path(host: &Host, text: &str, writes: bool) -> Result<(Consent, String)
     let layout = Layout::plan(host, &policy).await?;
     if !layout.grants.iter().any(|grant| grant.origin == origin && grant.writable == writes) {
         let warning = layout.warnings.iter().find(|warning| warning.contains(origin)).cloned();
-        let what = warning.unwrap_or_else(|| {
-            format!("{real} cannot be allowed: it is denied, or the sandbox has its own.")
-        });
-        return Err(Problem::new(what, "`/sbx policy` shows the rules."));
+        if let Some(warning) = warning {
+            return Err(Problem::new(warning, "`/sbx policy` shows the rules."));
+        }
+        let denial = if writes {
+            layout.fence.against_writing(&trail.real)
+        } else {
+            layout.fence.against_reading(&trail.real)
+        };
+        let why = denial.map_or("it is hidden, or the sandbox has its own", |rule| &rule.reason);
+        return Err(Problem::new(
+            format!("{real} cannot be allowed: {why}."),
+            "Make the change on the host, for example with `!YOLO COMMAND`. `/sbx policy` shows the rules.",
+        ));
     }
     Ok(match writes {
         true => (Consent::Write(real.into()), format!("read and write {}", printable(real))),

@@ -46,11 +46,11 @@ fn page(title: &str, host: &Host, policy: &Policy, layout: &Layout, reports: Vec
     let mut lines = vec![title.to_owned()];
     for (heading, rows) in [
         ("Writable", grants(layout, true)),
-        ("Readable", grants(layout, false)),
         ("Denied", denials(policy, layout)),
         ("Network", network(host, policy)),
+        ("Readable", grants(layout, false)),
         ("Other", other(policy, layout)),
-        ("Passed only in shadow mode", reports),
+        ("Waived in shadow mode", reports),
         ("No such path now", absent_paths(policy, layout)),
         ("Not in force", [&policy.warnings[..], &layout.warnings[..]].concat()),
     ] {
@@ -174,7 +174,8 @@ pub fn briefing(policy: &Policy) -> Briefing {
         files: "The sandbox keeps .git/config, .git/hooks and .pi/ read-only and .git in place, because the host runs what \
                 they name; so `git config`, `git remote add` and setting an upstream fail. System folders and toolchains \
                 are read-only too, and the user's policy may deny more. Do not work around this: the user can make the \
-                change, or grant a path with `/sbx allow`."
+                change on the host, or grant a path outside the project with `/sbx allow`. What you write outside the \
+                shared folders, also beside the project, is temporary and never reaches the user."
             .into(),
         network: format!(
             "The only network is the HTTP proxy in the usual variables: there is no DNS or SSH. {reach} localhost is the \

@@ -16,7 +16,7 @@ use rustix::io::Errno;
 
 use super::layout::layers::{Layer, Layers};
 use super::layout::trail::Trail;
-use super::layout::{Layout, Role};
+use super::layout::{Layout, Role, git};
 use super::placeholder::Placeholder;
 use super::sealer::{self, Seal, open_exactly};
 use crate::host::canonical;
@@ -48,13 +48,24 @@ pub struct Seals {
     entries: BTreeMap<PathBuf, Entry>,
     for_each_call: usize,
     placeholder: Placeholder,
+    git_store: Option<PathBuf>,
+    /// Git's folders for work trees that the sandbox cannot see.
+    unseen_trees: BTreeSet<PathBuf>,
 }
 
 impl Seals {
     pub fn new(layout: &Layout, layers: Layers, namespace: OwnedFd, root: OwnedFd) -> Result<Self, Problem> {
         let placeholder = Placeholder::new(&layout.workspace);
-        let mut seals =
-            Self { layers, namespace, root, entries: BTreeMap::new(), for_each_call: 0, placeholder };
+        let mut seals = Self {
+            layers,
+            namespace,
+            root,
+            entries: BTreeMap::new(),
+            for_each_call: 0,
+            placeholder,
+            git_store: layout.git_store.clone(),
+            unseen_trees: BTreeSet::new(),
+        };
         seals.check_layers()?;
         for grant in layout.grants.iter().filter(|grant| matches!(grant.role, Role::Named | Role::Implied)) {
             seals.pin_way_to(&grant.path);
@@ -137,7 +148,30 @@ impl Seals {
         }
     }
 
+    /// To git in the sandbox such a work tree has been deleted, and `prune` or `gc` would drop its index.
+    fn protect_unseen_trees(&mut self) {
+        let Some(store) = &self.git_store else { return };
+        let states: BTreeSet<_> = git::linked_states(store).collect();
+        for gone in self.unseen_trees.extract_if(.., |state| !states.contains(state)) {
+            self.entries.remove(&gone);
+        }
+        for state in states {
+            let is_new_and_unseen = !self.unseen_trees.contains(&state)
+                && matches!(self.layers.at(&state), Some(Layer::Shared { writable: true }))
+                && git::linked_tree(&state).is_some_and(|dot_git| self.look(&dot_git).is_err())
+                && canonical(&state) == state;
+            if is_new_and_unseen {
+                let entry = Entry { seal: Seal::ReadOnly, applied: false, for_each_call: true };
+                if self.entries.get(&state).is_none_or(|known| known.seal < entry.seal) {
+                    self.entries.insert(state.clone(), entry);
+                }
+                self.unseen_trees.insert(state);
+            }
+        }
+    }
+
     pub fn restore(&mut self, round: Round) -> Result<(), Problem> {
+        self.protect_unseen_trees();
         let mut due: Vec<(&Path, Seal)> = Vec::new();
         for (path, entry) in &self.entries {
             let is_looked_at = match round {

@@ -74,6 +74,18 @@ fn store_of(git_dir: &Path, tree: &Path) -> Option<PathBuf> {
     (canonical(&git_dir.join(&back.value)) == tree).then(|| git_dir.into())
 }
 
+/// The folders in which git keeps each linked work tree's index and HEAD.
+pub fn linked_states(store: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(store.join("worktrees")).into_iter().flatten().flatten();
+    entries.take(MOST_REPOSITORIES).map(|entry| entry.path())
+}
+
+/// The `.git` file of the work tree that such a folder belongs to, if the host has it.
+pub fn linked_tree(state: &Path) -> Option<PathBuf> {
+    let dot_git = canonical(&state.join(text(&state.join("gitdir"))?));
+    (dot_git.ends_with(".git") && dot_git.is_file()).then_some(dot_git)
+}
+
 fn nested_repositories(store: &Path) -> Vec<PathBuf> {
     let (mut found, mut holders) = (Vec::new(), vec![store.join("modules"), store.join("worktrees")]);
     for _ in 0..2 * MOST_REPOSITORIES {

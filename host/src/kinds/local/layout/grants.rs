@@ -39,6 +39,7 @@ impl Layout {
     pub(super) fn grant(&mut self, places: &Places, policy: &Policy) -> Result<(), Problem> {
         let repository = git::find(&self.workspace, &self.home);
         self.warnings.extend(repository.warning.clone());
+        self.git_store = repository.store.clone();
         let wishes = self.wishes(places, policy, &repository)?;
         let denials = self.denials(places, policy, &repository, &wishes)?;
         let writable: Vec<_> =

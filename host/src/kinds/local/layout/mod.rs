@@ -1,7 +1,7 @@
 //! What a policy means on this machine now. Each path is the same inside the sandbox as outside.
 
 pub mod defaults;
-mod git;
+pub mod git;
 pub mod globs;
 mod grants;
 pub mod layers;
@@ -50,6 +50,8 @@ pub struct Layout {
     /// The links by which the host reaches the grants.
     links: Vec<(PathBuf, PathBuf)>,
     pub sockets: Vec<PathBuf>,
+    /// The repository's folder that a commit writes.
+    pub git_store: Option<PathBuf>,
     /// Where this project's caches are kept.
     pub caches: Option<PathBuf>,
     pub fence: Fence,

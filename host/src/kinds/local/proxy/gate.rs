@@ -81,9 +81,8 @@ impl Gate {
         let mut reports = self.reports.borrow_mut();
         if reports.len() < MOST_REPORTS && !reports.contains_key(target) {
             let last = if reports.len() + 1 == MOST_REPORTS { " No more will be reported." } else { "" };
-            self.user.warn(format!(
-                "Shadow mode let a request for {target} pass. Enforce would stop it: {why}.{last}"
-            ));
+            self.user
+                .warn(format!("Shadow mode waived a rule for {target}. Enforce would stop it: {why}.{last}"));
             reports.insert(target.clone(), why);
         }
     }
