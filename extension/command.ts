@@ -103,6 +103,8 @@ function completions(
 	for (const offer of lastOffers.get(session) ?? []) add(offer.which, offer.status);
 	add(session.router.status.which, "The current sandbox");
 	add(process.platform === "linux" ? "local" : undefined, "The built-in sandbox");
+	// Pi would spend the Enter on accepting it, and leave the command unsent.
+	if (items.has(prefix.trim())) return null;
 	const matches = [...items].filter(([value]) => value.startsWith(prefix.trimStart()));
 	return matches.length > 0
 		? matches.map(([value, description]) => ({ value, label: value, description }))
@@ -154,8 +156,8 @@ async function doctor({ router }: Session, named: string): Promise<void> {
 		...router.supervisor.placeArguments(),
 		...(which === undefined ? [] : ["--", which]),
 	];
-	const executable = await router.supervisor.executable();
 	router.notify("info", "Checking each step to the sandbox…");
+	const executable = await router.supervisor.executable();
 	await new Promise<void>((resolve) => {
 		execFile(executable, args, { cwd: "/", signal: router.closed }, (error, stdout, stderr) => {
 			router.notify(error ? "warning" : "info", visibleLines((stdout + stderr).trim() || messageOf(error)));

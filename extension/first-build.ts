@@ -4,10 +4,10 @@
  */
 
 import { spawn } from "node:child_process";
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { mkdir, mkdtemp, readdir, readFile, rename, rm, stat, symlink, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rename, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { createInterface } from "node:readline";
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
@@ -31,7 +31,7 @@ export async function buildOnce(
 
 	onProgress("building");
 	await mkdir(home, { recursive: true });
-	const draft = await mkdtemp(join(home, "bin-draft-"));
+	const draft = join(home, `bin-draft-${randomUUID()}`);
 	try {
 		await build(source, home, draft, onProgress, signal);
 		await rename(draft, folder).catch((error: unknown) => {
@@ -90,12 +90,13 @@ async function build(source: string, home: string, out: string, onProgress: OnPr
 	process.on("exit", stop);
 
 	const lines: string[] = [];
-	let step = "building";
+	let building = "building";
 	createInterface({ input: child.stderr }).on("line", (line) => {
 		lines.push(line);
 		const [, announced, crate] = /^==> (.*?)(?: in \/.*)?$|^ +Compiling (\S+)/.exec(line) ?? [];
-		if (announced) step = announced.charAt(0).toLowerCase() + announced.slice(1);
-		if (announced || crate) onProgress(crate ? `${step} (${crate})` : step);
+		const step = announced && announced.charAt(0).toLowerCase() + announced.slice(1);
+		if (step?.startsWith("building")) building = step;
+		if (step || crate) onProgress(step || `${building} (${crate})`);
 	});
 	try {
 		const [code] = await once(child, "close");

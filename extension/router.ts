@@ -61,7 +61,7 @@ export class Router {
 		this.options = options;
 		this.#onChange = onChange;
 		this.supervisor = new Supervisor(context.cwd, options, this.closed, {
-			progress: (progress) => this.choice.host || this.#show({ ...this.status, progress }),
+			progress: (progress) => this.#showBuild(progress),
 			message: (message) => this.#hear(message),
 			exit: (cause) => this.#survive(cause),
 		});
@@ -212,6 +212,13 @@ export class Router {
 			);
 			this.#begin(recovery, { phase: "reconnecting", which: recovery.which });
 		} else this.#fail(`${cause}\nIf it keeps stopping, reinstall pi-sbx.`);
+	}
+
+	#showBuild(progress: string): void {
+		if (this.choice.host) return;
+		// The menu or the doctor has started it again, so the last one's failure is history.
+		if (this.#failure) this.select(this.choice);
+		this.#show({ ...this.status, progress });
 	}
 
 	#fail(cause: string): void {

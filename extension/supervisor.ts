@@ -15,6 +15,7 @@ interface Events extends ControllerEvents {
 export class Supervisor {
 	running?: Controller;
 	#starting?: Promise<Controller>;
+	#finding?: Promise<string>;
 	readonly #cwd: string;
 	readonly #options: Options;
 	readonly #closed: AbortSignal;
@@ -42,7 +43,11 @@ export class Supervisor {
 
 	executable(): Promise<string> {
 		if (this.#options.obstacle) return Promise.reject(new Error(this.#options.obstacle));
-		return findController(this.#events.progress, this.#closed);
+		// All who ask during a build wait for that one.
+		this.#finding ??= findController(this.#events.progress, this.#closed).finally(() => {
+			this.#finding = undefined;
+		});
+		return this.#finding;
 	}
 
 	/** The arguments that tell the controller where Pi stands. */

@@ -1,8 +1,10 @@
 // Losing the worker, the client, the controller or Pi.
+
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { describe, test } from "node:test";
-import { sandboxedPi, signal, until } from "./support/index.ts";
+import { sandboxedPi, signal, until, World } from "./support/index.ts";
+import { openSession } from "./support/session.ts";
 import { controllerOf, HOST_FOOTER, isRunning, placeOf } from "./support/whereabouts.ts";
 
 const LONG_COMMAND = "echo once >>log; sleep 601 & echo started; sleep 602";
@@ -152,4 +154,14 @@ test("a controller that dies before it is ever ready is reported, not restarted 
 	);
 	assert.equal(await placeOf(pi), "nowhere");
 	assert.equal((await world.run("cat", [`${world.tmp}/starts`])).stdout, "started\n");
+});
+
+test("an interrupted command's result keeps what it had printed", async (t) => {
+	const world = new World(t);
+	world.sbx.create();
+	const { call, ready } = await openSession(world);
+	await ready();
+	const onUpdate = ({ text }) => text && signal(world.sbx.invocations("exec")[0].pid);
+	const { text } = await call("bash", { command: "echo begun; sleep 600" }, { onUpdate });
+	assert.match(text, /^begun\n+This call was interrupted/);
 });

@@ -142,7 +142,7 @@ test("/sbx completes its words and the sandboxes", async (t) => {
 		(await complete("o")).map(({ value }) => value),
 		["on", "off", "office"],
 	);
-	assert.equal(await complete("zzz"), null);
+	for (const whole of ["zzz", "on", "off"]) assert.equal(await complete(whole), null);
 });
 
 test("the last recognised entry of a session is restored", async (t) => {

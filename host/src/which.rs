@@ -6,7 +6,7 @@ use crate::kinds::{self, DEFAULT_KIND};
 use crate::problem::Problem;
 
 /// Words that mean host mode, and so need `sbx:` before them to name a sandbox.
-const HOST_WORDS: [&str; 2] = ["off", "host"];
+pub const HOST_WORDS: [&str; 2] = ["off", "host"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Which {

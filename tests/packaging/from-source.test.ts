@@ -84,3 +84,17 @@ test("an install from a path, with no Rust, says what to install and keeps the t
 	assert.match((await pi.call("bash", { command: ": > ran" })).text, cause);
 	assert.deepEqual(readdirSync(world.workspace), []);
 });
+
+test("a build that is tried again is not reported as failed", async (t) => {
+	for (const retry of ["/sbx on", "/sbx doctor"]) {
+		const world = new World(t);
+		const source = copySource(world);
+		writeFiles(source, { "scripts/build": "#!/bin/sh\necho 'error: broken' >&2; exit 1\n" });
+		const pi = await world.startPi({ product: source, env: { PI_SBX_BIN_DIR: undefined } });
+		await pi.untilNotice(/broken/, "warning");
+		writeFiles(source, { "scripts/build": "#!/bin/sh\necho '==> Building again' >&2; sleep 600\n" });
+		pi.command(retry).catch(() => {});
+		await pi.untilFooter(/building again/);
+		assert.match((await pi.call("bash", { command: "true" })).text, /still starting \(building again\)/);
+	}
+});

@@ -31,7 +31,8 @@ fn install(worker: &[u8], file: &Path) -> io::Result<()> {
     if file.metadata().is_ok_and(|existing| !existing.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut partial = tempfile::NamedTempFile::new_in(Path::new(".").join(file).with_file_name(""))?;
+    let mut partial = tempfile::NamedTempFile::new_in(Path::new(".").join(file).with_file_name(""))
+        .map_err(|error| error.kind())?;
     partial.write_all(worker)?;
     partial.as_file().set_permissions(Permissions::from_mode(0o755))?;
     partial.persist(file)?;

@@ -18,7 +18,7 @@ use crate::host::{Host, variable};
 use crate::kinds::{self, Discovery, Sandbox};
 use crate::machine::{READINESS_TIME, timed_out};
 use crate::problem::Problem;
-use crate::which::Which;
+use crate::which::{HOST_WORDS, Which};
 
 pub async fn run(host: &Host, which: Option<String>, json: bool) -> Result<ExitCode, Problem> {
     let named = which.or_else(|| variable("PI_SBX_REQUIRED_SANDBOX")).or_else(|| variable("PI_SBX_SANDBOX"));
@@ -30,6 +30,8 @@ pub async fn run(host: &Host, which: Option<String>, json: bool) -> Result<ExitC
 }
 
 async fn choose(report: &mut Report, host: &Host, named: Option<&str>) -> Result<Sandbox, Stopped> {
+    // Host mode has nothing to check, so this looks at what `/sbx on` would find.
+    let named = named.filter(|text| !HOST_WORDS.contains(text));
     let wanted = report.need("name", named.map(Which::parse).transpose())?;
     let kind = kinds::wanted_kind(wanted.as_ref());
     for (name, outcome) in kind.examine(host).await {

@@ -86,7 +86,7 @@ fn grants(layout: &Layout, writable: bool) -> Vec<String> {
             .filter(|grant| grant.role == role)
             .map(|grant| short(&grant.path, layout))
             .collect();
-        rows.extend((!paths.is_empty()).then(|| format!("{}  (default: {origin})", paths.join(" "))));
+        rows.extend((!paths.is_empty()).then(|| format!("{}  (default: {origin})", paths.join(", "))));
     }
     rows.extend(writable.then(|| "/tmp and the rest of ~, which are the sandbox's own  (default)".into()));
     rows
@@ -109,7 +109,7 @@ fn denials(policy: &Policy, layout: &Layout) -> Vec<String> {
             .filter(|rule| rule.effect == effect)
             .map(|rule| short(rule.base.as_path(), layout))
             .collect();
-        rows.extend((!paths.is_empty()).then(|| format!("{key} {}  (default)", paths.join(" "))));
+        rows.extend((!paths.is_empty()).then(|| format!("{key} {}  (default)", paths.join(", "))));
     }
     rows
 }

@@ -59,8 +59,11 @@ fn named(host: &Host, name: &str) -> Result<PathBuf, Problem> {
 }
 
 fn not_installed() -> Problem {
-    let alternative =
-        if cfg!(target_os = "linux") { ", or use the built-in sandbox with --sbx local" } else { "" };
+    let alternative = if cfg!(target_os = "linux") {
+        ", or use the built-in sandbox with `pi --sbx local` (`pi-sbx doctor local` checks it)"
+    } else {
+        ""
+    };
     Problem::new(
         "sbx was not found on PATH.",
         format!("Install Docker Sandboxes (https://docs.docker.com/ai/sandboxes/){alternative}."),
