@@ -27,7 +27,11 @@ export function parseSearch({ text, details }: ToolResult) {
 function assertSameSearch(result: ToolResult, { result: piResult, unlimited }: Outcome): void {
 	const [ours, pi] = [parseSearch(result), parseSearch(piResult)];
 	if (piResult.isError && !result.isError && /^rg: \.\/.*Permission denied/.test(piResult.text)) {
-		// Pi has thrown its matches away. We keep them, and name a path that failed.
+		// Pi has thrown its matches away. We keep them, and name a path that failed unless the limit cut them.
+		if (ours.details.matchLimitReached) {
+			assert.match(ours.notices, /^[\d.]+ matches limit reached/);
+			return;
+		}
 		const named = /Could not search (?:\d+ paths, such as )?(.*)$/.exec(ours.notices)?.[1];
 		assert.ok(pi.rows.includes(`rg: ${named}`), `${result.text}\nnames none of\n${piResult.text}`);
 		return;
