@@ -1,11 +1,11 @@
 // 100 controllers at once, each with its worker. `node bench/many.ts [KIND...]` measures other kinds.
 import { readFileSync } from "node:fs";
-import { Controller } from "../extension/controller.ts";
-import { LINK_VERSION } from "../extension/generated.ts";
+import type { Controller } from "../extension/controller.ts";
 import { KINDS } from "../tests/kinds/index.ts";
-import { controller, root, until, World, writeFiles } from "../tests/support/index.ts";
+import { controller, until, World, writeFiles } from "../tests/support/index.ts";
 import type { Process } from "../tests/support/processes.ts";
 import { text } from "./support/corpus.ts";
+import { startController } from "./support/link.ts";
 import { figure, spread, table } from "./support/report.ts";
 import { timed } from "./support/timing.ts";
 
@@ -17,13 +17,7 @@ const CONTENT = text(10_000);
 
 async function connect(world: World, which: string): Promise<Controller> {
 	const { promise: ready, resolve, reject } = Promise.withResolvers<void>();
-	const args = [
-		"serve",
-		`--link-version=${LINK_VERSION}`,
-		`--package-dir=${root}`,
-		`--cwd=${world.workspace}`,
-	];
-	const link = new Controller(controller, args, {
+	const link = startController(world, {
 		message: (message) => {
 			if (message.type === "notice") reject(new Error(message.text));
 			else if (message.type === "status" && message.phase === "ready") resolve();

@@ -1,9 +1,8 @@
 // What the extension adds to Pi's start, and what connecting adds to an exec.
 import { rmSync } from "node:fs";
-import { Controller } from "../extension/controller.ts";
-import { LINK_VERSION } from "../extension/generated.ts";
 import { standIn } from "../tests/support/host.ts";
-import { controller, GUEST_HOME, root, until, World } from "../tests/support/index.ts";
+import { GUEST_HOME, root, until, World } from "../tests/support/index.ts";
+import { startController } from "./support/link.ts";
 import { against, figure, median, spread, table } from "./support/report.ts";
 import { timed, turnAbout } from "./support/timing.ts";
 
@@ -32,13 +31,7 @@ const bareExec = (): Promise<number> => timed(() => world.run(standIn, ["exec", 
 const connect = (inject: boolean) => async (): Promise<number> => {
 	if (inject) rmSync(sandbox.hostPath(`${GUEST_HOME}/.cache`), { recursive: true, force: true });
 	const times: Record<string, number> = {};
-	const args = [
-		"serve",
-		`--link-version=${LINK_VERSION}`,
-		`--package-dir=${root}`,
-		`--cwd=${world.workspace}`,
-	];
-	const link = new Controller(controller, args, {
+	const link = startController(world, {
 		message: (message) => {
 			if (message.type === "status") times[message.phase] = performance.now();
 		},

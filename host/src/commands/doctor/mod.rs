@@ -95,7 +95,7 @@ async fn use_worker(
         Probes { client: connection.client.clone(), paths: path_map(host, sandbox, &worker), worker };
     let lost = {
         let probing = pin!(async {
-            probes.self_check(report).await;
+            probes.self_check(report, sandbox).await;
             probes.workspace(report, host, sandbox).await;
             report.step("round trip", probes.round_trip().await).ok();
         });

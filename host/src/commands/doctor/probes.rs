@@ -30,7 +30,7 @@ struct SelfCheck {
 }
 
 impl Probes {
-    pub async fn self_check(&self, report: &mut Report) {
+    pub async fn self_check(&self, report: &mut Report, sandbox: &Sandbox) {
         let command = format!("{} self-check --json", shell_word(&self.worker.executable.to_string()));
         let parsed = self.shell(&SandboxPath::new("/"), &command).await.and_then(|(_, output)| {
             // BASH_ENV may have printed something first.
@@ -46,7 +46,9 @@ impl Probes {
                 .quoting(&output)
             })
         });
-        let Ok(SelfCheck { checks }) = report.need("self-check", parsed) else { return };
+        let Ok(SelfCheck { mut checks }) = report.need("self-check", parsed) else { return };
+        // Its advice is for an image's author, and the built-in sandbox has the host's own /etc.
+        checks.retain(|check| check.name != "profile-path" || sandbox.which.kind != "local");
         let passed = checks.iter().filter(|check| check.status == Status::Passed).count();
         if checks.iter().all(|check| check.status != Status::Failed) {
             report.say(

@@ -1,0 +1,9 @@
+// A controller driven directly, with no Pi.
+import { Controller, type ControllerEvents } from "../../extension/controller.ts";
+import { LINK_VERSION } from "../../extension/generated.ts";
+import { controller, root, type World } from "../../tests/support/index.ts";
+
+export function startController(world: World, events: ControllerEvents): Controller {
+	const args = [`--link-version=${LINK_VERSION}`, `--package-dir=${root}`, `--cwd=${world.workspace}`];
+	return new Controller(controller, ["serve", ...args], events);
+}
