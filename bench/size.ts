@@ -60,4 +60,6 @@ await withRig({ files: SMALL_FILES }, async (rig) => {
 	const flood = job("bash", { command: "yes | head -c 500M" }, /Full output/);
 	await Promise.all([...[flood, flood, flood].map(rig.ours), rig.stream("yes | head -c 500M", () => {})]);
 	report("Peak resident, three commands and a `!` printing 500 MB each, MB", megabytes("VmHWM"), 64);
+	await sleep(12_000);
+	report("Resident when idle after that, MB", megabytes("VmRSS"), 20);
 });

@@ -148,7 +148,7 @@ export class Lane {
 	): Promise<Fate> {
 		const { call, findings, settled } = this.#stage;
 		const result = await call(tool, args, options);
-		const said = result.isError && /^This call was (interrupted|not run)/.exec(result.text)?.[1];
+		const said = result.isError && /^This call was (interrupted|not run)/m.exec(result.text)?.[1];
 		findings.count(said ? `calls ${said}` : `${tool} calls answered`);
 		if (said) await settled();
 		else findings.expect(isRight(result), "wrong result", `${tool} in ${this.#folder}: ${result.text}`);

@@ -101,7 +101,7 @@ class Run {
 			this.findings.count(`kills of the ${victim}`);
 			for (const lane of this.#lanes) lane.checkWhole();
 			const { text } = await doomed;
-			this.findings.expect(/^This call was interrupted/.test(text), "wrong result", text);
+			this.findings.expect(/^This call was interrupted/m.test(text), "wrong result", text);
 			await until(() => footers.length > shown && !workersIn(this.#sandbox).includes(worker));
 			this.findings.count("drafts seen after a kill", this.#drafts().length);
 			await untilFooter("sbx: box");
