@@ -33,7 +33,7 @@ export function chart(bars: Bar[]): string {
 		`<text x="${LABELS + BARS + 60}" y="${TOP - 11}" fill="#59636e">Pi → pi-sbx</text>`,
 		...rows,
 		`<path d="M${LABELS + unit} ${TOP - 6}V${height - 14}" stroke="#59636e"/>`,
-		`<text x="${LABELS + unit}" y="${TOP - 11}" text-anchor="middle" fill="#59636e">Pi, unsandboxed</text>`,
+		`<text x="${LABELS + unit}" y="${TOP - 11}" text-anchor="end" fill="#59636e">Pi, unsandboxed</text>`,
 		"</svg>\n",
 	].join("\n");
 }
