@@ -91,14 +91,14 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 	async bash({ command, timeout }, { pi, router, context, signal, onUpdate }) {
 		onUpdate?.({ content: [], details: undefined });
 		const request = commandRequest(router, context, withPrefix(command, toolSettings(pi)), "tail", timeout);
-		let lastSeen = "";
+		let lastSeen: Buffer | undefined;
 		const onSnapshot: Request["onSnapshot"] = (text, state) => {
-			lastSeen = `${text}\n\n`;
+			lastSeen = text;
 			onUpdate?.(bashUpdate(text, state));
 		};
 		const answer = await router.call({ ...request, signal, onSnapshot }).catch(({ message }: Error) => {
 			// Any other failure is the worker's own, and has the output in it.
-			const output = message.startsWith("This call was interrupted") ? lastSeen : "";
+			const output = lastSeen && message.startsWith("This call was interrupted") ? `${lastSeen}\n\n` : "";
 			throw new Error(output + message + router.notes.after("", router));
 		});
 		return bashResult(answer, (output) => router.notes.after(output, router));
