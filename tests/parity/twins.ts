@@ -15,10 +15,11 @@ import {
 	type Files,
 	GUEST_HOME,
 	type ToolResult,
-	World,
+	type World,
 	which,
 	writeFiles,
 } from "../support/index.ts";
+import type { SandboxOptions } from "../support/sandbox.ts";
 import { openSession } from "../support/session.ts";
 
 export interface Tree {
@@ -49,16 +50,20 @@ export function obeyPermissions(): void {
 	process.execve(which("setpriv"), ["setpriv", "--bounding-set", drop, "--inh-caps", drop, ...command]);
 }
 
+/** Makes a sandbox that shares the world's workspace, and returns its name as `--sbx` takes it. */
+export type CreateSandbox = (world: World, image: Pick<SandboxOptions, "files" | "env">) => Promise<string>;
+
+const createStandIn: CreateSandbox = async (world, image) => world.sbx.create(image).name;
+
 /** `home` is put in both homes. */
-export async function openTwins(test: { after(cleanup: () => unknown): void }, home: Files = {}) {
-	const world = new World(test);
+export async function openTwins(world: World, home: Files = {}, create = createStandIn) {
 	writeFiles(world.home, home);
 	const files = Object.fromEntries(
 		Object.entries(home).map(([name, spec]) => [`${GUEST_HOME}/${name}`, spec]),
 	);
-	world.sbx.create({ files, env: { LANG: world.env.LANG } });
-	const session = await openSession(world);
-	await session.ready();
+	const name = await create(world, { files, env: { LANG: world.env.LANG } });
+	const session = await openSession(world, { flags: { sbx: name } });
+	await session.ready(name);
 	const { workspace } = world;
 
 	const observe = async (caller: typeof session.call, [name, args]: Call): Promise<Outcome> => {
