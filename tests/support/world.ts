@@ -16,6 +16,8 @@ export interface WorldOptions {
 	files?: Files;
 	/** `false` leaves the stand-in off PATH. */
 	sbx?: boolean;
+	/** The folder to make the world in. Default: the temporary one. */
+	parent?: string;
 }
 
 export interface PiOptions {
@@ -34,33 +36,41 @@ export interface PiOptions {
 }
 
 export class World {
-	readonly root = realpathSync(mkdtempSync(join(tmpdir(), "pi-sbx-")));
+	readonly root: string;
 	/** Alone in its parent, so a sandbox can mount that instead. */
-	readonly workspace = this.folder("projects/workspace");
-	readonly home = this.folder("home");
-	readonly agentDir = this.folder("home/.pi/agent");
-	readonly tmp = this.folder("tmp");
+	readonly workspace: string;
+	readonly home: string;
+	readonly agentDir: string;
+	readonly tmp: string;
 	/** First on PATH. */
-	readonly bin = this.folder("bin");
-	readonly sbx = new Sbx(this.folder("sbx"), this.bin, this.workspace);
+	readonly bin: string;
+	readonly sbx: Sbx;
 	/** All the variables that programs in this world get. */
-	readonly env: NodeJS.ProcessEnv = {
-		PATH: [this.bin, hostPath].join(delimiter),
-		HOME: this.home,
-		TMPDIR: this.tmp,
-		LANG: "C.UTF-8",
-		PI_CODING_AGENT_DIR: this.agentDir,
-		PI_OFFLINE: "1",
-		PI_SBX_BIN_DIR: binDir,
-		SBX_STAND_IN_DIR: this.sbx.folder,
-		...confineClients(this.folder("clients"), this.bin),
-		NODE_COMPILE_CACHE: join(root, "node_modules/.cache/node"),
-	};
+	readonly env: NodeJS.ProcessEnv;
 	readonly #cleanups: (() => unknown)[] = [];
 	#names = 0;
 
 	/** With a test's context it cleans up after the test; without, call `close`. */
 	constructor(test?: { after(cleanup: () => unknown): void }, options: WorldOptions = {}) {
+		this.root = realpathSync(mkdtempSync(join(options.parent ?? tmpdir(), "pi-sbx-")));
+		this.workspace = this.folder("projects/workspace");
+		this.home = this.folder("home");
+		this.agentDir = this.folder("home/.pi/agent");
+		this.tmp = this.folder("tmp");
+		this.bin = this.folder("bin");
+		this.sbx = new Sbx(this.folder("sbx"), this.bin, this.workspace);
+		this.env = {
+			PATH: [this.bin, hostPath].join(delimiter),
+			HOME: this.home,
+			TMPDIR: this.tmp,
+			LANG: "C.UTF-8",
+			PI_CODING_AGENT_DIR: this.agentDir,
+			PI_OFFLINE: "1",
+			PI_SBX_BIN_DIR: binDir,
+			SBX_STAND_IN_DIR: this.sbx.folder,
+			...confineClients(this.folder("clients"), this.bin),
+			NODE_COMPILE_CACHE: join(root, "node_modules/.cache/node"),
+		};
 		test?.after(() => this.close());
 		if (options.sbx ?? true) this.sbx.install();
 		this.write(options.files ?? {});

@@ -68,6 +68,10 @@ impl Keeper<'_> {
         if let Err(errno) = chdir(launch.directory) {
             return self.report(&Report::NoDirectory { errno: errno.raw_os_error() }).map(|()| None);
         }
+        // That can take long on a hung mount. A call that has given up meanwhile must not run late.
+        if let [true, ..] | [.., true] = self.wait(Some(self.socket.as_fd()), Some(Duration::ZERO))? {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         let spawned = spawn(launch.arguments, launch.environment, &descriptors);
         chdir("/").ok();
         match spawned {

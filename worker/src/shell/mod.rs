@@ -15,7 +15,6 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use pi_sbx_protocol::{Answer, BashOutput, Reply, limits};
 use tokio::net::unix::pipe;
@@ -73,10 +72,17 @@ impl Shell {
         errors::check_text(&command.text)?;
         let cancel = &responder.cancel;
         let login = cancel.run_until_cancelled(self.login.environment()).await.ok_or(ABORTED)?;
-        let starting = self.start(command, login.environment.clone());
-        let (running, mut pipe) = cancel.run_until_cancelled(starting).await.ok_or(ABORTED)??;
-
         let started = Instant::now();
+        let deadline = timeout.map(|timeout| started + timeout);
+        let timed_out = || format!("Command timed out after {} seconds", js::number(seconds.unwrap_or(0.0)));
+        // Entering the folder never returns on a mount whose server hangs.
+        let (running, mut pipe) = tokio::select! {
+            biased;
+            () = cancel.cancelled() => return Err(ABORTED.into()),
+            running = self.start(command, login.environment.clone()) => running?,
+            () = at(deadline) => return Err(timed_out()),
+        };
+
         let mut transcript =
             (output == BashOutput::Tail).then(|| Transcript::new(Saved::new(self.shelf.clone())));
         let (shell_ended, output_ended) = (CancellationToken::new(), CancellationToken::new());
@@ -87,7 +93,7 @@ impl Shell {
         };
         // Apart from the pump, so that a controller that takes no output delays no kill.
         let supervising = async {
-            let outcome = supervise(running, timeout, cancel, &shell_ended, &output_ended).await;
+            let outcome = supervise(running, deadline, cancel, &shell_ended, &output_ended).await;
             shell_ended.cancel();
             outcome
         };
@@ -110,9 +116,7 @@ impl Shell {
                 });
             }
             Outcome::Aborted => ABORTED.into(),
-            Outcome::TimedOut => {
-                format!("Command timed out after {} seconds", js::number(seconds.unwrap_or(0.0)))
-            }
+            Outcome::TimedOut => timed_out(),
             Outcome::Lost(error) => format!("Command was ended: {error}"),
         };
         Err(match transcript {
@@ -158,7 +162,7 @@ enum Outcome<'a> {
 /// Also returns how many processes outlived a kill.
 async fn supervise<'a>(
     mut running: Running<'a>,
-    timeout: Option<Duration>,
+    deadline: Option<Instant>,
     cancel: &CancellationToken,
     shell_ended: &CancellationToken,
     output_ended: &CancellationToken,
@@ -177,7 +181,7 @@ async fn supervise<'a>(
             }
             Err(error) => return (Outcome::Lost(error), 0),
         },
-        () = at(timeout.map(|timeout| Instant::now() + timeout)) => Outcome::TimedOut,
+        () = at(deadline) => Outcome::TimedOut,
     };
     (outcome, running.kill().await)
 }

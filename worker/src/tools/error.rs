@@ -44,6 +44,12 @@ pub enum ToolError {
     TooManyNames(PathBuf),
     #[error("{cause}. The old content could not be put back either, so {path} may be damaged.")]
     Torn { cause: Box<ToolError>, path: PathBuf },
+    #[error("{0} kept changing while it was being edited, so nothing was saved. Try again once it is still.")]
+    ChangedMeanwhile(PathBuf),
+    #[error(
+        "Another program replaced or removed {0} while it was being saved. Read it to see what it holds."
+    )]
+    ReplacedMeanwhile(PathBuf),
     #[error("The sandbox does not allow {} {path}: {reason}.", if *.writes { "writing" } else { "reading" })]
     Fenced { path: PathBuf, writes: bool, reason: String },
     #[error("The request is malformed: {0}.")]

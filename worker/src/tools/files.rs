@@ -17,6 +17,8 @@ use super::{ToolError, error, heed};
 
 /// How much is read or written between two looks at the cancellation token.
 pub const STRIDE_BYTES: usize = 4 << 20;
+/// Linux follows no more in one path.
+pub const MAX_LINKS: usize = 40;
 /// What a mount says for a moment while someone else changes the folder.
 pub const PASSING: &[Errno] = &[Errno::NOENT, Errno::STALE];
 
@@ -28,6 +30,11 @@ pub fn open_at(folder: impl AsFd, path: &Path, flags: OFlags) -> io::Result<File
 
 pub fn open(path: &Path, flags: OFlags) -> io::Result<File> {
     open_at(rustix::fs::CWD, path, flags)
+}
+
+pub fn create_new(folder: &File, name: &Path, mode: u32) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?.into())
 }
 
 pub fn path_of(bytes: &[u8]) -> &Path {

@@ -9,9 +9,10 @@ use rustix::fs::{AtFlags, FileType, OFlags};
 use tokio_util::sync::CancellationToken;
 
 use super::files::{self, Entries};
+use super::view::View;
 use super::{ToolError, heed};
 
-pub fn run(path: &Path, cancel: &CancellationToken) -> Result<Answer, ToolError> {
+pub fn run(path: &Path, view: &View, cancel: &CancellationToken) -> Result<Answer, ToolError> {
     let mut entries = Entries::default();
     let (folder, searchable) = files::persist(|| {
         // Only a folder that may be entered opens by way of its dot. In another Pi can stat nothing.
@@ -19,6 +20,7 @@ pub fn run(path: &Path, cancel: &CancellationToken) -> Result<Answer, ToolError>
             Ok(folder) => (folder, true),
             Err(_) => (files::open(path, OFlags::DIRECTORY)?, false),
         };
+        view.refresh_content(&folder);
         entries.fill(&folder, cancel)?;
         Ok((folder, searchable))
     })
@@ -32,6 +34,9 @@ pub fn run(path: &Path, cancel: &CancellationToken) -> Result<Answer, ToolError>
     let mut body = Vec::new();
     for (name, kind) in sorted {
         heed(cancel)?;
+        if kind == FileType::Symlink {
+            view.refresh_path(&path.join(files::path_of(name)));
+        }
         body.push(if searchable { classify(&folder, name, kind) } else { EntryKind::Unknown } as u8);
         body.extend_from_slice(name);
         body.push(0);

@@ -7,11 +7,14 @@ mod fence;
 mod files;
 mod head;
 mod ls;
+mod place;
 mod read;
 mod save;
 mod search;
+mod shared_mounts;
 #[cfg(test)]
 mod tests;
+mod view;
 mod write;
 
 use std::fs::File;
@@ -21,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use error::ToolError;
 pub use fence::set_fence;
+use view::View;
 
 pub struct Finished {
     pub answer: Answer,
@@ -44,13 +48,16 @@ pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Fini
 fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Result<Finished, ToolError> {
     heed(cancel)?;
     let path = request.path.as_path();
+    let view = &View::of(path);
     fence::check(path, matches!(request.tool, Tool::Write | Tool::Edit { .. }))?;
     // Any amount of `a/../` can come before a name, and results repeat it.
     let given = &request.given_path[..request.given_path.floor_char_boundary(limits::TEXT_BYTES / 2)];
     match &request.tool {
-        Tool::Read { offset, limit } => read::run(path, given, *offset, *limit, cancel).map(Finished::from),
-        Tool::Write => write::run(path, given, body, cancel),
-        Tool::Edit { edits } => edit::run(path, given, edits, body, cancel),
+        Tool::Read { offset, limit } => {
+            read::run(path, view, given, *offset, *limit, cancel).map(Finished::from)
+        }
+        Tool::Write => write::run(path, view, given, body, cancel),
+        Tool::Edit { edits } => edit::run(path, view, given, edits, body, cancel),
         Tool::Grep { pattern, glob, ignore_case, literal, context, limit } => {
             let query = search::grep::Query {
                 pattern,
@@ -60,10 +67,12 @@ fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Resul
                 context: *context,
                 limit: *limit,
             };
-            search::grep::run(path, &query, cancel).map(Finished::from)
+            search::grep::run(path, view, &query, cancel).map(Finished::from)
         }
-        Tool::Find { pattern, limit } => search::find::run(path, pattern, *limit, cancel).map(Finished::from),
-        Tool::Ls => ls::run(path, cancel).map(Finished::from),
+        Tool::Find { pattern, limit } => {
+            search::find::run(path, view, pattern, *limit, cancel).map(Finished::from)
+        }
+        Tool::Ls => ls::run(path, view, cancel).map(Finished::from),
         Tool::Bash { .. } | Tool::Forward { .. } => Err(ToolError::Malformed("this is not a file tool")),
     }
 }

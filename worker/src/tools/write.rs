@@ -9,34 +9,38 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::save::Target;
+use super::view::View;
 use super::{Finished, ToolError, error, files, whole_text};
 
 pub fn run(
     path: &Path,
+    view: &View,
     given: &str,
     content: &[u8],
     cancel: &CancellationToken,
 ) -> Result<Finished, ToolError> {
-    let target = Target::resolve(path)?;
+    let target = Target::resolve(path, view)?;
     let replaced = match &target.found {
         Ok(metadata) if files::is_null_device(metadata) => None,
         Ok(_) => {
             // Opening asks the kernel whether the file may be written, which a rename would not.
-            let file = files::persist(|| target.open(OFlags::RDWR).or_else(|_| target.open(OFlags::WRONLY)))
-                .map_err(|cause| ToolError::at(cause, "open", path))?;
-            target.replace(file, content, cancel)?
+            let original =
+                files::persist(|| target.open(OFlags::RDWR).or_else(|_| target.open(OFlags::WRONLY)))
+                    .map_err(|cause| ToolError::at(cause, "open", path))?;
+            target.replace(original, content, cancel)?
         }
+        Err(_) if target.has_folder() => target.create(content, cancel).map(|()| None)?,
         Err(_) => {
             let mut made = Vec::new();
-            let folders = path
-                .parent()
+            path.parent()
                 .filter(|folder| !folder.is_dir())
-                .map_or(Ok(()), |folder| make_folders(folder, &mut made));
-            folders.and_then(|()| target.create(content, cancel)).inspect_err(|_| {
-                for folder in made.iter().rev() {
-                    let _ = fs::remove_dir(folder);
-                }
-            })?;
+                .map_or(Ok(()), |folder| make_folders(folder, &mut made))
+                .and_then(|()| Target::resolve(path, view)?.create(content, cancel))
+                .inspect_err(|_| {
+                    for folder in made.iter().rev() {
+                        let _ = fs::remove_dir(folder);
+                    }
+                })?;
             None
         }
     };

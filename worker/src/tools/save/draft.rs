@@ -1,10 +1,10 @@
 //! The temporary file that becomes the saved one, and the sweeping of those that a kill left.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -18,6 +18,7 @@ use crate::tools::{ToolError, heed};
 
 const PREFIX: &str = ".pi-sbx-";
 const SUFFIX: &str = ".tmp";
+const RECOVERY_SUFFIX: &str = ".unsaved";
 const REMEMBERED_FOLDERS: usize = 4096;
 /// Linux's limit on one extended attribute, and on the list of their names.
 const ATTRIBUTE_BYTES: usize = 64 * 1024;
@@ -25,15 +26,15 @@ const MODE_BITS: u32 = 0o7777;
 
 /// A draft's name, which is removed unless it is renamed. No two drafts ever have the same one, so
 /// a worker can never put another's content in place.
-pub struct Draft(Option<PathBuf>);
+pub struct Draft<'a> {
+    folder: &'a File,
+    name: Option<PathBuf>,
+}
 
-impl Draft {
+impl<'a> Draft<'a> {
     /// An empty draft with the owner, mode and attributes of `old`, or with those of a new file.
-    pub fn create(folder: &Path, old: Option<(&File, &Metadata)>) -> io::Result<(Self, File)> {
-        let path = folder.join(format!("{PREFIX}{:016x}{SUFFIX}", RandomState::new().hash_one(())));
-        let mode = if old.is_some() { 0o600 } else { 0o666 };
-        let file = File::options().write(true).create_new(true).mode(mode).open(&path)?;
-        let draft = Self(Some(path));
+    pub fn create(folder: &'a File, old: Option<(&File, &Metadata)>) -> io::Result<(Self, File)> {
+        let (draft, file) = Self::named(folder, SUFFIX, if old.is_some() { 0o600 } else { 0o666 })?;
         if let Some((old, wanted)) = old {
             let made = file.metadata()?;
             if (made.uid(), made.gid()) != (wanted.uid(), wanted.gid()) {
@@ -45,19 +46,30 @@ impl Draft {
         Ok((draft, file))
     }
 
-    pub fn rename_to(mut self, name: &Path) -> io::Result<()> {
-        if let Some(path) = &self.0 {
-            fs::rename(path, name)?;
+    /// A private one that is never swept up, since it may be the only whole copy.
+    pub fn for_recovery(folder: &'a File) -> io::Result<(Self, File)> {
+        Self::named(folder, RECOVERY_SUFFIX, 0o600)
+    }
+
+    fn named(folder: &'a File, suffix: &str, mode: u32) -> io::Result<(Self, File)> {
+        let name = PathBuf::from(format!("{PREFIX}{:016x}{suffix}", RandomState::new().hash_one(())));
+        let file = files::create_new(folder, &name, mode)?;
+        Ok((Self { folder, name: Some(name) }, file))
+    }
+
+    pub fn rename_to(mut self, new_name: &Path) -> io::Result<()> {
+        if let Some(name) = &self.name {
+            rustix::fs::renameat(self.folder, name, self.folder, new_name)?;
         }
-        self.0 = None;
+        self.name = None;
         Ok(())
     }
 }
 
-impl Drop for Draft {
+impl Drop for Draft<'_> {
     fn drop(&mut self) {
-        if let Some(path) = &self.0 {
-            let _ = fs::remove_file(path);
+        if let Some(name) = &self.name {
+            let _ = rustix::fs::unlinkat(self.folder, name, AtFlags::empty());
         }
     }
 }
@@ -115,14 +127,14 @@ fn attribute(file: &File, name: &[u8]) -> io::Result<Vec<u8>> {
 
 /// Removes drafts from a folder, the first time that this worker saves there. Only a killed worker
 /// leaves one, and a new worker follows it. If a draft is a live worker's, that one starts again.
-pub fn sweep_once(folder: &Path, cancel: &CancellationToken) {
+pub fn sweep_once((folder, path): (&File, &Path), cancel: &CancellationToken) {
     static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     let mut swept = SWEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    if swept.contains(folder) {
+    if swept.contains(path) {
         return;
     }
     let mut entries = Entries::default();
-    let Ok(opened) = files::open(folder, OFlags::DIRECTORY) else { return };
+    let Ok(opened) = files::open_at(folder, Path::new("."), OFlags::DIRECTORY) else { return };
     if entries.fill(&opened, cancel).is_err() || cancel.is_cancelled() {
         return;
     }
@@ -132,7 +144,7 @@ pub fn sweep_once(folder: &Path, cancel: &CancellationToken) {
     if swept.len() == REMEMBERED_FOLDERS {
         swept.clear();
     }
-    swept.insert(folder.into());
+    swept.insert(path.into());
 }
 
 fn is_draft(name: &[u8]) -> bool {

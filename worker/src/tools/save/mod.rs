@@ -10,17 +10,17 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rustix::fs::OFlags;
+use rustix::fs::{AtFlags, OFlags};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
+use super::place::Place;
+use super::view::View;
 use super::{ToolError, error, files, heed};
 use draft::Draft;
 
-/// Linux follows no more in one path.
-const MAX_LINKS: usize = 40;
 /// Another worker's sweep can take a draft away, and a mount can lose sight of one.
 const ATTEMPTS: u32 = 3;
 /// Writing in place would most likely fail too, and less safely.
@@ -29,10 +29,20 @@ const NO_ROOM: &[Errno] = &[Errno::NOSPC, Errno::DQUOT, Errno::FBIG];
 /// Where a write or an edit lands.
 pub struct Target<'a> {
     path: &'a Path,
+    view: &'a View,
     /// The name at the end of any symbolic links. It is the one to replace, so that they survive.
-    name: PathBuf,
+    place: Place,
     /// What is there, or why nothing is.
     pub found: io::Result<Metadata>,
+}
+
+/// An existing file, open for writing.
+pub struct Original {
+    pub file: File,
+    /// As it was when it was opened.
+    pub metadata: Metadata,
+    /// The new content is made from the old, and must not replace any other.
+    pub is_read: bool,
 }
 
 /// What became of an attempt to save by renaming.
@@ -42,70 +52,104 @@ enum Renamed {
 }
 
 impl<'a> Target<'a> {
-    pub fn resolve(path: &'a Path) -> Result<Self, ToolError> {
-        let mut name = path.to_owned();
+    pub fn resolve(path: &'a Path, view: &'a View) -> Result<Self, ToolError> {
+        let mut place = Place::of(path);
         // Taking a file for absent would cost it its mode and links.
-        let mut found = files::persist(|| fs::symlink_metadata(path));
+        let mut found = files::persist(|| place.symlink_metadata());
         if found.as_ref().is_ok_and(Metadata::is_symlink) {
-            found = files::persist(|| fs::metadata(path));
-            for _ in 0..MAX_LINKS {
+            found = files::persist(|| place.metadata());
+            let mut name = path.to_owned();
+            for _ in 0..files::MAX_LINKS {
                 let Ok(link) = fs::read_link(&name) else { break };
                 name.pop();
                 name.push(link);
             }
+            place = Place::of(&name);
         }
         match found {
             Ok(ref metadata) => files::refuse_special(path, metadata)?,
             Err(ref cause) if error::is(cause, &[Errno::NOENT, Errno::NOTDIR]) => {}
             Err(cause) => return Err(ToolError::at(cause, "realpath", path)),
         }
-        Ok(Self { path, name, found })
+        Ok(Self { path, view, place, found })
     }
 
-    pub fn open(&self, flags: OFlags) -> io::Result<File> {
-        files::open(self.path, flags)
+    pub fn has_folder(&self) -> bool {
+        self.place.folder().is_ok()
+    }
+
+    pub fn open(&self, flags: OFlags) -> io::Result<Original> {
+        let file = self.place.open(flags)?;
+        self.view.refresh_content(&file);
+        Ok(Original { metadata: file.metadata()?, file, is_read: false })
     }
 
     /// Makes a file where there is none.
     pub fn create(&self, content: &[u8], cancel: &CancellationToken) -> Result<(), ToolError> {
-        if let Renamed::Yes = self.rename_into_place(None, content, cancel)? {
+        let unopened = |cause| ToolError::at(cause, "open", self.path);
+        let folder = self.place.folder().map_err(unopened)?;
+        // On a shared mount a draft would double the requests, and there is no old content to guard.
+        if !self.view.is_shared(folder)
+            && let Renamed::Yes = self.rename_into_place(None, content, cancel)?
+        {
             return Ok(());
         }
-        // Some mounts rename nothing, and a draft's name can be the one that is too long.
-        let file = File::create_new(&self.name).map_err(|cause| ToolError::at(cause, "open", self.path))?;
-        draft::fill(file, None, content, cancel).inspect_err(|_| _ = fs::remove_file(&self.name))
+        let file = files::persist(|| files::create_new(folder, &self.place.name, 0o666)).map_err(unopened)?;
+        draft::fill(file, None, content, cancel)
+            .inspect_err(|_| _ = rustix::fs::unlinkat(folder, &self.place.name, AtFlags::empty()))
     }
 
-    /// Gives new content to the file that [`Target::open`] opened for writing. Hands it back if
-    /// a new one has taken its name.
+    /// Gives the file new content. Hands it back if a new one has taken its name.
     pub fn replace(
         &self,
-        file: File,
+        original: Original,
         content: &[u8],
         cancel: &CancellationToken,
     ) -> Result<Option<File>, ToolError> {
-        let metadata = file.metadata().map_err(|cause| ToolError::during(cause, "fstat"))?;
-        if metadata.nlink() == 1 {
-            match self.rename_into_place(Some((&file, &metadata)), content, cancel)? {
-                Renamed::Yes => return Ok(Some(file)),
+        // A shared mount hides the host's access lists, so a draft could grant more than the file does.
+        let is_shared = self.view.is_shared(&original.file);
+        if original.metadata.nlink() <= 1 && !is_shared {
+            match self.rename_into_place(Some(&original), content, cancel)? {
+                Renamed::Yes => return Ok(Some(original.file)),
                 Renamed::Impossible(cause) if error::is(&cause, NO_ROOM) => {
                     return Err(ToolError::at(cause, "open", self.path));
                 }
                 Renamed::Impossible(_) => {}
             }
         }
+        let _copy = if is_shared { self.recovery_copy(content, cancel)? } else { None };
         heed(cancel)?;
-        in_place::overwrite((&file, self.path), metadata.len(), content).map(|()| None)
+        self.check_unchanged(&original)?;
+        in_place::overwrite((&original.file, self.path), original.metadata.len(), content)?;
+        match self.look_again() {
+            Ok(now) if identity(&now) == identity(&original.metadata) => Ok(None),
+            _ => Err(ToolError::ReplacedMeanwhile(self.path.into())),
+        }
+    }
+
+    /// Holds the content while the file is written in place, in case the worker is killed halfway.
+    fn recovery_copy(
+        &self,
+        content: &[u8],
+        cancel: &CancellationToken,
+    ) -> Result<Option<Draft<'_>>, ToolError> {
+        match self.place.folder().and_then(Draft::for_recovery) {
+            Ok((draft, file)) => draft::fill(file, None, content, cancel).map(|()| Some(draft)),
+            Err(cause) if error::is(&cause, NO_ROOM) => Err(ToolError::at(cause, "open", self.path)),
+            // Some folders allow changing a file but not creating one.
+            Err(_) => Ok(None),
+        }
     }
 
     fn rename_into_place(
         &self,
-        old: Option<(&File, &Metadata)>,
+        original: Option<&Original>,
         content: &[u8],
         cancel: &CancellationToken,
     ) -> Result<Renamed, ToolError> {
-        let folder = self.name.parent().unwrap_or(&self.name);
-        draft::sweep_once(folder, cancel);
+        let folder = self.place.folder().map_err(|cause| ToolError::at(cause, "open", self.path))?;
+        draft::sweep_once((folder, &self.place.folder_path), cancel);
+        let old = original.map(|original| (&original.file, &original.metadata));
         let mut attempt = 0;
         loop {
             attempt += 1;
@@ -115,13 +159,34 @@ impl<'a> Target<'a> {
             };
             draft::fill(file, old.map(|(_, metadata)| metadata), content, cancel)?;
             heed(cancel)?;
-            match draft.rename_to(&self.name) {
+            original.map_or(Ok(()), |original| self.check_unchanged(original))?;
+            match draft.rename_to(&self.place.name) {
                 Ok(()) => return Ok(Renamed::Yes),
                 Err(cause) if attempt < ATTEMPTS && error::is(&cause, files::PASSING) => {}
                 Err(cause) => return Ok(Renamed::Impossible(cause)),
             }
         }
     }
+
+    /// The last look before the file changes: another program may have saved it since it was read.
+    fn check_unchanged(&self, original: &Original) -> Result<(), ToolError> {
+        let version = |file: &Metadata| (identity(file), file.len(), file.ctime(), file.ctime_nsec());
+        if !original.is_read
+            || self.look_again().is_ok_and(|now| version(&now) == version(&original.metadata))
+        {
+            return Ok(());
+        }
+        Err(ToolError::ChangedMeanwhile(self.path.into()))
+    }
+
+    fn look_again(&self) -> io::Result<Metadata> {
+        self.view.refresh_name(self.place.folder()?, &self.place.name);
+        files::persist(|| self.place.symlink_metadata())
+    }
+}
+
+fn identity(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
 }
 
 /// Closes a file and heeds the result: a shared mount may report a full disk no sooner.

@@ -1,6 +1,5 @@
 //! find: the paths that match a glob.
 
-use std::fs::File;
 use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -15,21 +14,23 @@ use tokio_util::sync::CancellationToken;
 
 use super::ignores::Ignores;
 use super::schedule::Weigh;
-use super::walk::{self, Visitor};
+use super::walk::{self, Root, Visitor};
 use super::{Notices, Rows, check_length, whole_limit, without_leading_dots};
 use crate::js;
+use crate::tools::view::View;
 use crate::tools::{ToolError, heed, whole_text};
 
 const DEFAULT_LIMIT: f64 = 1000.0;
 
 pub fn run(
     path: &Path,
+    view: &View,
     pattern: &str,
     limit: Option<f64>,
     cancel: &CancellationToken,
 ) -> Result<Answer, ToolError> {
     check_length(pattern)?;
-    let root = walk::open_root(path).map_err(|_| ToolError::FindRoot(path.into()))?;
+    let root = Root::open(path, view).map_err(|_| ToolError::FindRoot(path.into()))?;
     let glob = Glob::new(path, without_leading_dots(pattern))?;
     let limit = whole_limit(limit, DEFAULT_LIMIT);
 
@@ -45,7 +46,7 @@ pub fn run(
         rows.push(Some(path.trim_end_matches(js::is_space)).filter(|row| !row.is_empty()).unwrap_or("/"));
         ControlFlow::Continue(())
     };
-    walk::walk(&root, &Ignores::for_find(path), || glob.clone(), consume, &cancel.child_token());
+    walk::walk(&root, &Ignores::for_find(path, view), || glob.clone(), consume, &cancel.child_token());
     heed(cancel)?;
     if rows.count == 0 {
         return Ok(whole_text("No files found matching pattern"));
@@ -98,7 +99,7 @@ impl Visitor for Glob {
         regex.is_match(whole.as_slice())
     }
 
-    fn visit(&mut self, _: &File, _: &[u8]) -> Option<()> {
+    fn visit(&mut self, _: &Root, _: &[u8]) -> Option<()> {
         Some(())
     }
 

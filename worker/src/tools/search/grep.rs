@@ -1,6 +1,6 @@
 //! grep: the lines that match a pattern, in one file or in a tree.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -15,8 +15,9 @@ use super::ignores::Ignores;
 use super::matches::{FileSearcher, Line, Origin};
 use super::report::{Quota, Report};
 use super::schedule::Weigh;
-use super::walk::{self, Visitor};
+use super::walk::{self, Root, Visitor};
 use super::{check_length, whole_limit, without_leading_dots};
+use crate::tools::view::View;
 use crate::tools::{ToolError, files, heed};
 
 const DEFAULT_LIMIT: f64 = 100.0;
@@ -34,7 +35,7 @@ pub struct Query<'a> {
     pub limit: Option<f64>,
 }
 
-pub fn run(path: &Path, query: &Query, cancel: &CancellationToken) -> Result<Answer, ToolError> {
+pub fn run(path: &Path, view: &View, query: &Query, cancel: &CancellationToken) -> Result<Answer, ToolError> {
     let metadata = files::persist(|| fs::metadata(path)).map_err(|_| ToolError::NotFound(path.into()))?;
     let glob = compile_glob(query.glob.unwrap_or_default())?;
     let matcher = compile_pattern(query)?;
@@ -43,7 +44,7 @@ pub fn run(path: &Path, query: &Query, cancel: &CancellationToken) -> Result<Ans
     let mut report = Report::new(quota);
 
     if metadata.is_dir() {
-        let root = walk::open_root(path).map_err(|_| ToolError::NotFound(path.into()))?;
+        let root = Root::open(path, view).map_err(|_| ToolError::NotFound(path.into()))?;
         let stop = cancel.child_token();
         let new_searcher = || FileSearcher::new(&matcher, context, &stop);
         let consume = |path: &[u8], mut found: Found| {
@@ -59,13 +60,14 @@ pub fn run(path: &Path, query: &Query, cancel: &CancellationToken) -> Result<Ans
             if report.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let new_visitor = || Collector { searcher: new_searcher(), quota };
-        walk::walk(&root, &Ignores::for_grep(path, glob), new_visitor, consume, &stop);
+        walk::walk(&root, &Ignores::for_grep(path, view, glob), new_visitor, consume, &stop);
     } else {
         files::refuse_special(path, &metadata)?;
         report.begin_file(&path.file_name().unwrap_or_default().to_string_lossy());
         let origin = Origin::Named { size: metadata.len() };
         let mut searcher = FileSearcher::new(&matcher, context, cancel);
         let searched = files::persist(|| files::open(path, OFlags::RDONLY))
+            .inspect(|file| view.refresh_content(file))
             .and_then(|file| searcher.search(&file, origin, |line| report.take(line)));
         if let Err(cause) = searched {
             report.fail(&path.to_string_lossy(), &cause);
@@ -128,12 +130,11 @@ fn compile_pattern(query: &Query) -> Result<RegexMatcher, ToolError> {
 /// Searches a file that the walk listed. That it has since gone is no failure.
 fn search(
     searcher: &mut FileSearcher,
-    root: &File,
+    root: &Root,
     path: &[u8],
     take: impl FnMut(Line) -> bool,
 ) -> Option<io::Error> {
-    let file =
-        files::persist(|| files::open_at(root, files::path_of(path), OFlags::RDONLY | OFlags::NOFOLLOW));
+    let file = files::persist(|| root.open_below(files::path_of(path), OFlags::RDONLY));
     file.and_then(|file| searcher.search(&file, Origin::Walk, take)).err().filter(is_lasting)
 }
 
@@ -167,7 +168,7 @@ impl Visitor for Collector<'_> {
         kind == FileType::RegularFile
     }
 
-    fn visit(&mut self, root: &File, path: &[u8]) -> Option<Found> {
+    fn visit(&mut self, root: &Root, path: &[u8]) -> Option<Found> {
         // What earlier files will use of the quota is not known yet, so this one may use it all.
         let mut quota = self.quota;
         let (mut lines, mut bytes) = (Vec::new(), 0);

@@ -16,6 +16,7 @@ use super::ignores::{Ignores, Layer};
 use super::schedule::{self, Key, Keyed, Made, Weigh};
 use crate::tools::fence;
 use crate::tools::files::{self, Entries};
+use crate::tools::view::View;
 
 /// One thread's part in a search. Paths are relative to the root.
 pub trait Visitor {
@@ -25,7 +26,7 @@ pub trait Visitor {
 
     /// Asked before the ignore rules, which cost more.
     fn wants(&mut self, path: &[u8], name: &[u8], kind: FileType) -> bool;
-    fn visit(&mut self, root: &File, path: &[u8]) -> Option<Self::Found>;
+    fn visit(&mut self, root: &Root, path: &[u8]) -> Option<Self::Found>;
     fn unreadable(&mut self, cause: io::Error) -> Option<Self::Found>;
 }
 
@@ -37,7 +38,7 @@ enum Job {
 
 /// Gives `consume` what is found, in the byte order of the paths. A folder's path ends in a slash.
 pub fn walk<V: Visitor>(
-    root: &File,
+    root: &Root,
     ignores: &Ignores,
     new_visitor: impl Fn() -> V + Sync,
     consume: impl FnMut(&[u8], V::Found) -> ControlFlow<()> + Send,
@@ -54,13 +55,28 @@ pub fn walk<V: Visitor>(
     schedule::run(Keyed(Key::default(), Job::Folder(ignores.above_root())), new_worker, consume, stop);
 }
 
-/// Opens a walk's root. It needs no permission on the folder itself: the walk reports that.
-pub fn open_root(path: &Path) -> io::Result<File> {
-    files::persist(|| files::open(path, OFlags::PATH | OFlags::DIRECTORY))
+/// The folder in which a walk starts.
+pub struct Root<'a> {
+    folder: File,
+    view: &'a View,
+}
+
+impl<'a> Root<'a> {
+    /// It needs no permission on the folder itself: the walk reports that.
+    pub fn open(path: &Path, view: &'a View) -> io::Result<Self> {
+        Ok(Self { folder: files::persist(|| files::open(path, OFlags::PATH | OFlags::DIRECTORY))?, view })
+    }
+
+    /// Opens an entry as the host has it now. The walk has already opened the folders above it.
+    pub fn open_below(&self, path: &Path, flags: OFlags) -> io::Result<File> {
+        self.view.refresh_name(&self.folder, path);
+        files::open_at(&self.folder, path, flags | OFlags::NOFOLLOW)
+            .inspect(|file| self.view.refresh_content(file))
+    }
 }
 
 struct Walker<'a, V> {
-    root: &'a File,
+    root: &'a Root<'a>,
     ignores: &'a Ignores,
     stop: &'a CancellationToken,
     visitor: V,
@@ -73,10 +89,8 @@ impl<V: Visitor> Walker<'_, V> {
     fn list(&mut self, folder: Key, above: Option<Arc<Layer>>, made: &mut Made<Job, V::Found>) {
         // The root goes by its whole path, since `.` would not open in one that can be read but not entered.
         let name = files::path_of(folder.strip_suffix(b"/").unwrap_or(self.ignores.root()));
-        let listed = files::persist(|| {
-            self.entries
-                .fill(&files::open_at(self.root, name, OFlags::DIRECTORY | OFlags::NOFOLLOW)?, self.stop)
-        });
+        let listed =
+            files::persist(|| self.entries.fill(&self.root.open_below(name, OFlags::DIRECTORY)?, self.stop));
         if let Err(cause) = listed {
             return made.results.extend(self.visitor.unreadable(cause).map(|found| Keyed(folder, found)));
         }

@@ -4,7 +4,8 @@ use rustix::fs::{OFlags, XattrFlags};
 
 use super::*;
 use crate::tools::ToolError;
-use crate::tools::save::Target;
+use crate::tools::save::{Original, Target};
+use crate::tools::view::View;
 
 #[test]
 fn a_reader_sees_the_old_content_whole() {
@@ -65,14 +66,46 @@ fn a_cancelled_save_changes_nothing() {
     let cancel = CancellationToken::new();
     cancel.cancel();
     for path in [alone, linked] {
-        let target = Target::resolve(&path).unwrap();
+        let view = View::of(&path);
+        let target = Target::resolve(&path, &view).unwrap();
         let outcome = target.replace(target.open(OFlags::RDWR).unwrap(), b"new", &cancel);
         assert!(matches!(outcome, Err(ToolError::Aborted)));
         assert_eq!(fs::read(&path).unwrap(), b"old");
     }
-    let outcome = crate::tools::write::run(&folder.path().join("new/deep/a"), "a", b"new", &cancel);
+    let path = folder.path().join("new/deep/a");
+    let outcome = crate::tools::write::run(&path, &View::of(&path), "a", b"new", &cancel);
     assert!(matches!(outcome, Err(ToolError::Aborted)));
     assert_eq!(folder.names(), ["alone", "linked", "twin"]);
+}
+
+#[test]
+fn an_edit_does_not_replace_what_another_program_saved_after_the_read() {
+    let folder = Folder::new();
+    let (alone, linked) = (folder.file("alone", "old"), folder.file("linked", "old"));
+    fs::hard_link(&linked, folder.path().join("twin")).unwrap();
+    for path in [alone, linked] {
+        let view = View::of(&path);
+        let target = Target::resolve(&path, &view).unwrap();
+        let original = Original { is_read: true, ..target.open(OFlags::RDWR).unwrap() };
+        fs::write(&path, "theirs").unwrap();
+        let outcome = target.replace(original, b"ours", &CancellationToken::new());
+        assert!(matches!(outcome, Err(ToolError::ChangedMeanwhile(_))));
+        assert_eq!(fs::read(&path).unwrap(), b"theirs");
+    }
+    assert_eq!(folder.names(), ["alone", "linked", "twin"]);
+}
+
+#[test]
+fn a_write_in_place_fails_if_the_name_has_gone_to_another_file() {
+    let folder = Folder::new();
+    let path = folder.file("a", "old");
+    fs::hard_link(&path, folder.path().join("twin")).unwrap();
+    let view = View::of(&path);
+    let target = Target::resolve(&path, &view).unwrap();
+    let original = target.open(OFlags::RDWR).unwrap();
+    fs::rename(folder.file("theirs", "theirs"), &path).unwrap();
+    let outcome = target.replace(original, b"ours", &CancellationToken::new());
+    assert!(matches!(outcome, Err(ToolError::ReplacedMeanwhile(_))));
 }
 
 #[test]
@@ -85,7 +118,7 @@ fn a_write_sweeps_up_drafts_and_nothing_else() {
 }
 
 #[test]
-fn a_path_that_leaves_no_room_for_a_draft_is_written_in_place() {
+fn a_path_near_the_longest_is_saved() {
     let folder = Folder::new();
     let mut path = folder.path().to_owned();
     while path.as_os_str().len() < libc::PATH_MAX as usize - 20 {
