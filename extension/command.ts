@@ -3,12 +3,14 @@
 import { execFile } from "node:child_process";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { carried } from "./carried.ts";
+import { select } from "./dialogs/ask.ts";
 import type { CommandName, Offer } from "./generated.ts";
-import { isSandboxName, meansHost, sameSandbox } from "./selection.ts";
+import { isSandboxName, meansHost, sameSandbox } from "./names.ts";
 import type { CurrentSession, Session } from "./session.ts";
-import { messageOf, visible, visibleLines } from "./text.ts";
+import { abridged, messageOf, visible, visibleLines } from "./text.ts";
 
 const HOST_OPTION = "Host (disable sandboxing)";
+const CANCEL_OPTION = "Cancel";
 const CURRENT = " ✓ current";
 
 interface Subcommand {
@@ -66,7 +68,7 @@ async function run(session: Session, argument: string): Promise<void> {
 	else {
 		const words = Object.keys(SUBCOMMANDS).join(", ");
 		throw new Error(
-			`"${visible(argument)}" names no sandbox. Use \`/sbx\` alone, or with a sandbox's name or one of: ${words}.`,
+			`"${visible(abridged(argument, 200))}" names no sandbox. Use \`/sbx\` alone, or with a sandbox's name or one of: ${words}.`,
 		);
 	}
 }
@@ -75,7 +77,9 @@ async function run(session: Session, argument: string): Promise<void> {
 async function chooseByName({ router, selector }: Session, which: string): Promise<void> {
 	const errand = selector.errand();
 	const check = { type: "command", name: "checkName", argument: which } as const;
-	const outcome = await router.supervisor.running?.ask<"outcome">(check);
+	// With no controller to be had, the choice still ends host mode, and then says what is wrong.
+	const controller = await router.supervisor.controller().catch(() => undefined);
+	const outcome = await controller?.ask<"outcome">(check);
 	if (outcome?.level === "warning") router.notify("warning", outcome.text);
 	else if (!errand.aborted) selector.choose({ host: false, which });
 }
@@ -135,15 +139,15 @@ async function menu(session: Session): Promise<void> {
 		(offer) => `${visible(offer.which)} (${offer.status})${sameSandbox(offer.which, which) ? CURRENT : ""}`,
 	);
 	const options = router.options.strict
-		? labels
+		? [...labels]
 		: [...labels, HOST_OPTION + (router.choice.host ? CURRENT : "")];
-	const picked = await router.inTurn(async () =>
-		errand.aborted
-			? undefined
-			: router.context.ui.select("Where should tools run?", options, { signal: errand }),
+	// Each row changes where tools run, and the menu opens late, perhaps under the user's typing.
+	if (router.context.mode === "tui") options.unshift(CANCEL_OPTION);
+	const index = await router.inTurn(async () =>
+		errand.aborted ? undefined : select(router.context, "Where should tools run?", options, errand),
 	);
-	if (errand.aborted || picked === undefined || !options.includes(picked)) return;
-	const offer: Offer | undefined = offers[labels.indexOf(picked)];
+	if (errand.aborted || index === undefined || options[index] === CANCEL_OPTION) return;
+	const offer: Offer | undefined = offers[labels.indexOf(options[index])];
 	if (offer) selector.choose({ host: false, which: offer.which });
 	else turnOff(session);
 }

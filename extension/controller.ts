@@ -1,7 +1,6 @@
 /** The controller's process, and the calls and questions under way with it. */
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
-import type { Socket } from "node:net";
 import {
 	BODY_BYTES,
 	CHUNK_BYTES,
@@ -27,6 +26,8 @@ export interface Request {
 	/** Takes the reply's body as it comes, instead of in the answer. */
 	onData?: (bytes: Buffer) => void;
 	onSnapshot?: (text: Buffer, state: OutputState) => void;
+	/** Takes the notes on what this call was refused. */
+	notes?: { add(text: string): void };
 }
 
 export interface Answer {
@@ -41,9 +42,16 @@ export interface ControllerEvents {
 	exit(cause: string): void;
 }
 
+/** On Bun, a child's streams are not sockets, and some have neither method. */
+interface Handle {
+	ref?(): unknown;
+	unref?(): unknown;
+}
+
 interface Pending {
 	hear(message: FromController, body: Buffer): void;
 	fail(error: Error): void;
+	notes?: Request["notes"];
 }
 
 export class Controller {
@@ -52,6 +60,7 @@ export class Controller {
 	readonly #pending = new Map<number, Pending>();
 	/** Chunks that each call has used since credit was last given. */
 	readonly #used = new Map<number, number>();
+	readonly #exited: Promise<void>;
 	#lastId = 0;
 	#stderr = "";
 	#ended = false;
@@ -61,6 +70,7 @@ export class Controller {
 		// In a session of its own, so that Ctrl-Z stops no heartbeat and no client can prompt on
 		// Pi's terminal; and outside the workspace, so that nothing there is found by a relative name.
 		this.#child = spawn(executable, args, { cwd: "/", detached: true });
+		this.#exited = new Promise((resolve) => this.#child.once("exit", () => resolve()));
 		const read = frameReader((message, body) => this.#hear(message, body));
 		this.#child.stdout.on("data", (bytes: Buffer) => {
 			try {
@@ -77,7 +87,7 @@ export class Controller {
 		this.#child.stdin.on("error", () => {});
 		this.#child.on("error", (error) => this.#die(error.message));
 		this.#child.on("close", (code, signal) => this.#die(signal ?? `exit code ${code}`));
-		(this.#child.stdin as Socket).unref();
+		(this.#child.stdin as Handle).unref?.();
 		this.#keepPiAlive(false);
 	}
 
@@ -132,7 +142,7 @@ export class Controller {
 				this.#child.stdin.uncork();
 			}
 			signal?.addEventListener("abort", cancel, { once: true });
-			return { hear, fail };
+			return { hear, fail, notes: request.notes };
 		});
 	}
 
@@ -144,9 +154,10 @@ export class Controller {
 		});
 	}
 
-	/** The controller ends its worker, and then itself. */
-	close(): void {
+	/** The controller ends its worker, and then itself. Settles once it has. */
+	close(): Promise<void> {
 		this.#end("The session ended.");
+		return this.#exited;
 	}
 
 	#request<T>(
@@ -170,16 +181,18 @@ export class Controller {
 
 	/** An idle controller must not hold a finished Pi. A busy one must, until all three report its death. */
 	#keepPiAlive(keep: boolean): void {
-		for (const handle of [this.#child, this.#child.stdout as Socket, this.#child.stderr as Socket]) {
-			if (keep) handle.ref();
-			else handle.unref();
+		for (const handle of [this.#child, this.#child.stdout, this.#child.stderr] as Handle[]) {
+			if (keep) handle.ref?.();
+			else handle.unref?.();
 		}
 	}
 
 	#hear(message: FromController, body: Buffer): void {
 		if (this.#ended) return;
 		if (!("id" in message)) {
-			this.#events.message(message);
+			const notes = message.type === "note" && this.#pending.get(message.call ?? 0)?.notes;
+			if (notes) notes.add(message.text);
+			else this.#events.message(message);
 			return;
 		}
 		const pending = this.#pending.get(message.id);

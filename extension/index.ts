@@ -11,8 +11,9 @@ import { carried } from "./carried.ts";
 import { registerCommand } from "./command.ts";
 import { warnOfChanges } from "./guards/changes.ts";
 import { guardContextFiles } from "./guards/context-files.ts";
-import { guardReload } from "./guards/reload.ts";
+import { guardReload } from "./guards/reload/index.ts";
 import { guardToolCalls } from "./guards/tool-calls.ts";
+import { showHostCalls } from "./host/transcript.ts";
 import { listenToLauncher } from "./launcher.ts";
 import { registerFlags, swallowedArgument } from "./options.ts";
 import { describeInPrompt } from "./prompt.ts";
@@ -31,11 +32,11 @@ export default function piSbx(pi: ExtensionAPI): void {
 	const changes = warnOfChanges(pi, current);
 	routeUserBash(pi, current, changes.check);
 	guardToolCalls(pi, current, schemas);
-	guardReload(pi, current, changes.affectLoading);
 	registerFlags(pi);
 	registerCommand(pi, current);
 	describeInPrompt(pi, current);
 	guardContextFiles(pi, current);
+	showHostCalls(pi);
 	listenToLauncher(pi, () => session);
 	const onChange = offerApi(pi, schemas, () => session?.router);
 
@@ -48,6 +49,8 @@ export default function piSbx(pi: ExtensionAPI): void {
 		const swallowed = event.reason === "startup" && swallowedArgument(process.argv);
 		if (swallowed) session.router.notify("warning", swallowed);
 	});
+	// Handlers run in order, and these need the session to have started and not yet ended.
+	guardReload(pi, current, changes.affectLoading);
 	pi.on("session_tree", () => current().selector.followBranch());
 	pi.on("session_shutdown", (event) => {
 		if (event.reason === "reload") carried.choice = session?.router.choice;

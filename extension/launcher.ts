@@ -2,7 +2,7 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { carried } from "./carried.ts";
-import { isSandboxName, sameSandbox } from "./selection.ts";
+import { isSandboxName, sameSandbox } from "./names.ts";
 import type { Session } from "./session.ts";
 
 export function listenToLauncher(pi: ExtensionAPI, session: () => Session | undefined): void {

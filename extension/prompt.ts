@@ -1,13 +1,17 @@
 /** What the system prompt says about where tools run. */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { SharedFolder } from "./generated.ts";
+import { CALL_WAIT_MS, type SharedFolder } from "./generated.ts";
 import type { Router } from "./router.ts";
 import type { CurrentSession } from "./session.ts";
 import { visible } from "./text.ts";
 import { isRouted } from "./tools/names.ts";
 
 const MOST_HOST_TOOLS = 10;
+/** What could start a line of its own in the prompt, reorder one, or close its section. */
+const UNSAFE_IN_PROMPT = /[\p{Cc}\p{Zl}\p{Zp}\u202A-\u202E\u2066-\u2069<]/gu;
+/** The time for a listing, a stopped sandbox's start and its startup hooks. */
+const UNATTENDED_WAIT_MS = 135_000;
 const TOOLS = "bash, read, write, edit, grep, find and ls";
 
 export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): void {
@@ -18,14 +22,19 @@ export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): voi
 		isFirstPrompt = false;
 		const hostTools = pi.getActiveTools().filter((name) => !isRouted(name));
 		systemPromptOptions.sections.sandbox = describe(router, hostTools).join("\n");
-		if (router.status.sandbox) systemPromptOptions.cwd = router.status.sandbox.cwd;
+		const cwd = router.status.sandbox?.cwd;
+		if (cwd !== undefined) systemPromptOptions.cwd = cwd.search(UNSAFE_IN_PROMPT) < 0 ? cwd : quoted(cwd);
 	});
 }
 
+/** The system prompt stands for a whole turn, so the first one waits for a sandbox that is on its way. */
 async function holdForSandbox(router: Router): Promise<void> {
 	const { waitSeconds } = router.options;
-	if (waitSeconds === undefined) return;
 	const settled = (): boolean => ["ready", "failed", "host"].includes(router.status.phase);
+	if (waitSeconds === undefined) {
+		const patience = router.context.hasUI ? CALL_WAIT_MS : UNATTENDED_WAIT_MS;
+		return router.until(() => settled() || router.status.isAbsent === true, patience);
+	}
 	await router.until(settled, waitSeconds * 1000);
 	if (!settled()) {
 		router.notify(
@@ -75,7 +84,9 @@ function sharing(folders: SharedFolder[], sharesWorkspace: boolean): string {
 	return `Shared with the host: ${described.join(", ")}.${caveat}`;
 }
 
-/** A name must not be able to close the prompt's section. */
+/** A JSON string, which still names the same path. */
 function quoted(text: string): string {
-	return JSON.stringify(visible(text)).replaceAll("<", "\\u003c");
+	const escaped = (character: string): string =>
+		`\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+	return JSON.stringify(text).replace(UNSAFE_IN_PROMPT, escaped);
 }

@@ -3,8 +3,10 @@
  * selection, are here because they must be synchronous with Pi. The connection's states are the controller's.
  */
 
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Answer, Controller, ControllerEvents, Request } from "./controller.ts";
+import { Questions } from "./dialogs/questions.ts";
 import {
 	CALL_WAIT_MS,
 	type Level,
@@ -14,10 +16,11 @@ import {
 	type SharedFolder,
 } from "./generated.ts";
 import { isWithin, realPath } from "./host/files.ts";
+import { isBuiltIn, MAX_NAME_LENGTH } from "./names.ts";
 import type { Options } from "./options.ts";
-import { Notes, Questions } from "./questions.ts";
 import { Supervisor } from "./supervisor.ts";
-import { messageOf, visible, visibleLines } from "./text.ts";
+import { abridged, messageOf, visible, visibleLines } from "./text.ts";
+import { Notes } from "./tools/notes.ts";
 
 /** With no `which`, discovery chooses. In host mode, `which` is what `/sbx on` goes back to. */
 export interface Choice {
@@ -31,9 +34,18 @@ export interface Status {
 	sandbox?: ReadySandbox;
 	/** How far the first build has come. */
 	progress?: string;
+	/** Discovery has looked, and found no sandbox yet. */
+	isAbsent?: boolean;
 }
 
 const NEXT_STEPS = "Then `/sbx on` tries again, and `/sbx off` runs tools on the host.";
+/** Controllers in a row that may die soon after their start, with no call answered, before recovery ends. */
+const MAX_RESTARTS = 5;
+const SOON_MS = 60_000;
+/** Above the time that the controller gives a worker to end its commands. */
+const CLOSING_MS = 5000;
+const MAX_WARNING_CHARACTERS = 20_000;
+const UNDECIDED: Choice = Object.freeze({ host: false });
 
 /** One for each session. Its context goes stale when the session ends, so it is not used after `close`. */
 export class Router {
@@ -43,7 +55,8 @@ export class Router {
 	status: Status = { phase: "waiting" };
 	/** Every host folder that a sandbox of this session has had. */
 	readonly folders: SharedFolder[] = [];
-	readonly notes = new Notes();
+	/** Notes whose command is not known, or has ended. They go with the next command to end. */
+	readonly unclaimedNotes = new Notes();
 	readonly supervisor: Supervisor;
 
 	readonly #questions = new Questions(this);
@@ -55,6 +68,9 @@ export class Router {
 	/** Why there is no controller. */
 	#failure?: string;
 	#lastReady?: Selection & { mode: "recover" };
+	#restarts = 0;
+	#startedAt = 0;
+	#hold?: Promise<unknown>;
 
 	constructor(context: ExtensionContext, options: Options, onChange: () => void) {
 		this.context = context;
@@ -62,6 +78,7 @@ export class Router {
 		this.#onChange = onChange;
 		this.supervisor = new Supervisor(context.cwd, options, this.closed, {
 			progress: (progress) => this.#showBuild(progress),
+			started: () => this.#onControllerStart(),
 			message: (message) => this.#hear(message),
 			exit: (cause) => this.#survive(cause),
 		});
@@ -84,13 +101,17 @@ export class Router {
 	select(choice: Choice): void {
 		this.choice = choice;
 		this.#lastReady = undefined;
+		this.#restarts = 0;
 		if (choice.host) this.#begin({ mode: "host" }, { phase: "host" });
-		else this.#begin({ mode: "sandbox", which: choice.which }, { phase: "waiting", which: choice.which });
+		else if (choice.which && choice.which.length > MAX_NAME_LENGTH) {
+			this.suspend();
+			this.#fail(`The sandbox's name is over ${MAX_NAME_LENGTH} characters long. Choose one with \`/sbx\`.`);
+		} else this.#begin({ mode: "sandbox", which: choice.which }, { phase: "waiting", which: choice.which });
 	}
 
 	/** Closes tools until the next selection, while it is not yet known what that will be. */
 	suspend(): void {
-		this.choice = { host: false };
+		this.choice = UNDECIDED;
 		this.#begin({ mode: "host" }, { phase: "waiting" });
 	}
 
@@ -98,16 +119,36 @@ export class Router {
 	async call(request: Request): Promise<Answer> {
 		const generation = this.#generation;
 		if (this.choice.host) throw new Error("This call was not run: sandboxing is off. `/sbx on` turns it on.");
+		if (this.#hold) await this.#hold;
 		if (!this.#controller && !this.#failure) {
 			await this.until(() => Boolean(this.#controller ?? this.#failure), CALL_WAIT_MS, request.signal);
 		}
 		if (request.signal?.aborted)
 			throw new Error(request.tool.name === "bash" ? "Command aborted" : "Operation aborted");
-		if (this.#controller) return this.#controller.call(generation, request);
+		if (this.#controller && !this.#failure) {
+			const answer = await this.#controller.call(generation, request);
+			this.#restarts = 0;
+			return answer;
+		}
 		const why =
 			this.#failure ??
 			`pi-sbx is still starting (${this.status.progress ?? "no controller yet"}). Try again shortly.`;
 		throw new Error(`This call was not run: there is no usable sandbox. ${why}`);
+	}
+
+	/** No call is sent before `work` is done. */
+	holdCallsUntil(work: Promise<unknown>): void {
+		this.#hold = work;
+	}
+
+	/** Ends the worker and its commands ahead of the session's end, and waits for that. */
+	async disconnect({ killJobs }: { killJobs: boolean }): Promise<void> {
+		const controller = this.#controller;
+		if (!controller) return;
+		if (killJobs) controller.send({ type: "killJobs" });
+		const waited = new AbortController();
+		await Promise.race([controller.close(), sleep(CLOSING_MS, undefined, { signal: waited.signal })]);
+		waited.abort();
 	}
 
 	/** Whether the sandbox that is ready has Pi's working directory. It may mount only other folders. */
@@ -116,9 +157,9 @@ export class Router {
 		return this.status.sandbox?.folders.some(({ host }) => isWithin(cwd, host)) ?? false;
 	}
 
-	/** Whether the selected sandbox keeps back some of what lies in its mounts. */
+	/** Whether the selected sandbox may keep back some of what lies in its mounts. */
 	get hidesFiles(): boolean {
-		return this.choice.which === "local";
+		return this.choice === UNDECIDED || isBuiltIn(this.choice.which);
 	}
 
 	/** Waits until a change of status makes `condition` true, or else gives up. */
@@ -149,8 +190,10 @@ export class Router {
 
 	notify(level: Level, text: string): void {
 		if (this.closed.aborted) return;
-		if (this.context.hasUI) this.context.ui.notify(text, level);
-		else process.stderr.write(`pi-sbx: ${text}\n`);
+		// A warning may quote a file of any size.
+		const shown = level === "warning" ? abridged(text, MAX_WARNING_CHARACTERS) : text;
+		if (this.context.hasUI) this.context.ui.notify(shown, level);
+		else process.stderr.write(`pi-sbx: ${shown}\n`);
 	}
 
 	close(): void {
@@ -182,7 +225,11 @@ export class Router {
 		if (message.type === "notice") {
 			this.notify(message.level, message.text);
 		} else if (message.type === "note") {
-			this.notes.add(message.text);
+			this.unclaimedNotes.add(message.text);
+		} else if (message.type === "absent") {
+			if (message.generation !== this.#generation) return;
+			this.status = { ...this.status, isAbsent: true };
+			this.#wake();
 		} else if (message.type === "question") {
 			if (this.#controller) void this.#questions.ask(this.#controller, message);
 		} else if (message.type === "withdrawn") {
@@ -199,13 +246,20 @@ export class Router {
 		}
 	}
 
-	/** A controller that never got ready is not started again, or a broken one would loop. */
+	/** A command such as `/sbx policy` starts a controller too, and then the last one's failure is history. */
+	#onControllerStart(): void {
+		this.#startedAt = performance.now();
+		if (this.#failure && this.choice !== UNDECIDED) this.select(this.choice);
+	}
+
+	/** A controller that never got ready, or keeps dying, is not started again, or a broken one would loop. */
 	#survive(cause: string): void {
 		this.#questions.withdraw();
 		const recovery = this.#lastReady;
 		this.#lastReady = undefined;
 		if (this.choice.host) return;
-		if (recovery) {
+		this.#restarts = performance.now() - this.#startedAt < SOON_MS ? this.#restarts + 1 : 0;
+		if (recovery && this.#restarts <= MAX_RESTARTS) {
 			this.notify(
 				"info",
 				`${cause}\nReconnecting. Interrupted calls are not run again. Files that the host obeys, such as git's hooks, may have changed unreported since the last turn.`,

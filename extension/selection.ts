@@ -4,27 +4,13 @@ import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent"
 import { carried } from "./carried.ts";
 import { audit } from "./host/audit.ts";
 import { isWithin, realPath } from "./host/files.ts";
+import { meansHost, sameSandbox } from "./names.ts";
 import type { Choice, Router } from "./router.ts";
 import { storeChoice, storedChoice } from "./stored.ts";
-import { messageOf, visible } from "./text.ts";
+import { abridged, messageOf, visible } from "./text.ts";
 
 const STRICT =
 	"--sbx-strict allows nothing to run on the host, so sandboxing stays on. Start Pi without it to turn it off.";
-
-export function meansHost(word: string): boolean {
-	return word === "off" || word === "host";
-}
-
-/** Refuses plain nonsense with no controller at hand. The controller checks a name fully. */
-export function isSandboxName(text: unknown): text is string {
-	return typeof text === "string" && /^[\w.+][\w.+-]*(:\P{Cc}+)?$/u.test(text) && text.length <= 4096;
-}
-
-export function sameSandbox(a: string | undefined, b: string | undefined): boolean {
-	const full = (which?: string): string | undefined =>
-		which === undefined || which === "local" || which.includes(":") ? which : `sbx:${which}`;
-	return full(a) === full(b);
-}
 
 export class Selector {
 	readonly #pi: ExtensionAPI;
@@ -114,7 +100,7 @@ export class Selector {
 		const settle = (trusted: boolean): void => {
 			this.#apply(trusted ? choice : { host: false, which: contained ? choice.which : undefined }, "session");
 			if (trusted) return;
-			const what = choice.host ? "Host mode" : `Sandbox ${visible(choice.which ?? "")}`;
+			const what = choice.host ? "Host mode" : `Sandbox ${visible(abridged(choice.which ?? "", 200))}`;
 			router.notify(
 				"warning",
 				`${what} was not restored, because a sandbox could have written this session's file. Choose it with \`/sbx\` if you want it.`,

@@ -10,6 +10,8 @@ import type { Options } from "./options.ts";
 interface Events extends ControllerEvents {
 	/** How far the first build has come. */
 	progress(text: string): void;
+	/** A controller runs now, and has no selection yet. */
+	started(): void;
 }
 
 export class Supervisor {
@@ -27,7 +29,7 @@ export class Supervisor {
 		this.#closed = closed;
 		this.#events = events;
 		closed.addEventListener("abort", () => {
-			this.running?.close();
+			void this.running?.close();
 			this.running = undefined;
 		});
 	}
@@ -76,6 +78,7 @@ export class Supervisor {
 				this.#events.exit(cause);
 			},
 		});
+		this.#events.started();
 		return this.running;
 	}
 }

@@ -11,6 +11,13 @@ export function visibleLines(text: string): string {
 	return text.split("\n").map(visible).join("\n");
 }
 
+/** The start and the end of a long text, and how much lies between. */
+export function abridged(text: string, characters: number): string {
+	if (text.length <= characters) return text;
+	const [start, end] = [text.slice(0, characters / 2), text.slice(-characters / 2)];
+	return `${start}[… ${text.length - characters} more characters …]${end}`;
+}
+
 export function messageOf(error: unknown): string {
 	return error instanceof Error ? error.message : String(error);
 }

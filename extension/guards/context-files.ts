@@ -3,7 +3,8 @@
 import { closeSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
-import { isWithin, openExactly, realPath } from "../host/files.ts";
+import { isWithin, realPath } from "../host/files.ts";
+import { openRegularFile } from "../host/no-follow.ts";
 import type { Router } from "../router.ts";
 import type { CurrentSession } from "../session.ts";
 import { visible } from "../text.ts";
@@ -19,9 +20,10 @@ export function guardContextFiles(pi: ExtensionAPI, current: CurrentSession): vo
 	const warned = new Set<string>();
 
 	const check = async (router: Router, file: ContextFile): Promise<ContextFile[]> => {
-		const content = verified.get(file.path) ?? (await safeContent(router, file));
+		const key = `${router.hidesFiles} ${file.path}`;
+		const content = verified.get(key) ?? (await safeContent(router, file));
 		if (content !== undefined) {
-			verified.set(file.path, content);
+			verified.set(key, content);
 			return [{ ...file, content }];
 		}
 		if (router.status.sandbox && !warned.has(file.path)) {
@@ -57,7 +59,7 @@ async function safeContent(router: Router, { path, content }: ContextFile): Prom
 		if (real !== place && router.hidesFiles)
 			await router.call({ tool: { name: "read", limit: 1 }, path: real, givenPath: real });
 		// Pi's copy will not do: the link may have been there when Pi read it, and be gone now.
-		const descriptor = openExactly(real);
+		const descriptor = openRegularFile(real);
 		try {
 			return readFileSync(descriptor, "utf8").replace(/^\uFEFF/, "");
 		} finally {

@@ -1,10 +1,13 @@
 /** The one gate through which a call reaches the host. */
 
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { confirm } from "../dialogs/ask.ts";
 import type { Router } from "../router.ts";
 import { messageOf, visible } from "../text.ts";
 import { type ToolSettings, withPrefix } from "../tools/pi-tools.ts";
 import { audit, type Decision } from "./audit.ts";
-import { hostPath, realPath } from "./files.ts";
+import { existingSpelling, hostPath, realPath } from "./files.ts";
+import { markHostCall } from "./transcript.ts";
 
 /** More than this may not fit on the screen above the dialog's buttons. */
 const SHORT_LINES = 12;
@@ -18,12 +21,14 @@ export interface HostCall {
 }
 
 export class Approvals {
+	readonly #pi: ExtensionAPI;
 	readonly #router: Router;
 	/** Kept, since the context goes stale when the session ends under an open dialog. */
 	readonly #origin: Parameters<typeof audit>[0];
 	#warnedOfLog = false;
 
-	constructor(router: Router) {
+	constructor(pi: ExtensionAPI, router: Router) {
+		this.#pi = pi;
 		this.#router = router;
 		this.#origin = { cwd: router.context.cwd, sessionManager: router.context.sessionManager };
 	}
@@ -33,6 +38,7 @@ export class Approvals {
 		const router = this.#router;
 		if (router.choice.host) {
 			this.note(call, "host-mode");
+			markHostCall(this.#pi, call.tool, call.input);
 			return undefined;
 		}
 		if (router.options.strict) this.#refuse(call, "blocked", "--sbx-strict allows no host calls.");
@@ -58,6 +64,7 @@ export class Approvals {
 		}
 		// An approved call that cannot be recorded does not run.
 		audit(this.#origin, { event: "call", tool: call.tool, input: recorded(call), decision: "approved" });
+		markHostCall(this.#pi, call.tool, call.input);
 		return target;
 	}
 
@@ -75,7 +82,7 @@ export class Approvals {
 		if (signal.aborted) return { approved: false };
 		const shown = describe(call, this.#origin.cwd).text;
 		const title = `Run ${call.tool === "!" ? "this command" : call.tool} on the host, outside the sandbox?`;
-		return { approved: (await this.#router.context.ui.confirm(title, shown, { signal })) === true, shown };
+		return { approved: await confirm(this.#router.context, title, shown, signal), shown };
 	}
 
 	#refuse(call: HostCall, decision: Decision, why: string): never {
@@ -93,7 +100,8 @@ function recorded({ input, settings }: HostCall): Record<string, unknown> {
 function describe(call: HostCall, cwd: string): { text: string; target: string } {
 	const fields = recorded(call);
 	const runsCommand = call.tool === "bash" || call.tool === "!";
-	const path = runsCommand ? cwd : hostPath(String(fields.path ?? ""), cwd);
+	const named = runsCommand ? cwd : hostPath(String(fields.path ?? ""), cwd);
+	const path = call.tool === "read" ? existingSpelling(named) : named;
 	const target = realPath(path);
 	const place = {
 		[runsCommand ? "in" : "path"]: path,

@@ -1,7 +1,16 @@
 /** The record of all that ran on the host or was refused there: one JSON object a line. */
 
 import { createHash } from "node:crypto";
-import { closeSync, constants, fchmodSync, mkdirSync, openSync, writeFileSync } from "node:fs";
+import {
+	closeSync,
+	constants,
+	fchmodSync,
+	fstatSync,
+	mkdirSync,
+	openSync,
+	readSync,
+	writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { messageOf } from "../text.ts";
@@ -28,12 +37,15 @@ export function audit(context: Pick<ExtensionContext, "cwd" | "sessionManager">,
 		mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
 		const file = openSync(
 			path,
-			constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW,
+			constants.O_RDWR | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW,
 			0o600,
 		);
 		try {
 			fchmodSync(file, 0o600);
-			writeFileSync(file, `${JSON.stringify({ ...heading, ...record }, abridge)}\n`);
+			writeFileSync(
+				file,
+				`${isTorn(file) ? "\n" : ""}${JSON.stringify({ ...heading, ...record }, abridge)}\n`,
+			);
 		} finally {
 			closeSync(file);
 		}
@@ -42,6 +54,13 @@ export function audit(context: Pick<ExtensionContext, "cwd" | "sessionManager">,
 			`The audit log cannot be written (${messageOf(error)}). Make ${path} a file that you can write.`,
 		);
 	}
+}
+
+/** A crash or a full disk may have left the last line unfinished. */
+function isTorn(file: number): boolean {
+	const { size } = fstatSync(file);
+	const last = Buffer.alloc(1);
+	return size > 0 && readSync(file, last, 0, 1, size - 1) === 1 && last.toString() !== "\n";
 }
 
 function abridge(_key: string, value: unknown): unknown {

@@ -1,12 +1,9 @@
 /** Paths and files on the host, some of which a sandbox can change under our hands. */
 
-import { closeSync, constants, fstatSync, openSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, readlinkSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-
-/** macOS: fail if any part of the path is a link. Node does not name it. */
-const O_NOFOLLOW_ANY = 0x20000000;
 
 /** What Pi does to a path before it resolves it. */
 export function tidyPath(given: string): string {
@@ -41,18 +38,10 @@ export function realPath(path: string, linksLeft = 40): string {
 	}
 }
 
-/** Opens a regular file whose path has no link in it, even if one is being swapped in. */
-export function openExactly(path: string): number {
-	const noLinks = process.platform === "darwin" ? O_NOFOLLOW_ANY : constants.O_NOFOLLOW;
-	const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY | noLinks);
-	try {
-		if (process.platform !== "darwin" && readlinkSync(`/proc/self/fd/${descriptor}`) !== path) {
-			throw new Error(`${path} leads through a symbolic link, so it is not read on the host.`);
-		}
-		if (!fstatSync(descriptor).isFile()) throw new Error(`${path} is not a regular file.`);
-		return descriptor;
-	} catch (error) {
-		closeSync(descriptor);
-		throw error;
-	}
+/** The first of the spellings that Pi's read tries which exists, or else the path itself. */
+export function existingSpelling(path: string): string {
+	const decomposed = path.normalize("NFD");
+	const curled = [path, decomposed].map((name) => name.replaceAll("'", "\u2019"));
+	const spellings = [path, path.replace(/ (?=[AP]M\.)/gi, "\u202F"), decomposed, ...curled];
+	return spellings.find((name) => existsSync(name)) ?? path;
 }

@@ -15,8 +15,8 @@ import type { Router } from "../router.ts";
 import { visible } from "../text.ts";
 import { isRouted } from "../tools/names.ts";
 import { toolSettings } from "../tools/pi-tools.ts";
-import { readExactly } from "./exact-read.ts";
 import { hostPath, isWithin, realPath } from "./files.ts";
+import { runPinned } from "./pinned-tools.ts";
 
 const PI_TEMPORARY_FILE = /^pi-((bash|codemode|mcp)-[0-9a-f]{16}|clipboard-[0-9a-f-]{36})\.\w+$/;
 
@@ -83,8 +83,9 @@ export class ReadGrants {
 		signal: AbortSignal | undefined,
 		context: ExtensionToolContext,
 	): Promise<AgentToolResult<unknown>> | undefined {
-		const file = this.#grantedFile(hostPath(input.path, context.cwd));
-		return file === undefined ? undefined : readExactly(file, input, toolSettings(this.#pi), signal, context);
+		const target = this.#grantedFile(hostPath(input.path, context.cwd));
+		if (target === undefined) return undefined;
+		return runPinned("read", input, { target, settings: toolSettings(this.#pi), context, signal });
 	}
 
 	#grantedFile(path: string): string | undefined {

@@ -3,7 +3,7 @@
 import type { ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type TObject, type TSchema, Type } from "typebox";
 import type { ToolInputs } from "../api.ts";
-import { readExactly } from "../host/exact-read.ts";
+import { runPinned } from "../host/pinned-tools.ts";
 import type { CurrentSession } from "../session.ts";
 import { TOOL_NAMES, type ToolName } from "./names.ts";
 import { piTool, toolSettings } from "./pi-tools.ts";
@@ -48,10 +48,15 @@ function route(pi: ExtensionAPI, name: ToolName, current: CurrentSession): Defin
 			const input = structuredClone(given);
 			const settings = toolSettings(pi);
 			const shown = await approvals.obtain({ tool: name, input, settings }, signal);
-			// For a missing file Pi would try other spellings, which the user has not seen.
-			if (shown && name === "read")
-				return readExactly(shown, input as ToolInputs["read"], settings, signal, context);
-			const result = await piTool(name, settings).execute(id, input, signal, onUpdate, context);
+			const result = await (shown === undefined
+				? piTool(name, settings).execute(id, input, signal, onUpdate, context)
+				: runPinned(name, input as ToolInputs[ToolName], {
+						target: shown,
+						settings,
+						context,
+						signal,
+						onUpdate,
+					}));
 			grants.noteHostResult(result);
 			return result;
 		}

@@ -114,13 +114,13 @@ export function bashUpdate(text: Buffer, state: OutputState): Result {
 }
 
 /** `explain` gives what the sandbox has to add to the output. */
-export function bashResult(answer: Answer, explain: (output: string) => string): Result {
+export function bashResult(answer: Answer, explain: (output: string, exitCode: number) => string): Result {
 	const { exitCode, textBytes, state, outputTruncated, wallTimeSeconds } = expect(answer, "ran");
 	const { body } = answer;
 	const saved = outputTruncated && state.saved;
 	const text = body.toString("utf8", 0, textBytes);
 	return {
-		content: [{ type: "text", text: text + explain(text) }],
+		content: [{ type: "text", text: text + explain(text, exitCode) }],
 		details: state.truncation ? outputDetails(body, state) : undefined,
 		structuredContent: {
 			output: body.toString("utf8", textBytes),

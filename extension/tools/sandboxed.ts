@@ -12,6 +12,7 @@ import type { BashOutput, Tool } from "../generated.ts";
 import { tidyPath } from "../host/files.ts";
 import type { Router } from "../router.ts";
 import type { ToolName } from "./names.ts";
+import { Notes } from "./notes.ts";
 import { toolSettings, withPrefix } from "./pi-tools.ts";
 import {
 	bashResult,
@@ -96,12 +97,18 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 			lastSeen = text;
 			onUpdate?.(bashUpdate(text, state));
 		};
-		const answer = await router.call({ ...request, signal, onSnapshot }).catch(({ message }: Error) => {
-			// Any other failure is the worker's own, and has the output in it.
-			const output = lastSeen && message.startsWith("This call was interrupted") ? `${lastSeen}\n\n` : "";
-			throw new Error(output + message + router.notes.after("", router));
+		const notes = new Notes();
+		const answer = await router
+			.call({ ...request, signal, onSnapshot, notes })
+			.catch(({ message }: Error) => {
+				// Any other failure is the worker's own, and has the output in it.
+				const output = lastSeen && message.startsWith("This call was interrupted") ? `${lastSeen}\n\n` : "";
+				throw new Error(output + message + notes.take(router.unclaimedNotes));
+			});
+		return bashResult(answer, (output, exitCode) => {
+			notes.addForOutput(output, exitCode, router.status.sandbox?.briefing);
+			return notes.take(router.unclaimedNotes);
 		});
-		return bashResult(answer, (output) => router.notes.after(output, router));
 	},
 };
 
@@ -110,12 +117,14 @@ export async function streamCommand(
 	router: Router,
 	command: string,
 	options: ExecOptions,
+	notes?: Notes,
 ): Promise<{ exitCode: number }> {
 	const { signal, timeout, onData } = options;
 	const { reply } = await router.call({
 		...commandRequest(router, router.context, command, "stream", timeout),
 		signal,
 		onData,
+		notes,
 	});
 	if (reply.kind !== "exited") throw new Error(`The controller answered a command with "${reply.kind}".`);
 	return { exitCode: reply.exitCode };
@@ -139,6 +148,9 @@ function commandRequest(
 ): Request {
 	// Not PI_SESSION_FILE: it is a path on the host.
 	const variables = Object.entries({
+		// Test runners and other programs shorten their output for an agent.
+		AI_AGENT: "pi",
+		PI_CODING_AGENT: "true",
 		PI_SESSION_ID: context.sessionManager.getSessionId(),
 		PI_PROVIDER: context.model?.provider,
 		PI_MODEL: context.model?.id,

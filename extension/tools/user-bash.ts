@@ -6,8 +6,10 @@ import {
 	type ExtensionAPI,
 } from "@earendil-works/pi-coding-agent";
 import type { ExecOptions } from "../api.ts";
+import { pinFolder } from "../host/no-follow.ts";
 import type { Router } from "../router.ts";
 import type { CurrentSession } from "../session.ts";
+import { Notes } from "./notes.ts";
 import { toolSettings, withPrefix } from "./pi-tools.ts";
 import { streamCommand } from "./sandboxed.ts";
 
@@ -25,8 +27,11 @@ export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCo
 			if (!bypass && !router.choice.host) return explained(router, prefixed, options).finally(afterCommand);
 			const command = bypass ? typed.slice(BYPASS.length) : typed;
 			const settings = toolSettings(pi);
-			await approvals.obtain({ tool: "!", input: { command }, settings }, options.signal);
-			return createLocalBashOperations(settings).exec(withPrefix(command, settings), cwd, options);
+			const shown = await approvals.obtain({ tool: "!", input: { command }, settings }, options.signal);
+			const folder = shown === undefined ? undefined : pinFolder(shown);
+			return createLocalBashOperations(settings)
+				.exec(withPrefix(command, settings), folder?.path ?? cwd, options)
+				.finally(() => folder?.close());
 		};
 		return { operations: { exec } };
 	});
@@ -43,8 +48,10 @@ async function explained(
 		tail = Buffer.concat([tail, bytes.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
 		options.onData?.(bytes);
 	};
-	const result = await streamCommand(router, command, { ...options, onData });
-	const notes = router.notes.after(tail.toString(), router);
-	if (notes) options.onData?.(Buffer.from(`${notes}\n`));
+	const notes = new Notes();
+	const result = await streamCommand(router, command, { ...options, onData }, notes);
+	notes.addForOutput(tail.toString(), result.exitCode, router.status.sandbox?.briefing);
+	const text = notes.take(router.unclaimedNotes);
+	if (text) options.onData?.(Buffer.from(`${text}\n`));
 	return result;
 }

@@ -33,6 +33,12 @@ impl Host {
     }
 }
 
+/// The user's home, with its links resolved.
+pub fn home() -> PathBuf {
+    let home = env::home_dir().filter(|home| home.is_absolute()).map(|home| canonical(&home));
+    home.filter(|home| home.parent().is_some()).unwrap_or("/home/agent".into())
+}
+
 /// An environment variable, unless it is empty.
 pub fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())

@@ -34,12 +34,17 @@ impl Mount {
     }
 }
 
-/// Where a host path is in the sandbox. The longest mount wins.
-pub fn to_sandbox(mounts: &[Mount], path: &Path) -> Option<SandboxPath> {
-    let (mount, rest) = mounts
+/// The longest mount that holds a host path, and the part of the path below it.
+pub fn holder<'a>(mounts: &'a [Mount], path: &'a Path) -> Option<(&'a Mount, &'a Path)> {
+    mounts
         .iter()
         .filter_map(|mount| Some((mount, mount.below(path)?)))
-        .min_by_key(|(_, rest)| rest.components().count())?;
+        .min_by_key(|(_, rest)| rest.components().count())
+}
+
+/// Where a host path is in the sandbox.
+pub fn to_sandbox(mounts: &[Mount], path: &Path) -> Option<SandboxPath> {
+    let (mount, rest) = holder(mounts, path)?;
     Some(SandboxPath::new(normalize(&mount.sandbox.as_path().join(rest))))
 }
 

@@ -13,16 +13,22 @@ pub struct Problem {
     fix: String,
     /// Trying again unprompted would not help.
     pub lasting: bool,
+    /// The other side was only slow, so it is worth asking again.
+    pub is_timeout: bool,
 }
 
 impl Problem {
     /// Both are whole sentences.
     pub fn new(what: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { what: what.into(), said: String::new(), fix: fix.into(), lasting: false }
+        Self { what: what.into(), said: String::new(), fix: fix.into(), lasting: false, is_timeout: false }
     }
 
     pub fn lasting(self) -> Self {
         Self { lasting: true, ..self }
+    }
+
+    pub fn with_timeout(self, is_timeout: bool) -> Self {
+        Self { is_timeout, ..self }
     }
 
     /// Adds another program's own words: their end, where they are long.

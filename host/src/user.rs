@@ -2,7 +2,7 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use tokio::sync::oneshot;
@@ -19,6 +19,7 @@ pub struct User(Rc<Shared>);
 #[derive(Default)]
 struct Shared {
     output: OnceCell<Output>,
+    warned: RefCell<HashSet<String>>,
     unread_notes: Cell<usize>,
     last_question: Cell<RequestId>,
     open: RefCell<HashMap<RequestId, oneshot::Sender<UserAnswer>>>,
@@ -36,10 +37,17 @@ impl User {
         }
     }
 
-    pub fn tell_model(&self, text: String) {
+    /// For what a reconnection would otherwise repeat.
+    pub fn warn_once(&self, text: String) {
+        if self.0.warned.borrow_mut().insert(text.clone()) {
+            self.warn(text);
+        }
+    }
+
+    pub fn tell_model(&self, text: String, call: Option<RequestId>) {
         if self.0.unread_notes.get() < MOST_UNREAD_NOTES {
             self.0.unread_notes.update(|count| count + 1);
-            self.send(&FromController::Note { text });
+            self.send(&FromController::Note { text, call });
         }
     }
 
@@ -99,9 +107,9 @@ mod tests {
         let (output, writing) = Output::new(&mut wire);
         let user = User::default();
         user.attach(output);
-        (0..10_000).for_each(|_| user.tell_model("refused".into()));
+        (0..10_000).for_each(|_| user.tell_model("refused".into(), None));
         user.note_presence();
-        user.tell_model("refused".into());
+        user.tell_model("refused".into(), None);
         drop(user);
         writing.await.unwrap();
         assert_eq!(String::from_utf8_lossy(&wire).matches("refused").count(), MOST_UNREAD_NOTES + 1);

@@ -33,6 +33,9 @@ pub enum ToWorker {
     Ping,
     /// The same as the end of input, which some channels never deliver.
     Close,
+    /// Also kills the background jobs that would outlive a `Close`. A worker that does not know this
+    /// frame ends too, with an error, and leaves them.
+    CloseAndKillJobs,
 }
 
 /// The worker can only answer. Nothing here asks the host for anything.

@@ -18,6 +18,7 @@ use tokio::process::Command;
 
 use crate::host::Host;
 use crate::mounts::{self, Mount};
+use crate::policy;
 use crate::problem::Problem;
 use crate::process::ClientProcess;
 use crate::which::Which;
@@ -32,6 +33,15 @@ pub type Pending<'a, T> = LocalBoxFuture<'a, Result<T, Problem>>;
 
 /// A step's name, and what it found.
 pub type Finding = (&'static str, Result<String, Problem>);
+
+/// A way to the host that a kind's own tool gives its sandboxes.
+pub struct Opening {
+    pub name: &'static str,
+    /// The variable that is set in a sandbox which has it, if one shows that.
+    pub variable: Option<&'static str>,
+    pub what: &'static str,
+    pub fix: String,
+}
 
 pub trait Kind {
     /// What stands before the colon in a sandbox's name.
@@ -61,6 +71,25 @@ pub trait Kind {
     /// The doctor's checks of the kind's own tool, up to the first that fails.
     fn examine<'a>(&'a self, _host: &'a Host) -> LocalBoxFuture<'a, Vec<Finding>> {
         Box::pin(async { Vec::new() })
+    }
+
+    fn openings(&self) -> Vec<Opening> {
+        Vec::new()
+    }
+
+    /// Whether `sandbox.json` holds in its sandboxes.
+    fn enforces_policy(&self) -> bool {
+        false
+    }
+
+    /// Whether its listing shows that this one has only a copy of the workspace.
+    fn works_on_copy(&self, _sandbox: &Sandbox) -> bool {
+        false
+    }
+
+    /// What to do when the workspace belongs to this user, and commands run as another.
+    fn how_to_run_as(&self, uid: u32) -> String {
+        format!("Run the sandbox as uid {uid}, or give its user write access to that folder.")
     }
 
     /// What to do when no sandbox of this name has the working directory.
@@ -139,6 +168,16 @@ impl Sandbox {
         ))
     }
 
+    pub fn unenforced_policy(&self, host: &Host) -> Option<Problem> {
+        if of(&self.which).enforces_policy() { None } else { policy::unenforced(host, &self.which) }
+    }
+
+    /// Why discovery would rather have another, the weightiest reason first.
+    fn drawbacks(&self, host: &Host) -> [bool; 4] {
+        let is_read_only = mounts::holder(&self.mounts, &host.cwd).is_some_and(|(mount, _)| !mount.writable);
+        [of(&self.which).works_on_copy(self), self.exposure(host).is_some(), is_read_only, !self.is_running()]
+    }
+
     /// How long its worker has to greet. A stopped sandbox must boot first.
     pub fn start_time(&self) -> Duration {
         Duration::from_secs(if self.status == "stopped" { 60 } else { 15 })
@@ -197,11 +236,15 @@ pub async fn discover(host: &Host, wanted: Option<&Which>) -> Discovery {
             kind.how_to_create(host, wanted.map(|which| which.name.as_str())),
         ))
     };
+    // A daemon that is starting can take a minute to answer.
+    let failed = |problem: Problem| {
+        if problem.is_timeout { Discovery::Absent(problem) } else { Discovery::Failed(problem) }
+    };
     let Some(which) = wanted else {
         return match kind.list(host).await.map(|all| candidates(host, all).into_iter().next()) {
             Ok(Some(sandbox)) => Discovery::Found(sandbox),
             Ok(None) => absent(format!("No sbx sandbox mounts {cwd}.")),
-            Err(problem) => Discovery::Failed(problem),
+            Err(problem) => failed(problem),
         };
     };
     match kind.find(host, &which.name).await {
@@ -213,14 +256,14 @@ pub async fn discover(host: &Host, wanted: Option<&Which>) -> Discovery {
             "Start Pi in a folder that it mounts, or name a folder of the sandbox with --sbx-cwd.",
         )),
         Ok(None) => absent(format!("Sandbox {which} was not found.")),
-        Err(problem) => Discovery::Failed(problem),
+        Err(problem) => failed(problem),
     }
 }
 
-/// Those that have the working directory: running ones first, then by name.
+/// Those that have the working directory: the best first, then by name.
 pub fn candidates(host: &Host, mut sandboxes: Vec<Sandbox>) -> Vec<Sandbox> {
     sandboxes.retain(|sandbox| sandbox.is_candidate(host));
-    sandboxes.sort_by(|a, b| (!a.is_running(), &a.which).cmp(&(!b.is_running(), &b.which)));
+    sandboxes.sort_by_cached_key(|sandbox| (sandbox.drawbacks(host), sandbox.which.clone()));
     sandboxes
 }
 

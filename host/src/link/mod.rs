@@ -9,10 +9,9 @@ use pi_sbx_protocol::{OutputState, Reply, Tool};
 use serde::{Deserialize, Serialize};
 
 use crate::mounts::Mount;
-use crate::problem::printable;
 
 /// Raised with any change to these messages, so that a stale build is named as the cause.
-pub const LINK_VERSION: u32 = 1;
+pub const LINK_VERSION: u32 = 2;
 
 pub type RequestId = u32;
 /// Raised by each selection and carried by each call, which ties the call to what was selected.
@@ -61,6 +60,8 @@ pub enum ToController {
         name: CommandName,
         argument: String,
     },
+    /// Ends the worker with all its background jobs, those under `nohup` too. The end of input follows.
+    KillJobs,
     /// The reply to a `question`.
     Answer {
         question: RequestId,
@@ -92,6 +93,10 @@ pub enum FromController {
         phase: Phase,
         which: Option<String>,
         sandbox: Option<ReadySandbox>,
+    },
+    /// Discovery has looked and found no sandbox, and goes on looking.
+    Absent {
+        generation: Generation,
     },
     Notice {
         level: Level,
@@ -146,8 +151,9 @@ pub enum FromController {
     Withdrawn {
         question: RequestId,
     },
-    /// For the model, with the result of the next command to end.
+    /// For the model, with the result of that call, or else of the next command to end.
     Note {
+        call: Option<RequestId>,
         text: String,
     },
 }
@@ -226,7 +232,7 @@ impl SharedFolder {
     pub fn all(mounts: &[Mount]) -> Vec<Self> {
         let shared = |mount: &Mount| Self {
             host: mount.real_host.to_string_lossy().into_owned(),
-            sandbox: printable(&mount.sandbox.to_string()),
+            sandbox: mount.sandbox.to_string(),
             writable: mount.writable,
         };
         mounts.iter().map(shared).collect()

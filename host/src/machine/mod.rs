@@ -99,6 +99,10 @@ pub enum Effect {
         phase: Phase,
         which: Option<Which>,
     },
+    /// The first look for a sandbox has found none.
+    Absent {
+        generation: Generation,
+    },
     Notice {
         level: Level,
         text: String,
@@ -233,6 +237,7 @@ impl Machine {
                         Level::Info,
                         wording::waiting(&problem, self.first_search_time.max(SEARCH_TIME)),
                     );
+                    self.effects.push(Effect::Absent { generation: self.generation });
                 }
                 self.try_again(search, problem, now);
             }

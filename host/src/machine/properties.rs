@@ -141,7 +141,7 @@ impl Observer {
                     assert_eq!(generation, self.generation);
                     assert_eq!(phase == Phase::Host, self.consented, "only the user leads to the host");
                 }
-                Effect::Notice { .. } => {}
+                Effect::Notice { .. } | Effect::Absent { .. } => {}
             }
         }
     }

@@ -15,10 +15,11 @@ use crate::kinds::{self, Sandbox};
 use crate::link::{ReadySandbox, SharedFolder};
 use crate::machine::{Attempt, Event};
 use crate::mounts::PathMap;
-use crate::problem::{Problem, printable};
+use crate::problem::Problem;
 use crate::user::User;
 use crate::watch::Watcher;
 use crate::which::Which;
+use crate::workspace;
 
 pub enum Report {
     Event(Event),
@@ -40,7 +41,7 @@ impl Ready {
     pub fn describe(&self, host: &Host) -> ReadySandbox {
         let WorkerIdentity { pid, start_time, boot_id } = &self.worker;
         ReadySandbox {
-            cwd: printable(&self.paths.cwd.to_string()),
+            cwd: self.paths.cwd.to_string(),
             folders: SharedFolder::all(&self.paths.mounts),
             worker: format!("{pid} {start_time} {boot_id}"),
             briefing: host.local.briefing(&self.sandbox.which),
@@ -166,8 +167,17 @@ impl Task {
         let (client, cwd) = (ready.client.clone(), ready.paths.cwd.clone());
         self.reports.send(Report::Ready(Box::new(ready))).ok();
         if is_typed {
-            spawn_local(warn_if_missing(client, cwd, self.host.user.clone()));
+            spawn_local(warn_if_missing(client.clone(), cwd.clone(), self.host.user.clone()));
         }
+        if let Some(problem) = sandbox.unenforced_policy(&self.host) {
+            self.host.user.warn_once(problem.to_string());
+        }
+        let (host, sandbox) = (self.host.clone(), sandbox.clone());
+        spawn_local(async move {
+            for fault in workspace::check(&client, &host, &sandbox, &cwd).await {
+                host.user.warn_once(fault.problem.to_string());
+            }
+        });
         let problem = connection.run().await;
         loss.get_or_init(|| problem).clone()
     }

@@ -4,12 +4,13 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::future::pending;
-use std::net::Ipv4Addr;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::{Rc, Weak};
 
 use pi_sbx_protocol::{Call, CallEvent, Client, Reply, Request, SandboxPath, Tool, limits};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -88,7 +89,7 @@ impl Forwards {
         if let Some((host_port, _)) = self.ports.borrow().get(&port) {
             return Ok(format!("{} already.", route(*host_port, port).trim_end_matches('.')));
         }
-        let bound = TcpListener::bind((Ipv4Addr::LOCALHOST, host_port)).await;
+        let bound = listen(host_port).await;
         let (address, listener) =
             bound.and_then(|bound| Ok((bound.local_addr()?, bound))).map_err(|error| {
                 Problem::new(
@@ -104,6 +105,25 @@ impl Forwards {
         self.ports.borrow_mut().insert(port, (address.port(), closed.drop_guard()));
         Ok(route(address.port(), port))
     }
+}
+
+/// Refuses a port on which a server of the host's has `localhost`'s clients, which it would take over.
+async fn listen(port: u16) -> io::Result<TcpListener> {
+    let wildcards = [Ipv6Addr::UNSPECIFIED.into(), IpAddr::from(Ipv4Addr::UNSPECIFIED)];
+    // Linux itself refuses an address beside a wildcard. macOS does not.
+    let wildcards = wildcards.into_iter().filter(|_| !cfg!(target_os = "linux"));
+    if port != 0 && wildcards.chain([Ipv6Addr::LOCALHOST.into()]).any(|address| is_taken(address, port)) {
+        return Err(io::ErrorKind::AddrInUse.into());
+    }
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await
+}
+
+/// It binds without listening, so no client ever sees it, and no server is disturbed.
+fn is_taken(address: IpAddr, port: u16) -> bool {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+    let bound = socket
+        .and_then(|socket| socket.set_reuseaddr(true).and_then(|()| socket.bind((address, port).into())));
+    bound.is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
 }
 
 fn route(host_port: u16, port: u16) -> String {
@@ -172,5 +192,20 @@ impl Forward {
             failure = inward => failure,
             failure = outward => failure,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_port_that_a_server_has_on_every_address_is_refused_until_it_is_free() {
+        let server = TcpListener::bind((Ipv4Addr::UNSPECIFIED, 0)).await.unwrap();
+        let port = server.local_addr().unwrap().port();
+        assert!(is_taken(Ipv4Addr::UNSPECIFIED.into(), port));
+        assert_eq!(listen(port).await.unwrap_err().kind(), io::ErrorKind::AddrInUse);
+        drop(server);
+        listen(port).await.unwrap();
     }
 }

@@ -137,6 +137,7 @@ impl Controller {
                     output.send(&command::run(&host, &forwards, id, name, &argument).await)
                 });
             }
+            ToController::KillJobs => self.ready.iter().for_each(|ready| ready.client.close_and_kill_jobs()),
             ToController::Answer { question, answer } => self.host.user.hear(question, answer),
         }
     }
@@ -201,7 +202,8 @@ impl Controller {
                     let message = format!("This call was not run. {problem}");
                     return self.carry_out(Effect::Refuse { id, message });
                 }
-                if let Some(relay) = self.unsent.remove(&id) {
+                if let Some(mut relay) = self.unsent.remove(&id) {
+                    relay.add_variables(self.host.local.call_variable(&ready.sandbox.which, id));
                     self.relays.spawn_local(relay.send(ready));
                 }
             }
@@ -223,6 +225,7 @@ impl Controller {
                         .send(&FromController::Notice { level: Level::Warning, text: problem.to_string() });
                 }
             }
+            Effect::Absent { generation } => self.output.send(&FromController::Absent { generation }),
             Effect::Notice { level, text } => self.output.send(&FromController::Notice { level, text }),
         }
     }

@@ -75,6 +75,13 @@ impl Relay {
         )
     }
 
+    /// Only a command takes them.
+    pub fn add_variables(&mut self, more: impl IntoIterator<Item = (String, String)>) {
+        if let Tool::Bash { variables, .. } = &mut self.tool {
+            variables.extend(more);
+        }
+    }
+
     /// Sends the call now, which keeps calls in order. The future sees it to its end.
     pub fn send(self, ready: &Ready) -> impl Future<Output = RequestId> + use<> {
         let Self { tool, path, given_path, mut ends } = self;

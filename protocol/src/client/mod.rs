@@ -103,6 +103,10 @@ impl Client {
     }
 
     /// For the frames that are too small to be refused.
+    pub fn close_and_kill_jobs(&self) {
+        self.control(&ToWorker::CloseAndKillJobs);
+    }
+
     fn control(&self, frame: &ToWorker) {
         self.outbox.control(frame).expect("a control frame is far below the frame limit");
     }

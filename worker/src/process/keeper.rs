@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use bytes::BytesMut;
 use pi_sbx_protocol::{Codec, encode};
 use rustix::event::{PollFd, PollFlags};
-use rustix::io::{Errno, read};
+use rustix::io::{Errno, ioctl_fionread, read};
 use rustix::process::{chdir, getpid, set_child_subreaper};
 use tokio_util::codec::Decoder;
 
@@ -118,7 +118,11 @@ impl Keeper<'_> {
             let source = output.as_ref().map(AsFd::as_fd);
             let [worker_ended, _, has_output] = self.wait(source, tree.polling_interval())?;
             if worker_ended {
-                tree.hang_up();
+                // A byte in the lifeline is the order to kill.
+                match ioctl_fionread(self.lifeline) {
+                    Ok(1..) => _ = tree.kill(),
+                    _ => tree.hang_up(),
+                }
                 break;
             }
             if has_output

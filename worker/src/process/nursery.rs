@@ -1,6 +1,6 @@
 //! A small process, split off before the worker has threads, that forks keepers on request.
 
-use std::io::{self, PipeReader, PipeWriter};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ const CLOSING_TIME: Duration = Duration::from_secs(3);
 
 pub struct Nursery {
     pid: Pid,
-    /// Nothing is written to it. Every keeper sees it close, however the worker ends.
+    /// Every keeper sees it close, however the worker ends. Nothing is ever read from it.
     lifeline: Option<PipeWriter>,
 }
 
@@ -32,6 +32,13 @@ impl Nursery {
         // SAFETY: the caller has no other thread.
         let pid = unsafe { os::fork(|| run(&theirs, &watched)) }?;
         Ok((Self { pid, lifeline: Some(lifeline) }, requests))
+    }
+
+    /// Has every keeper kill its background jobs, which they otherwise only hang up on.
+    pub fn kill_jobs(&mut self) {
+        if let Some(lifeline) = &mut self.lifeline {
+            lifeline.write_all(&[0]).ok();
+        }
     }
 
     /// Has every keeper end its program.

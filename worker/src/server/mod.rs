@@ -13,6 +13,7 @@ mod turns;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pi_sbx_protocol::{FrameError, Request};
 use rustix::process::{DumpableBehavior, chdir, set_dumpable_behavior};
@@ -55,6 +56,8 @@ struct Services {
     keepers: Arc<Keepers>,
     shell: Shell,
     turns: Turns,
+    /// The controller wants no background job to outlive the worker.
+    kills_jobs: AtomicBool,
     file_tool: fn(&Request, Vec<u8>, &CancellationToken) -> tools::Finished,
 }
 
@@ -62,7 +65,14 @@ impl Services {
     fn new(image: Image, keepers: Keepers) -> Self {
         let (image, keepers) = (Arc::new(image), Arc::new(keepers));
         let shell = Shell::new(image.clone(), keepers.clone());
-        Self { image, keepers, shell, turns: Turns::default(), file_tool: tools::run }
+        Self {
+            image,
+            keepers,
+            shell,
+            turns: Turns::default(),
+            kills_jobs: false.into(),
+            file_tool: tools::run,
+        }
     }
 }
 
@@ -125,6 +135,9 @@ pub unsafe fn serve(channel: Channel, image: Image) -> Result<(), ServeError> {
             _ = hang_up.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         };
+        if services.kills_jobs.load(Ordering::Relaxed) {
+            nursery.kill_jobs();
+        }
         nursery.close();
         // A write in place heeds no cancel, and an exit would tear its file.
         services.turns.all_over().await;

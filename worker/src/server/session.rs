@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures_util::StreamExt;
 use pi_sbx_protocol::{
@@ -92,6 +93,10 @@ impl Session {
                     silent_ticks = 0;
                     match frame {
                         None | Some(Ok(ToWorker::Close) | Err(FrameError::Cut | FrameError::Io(_))) => return Ok(()),
+                        Some(Ok(ToWorker::CloseAndKillJobs)) => {
+                            self.services.kills_jobs.store(true, Ordering::Relaxed);
+                            return Ok(());
+                        }
                         Some(frame) => self.accept(frame.map_err(ServeError::Frame)?)?,
                     }
                 }
@@ -130,7 +135,7 @@ impl Session {
             }
             ToWorker::Cancel { id } => drop(self.calls.get_mut(&id).and_then(|call| call.cancel.take())),
             ToWorker::Ping => self.control(&FromWorker::Pong),
-            ToWorker::Close => {}
+            ToWorker::Close | ToWorker::CloseAndKillJobs => {}
         }
         Ok(())
     }

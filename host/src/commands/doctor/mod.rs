@@ -55,6 +55,9 @@ async fn choose(report: &mut Report, host: &Host, named: Option<&str>) -> Result
     for (name, problem) in sandbox.exposures(host) {
         report.object(Status::Warning, name, &problem);
     }
+    if let Some(problem) = sandbox.unenforced_policy(host) {
+        report.object(Status::Warning, "policy", &problem);
+    }
     Ok(sandbox)
 }
 
@@ -97,6 +100,7 @@ async fn use_worker(
         let probing = pin!(async {
             probes.self_check(report, sandbox).await;
             probes.workspace(report, host, sandbox).await;
+            probes.openings(report, sandbox).await;
             report.step("round trip", probes.round_trip().await).ok();
         });
         tokio::select! {

@@ -1,20 +1,19 @@
 //! The doctor's checks that need a ready worker.
 
 use std::io::{Read, Seek, Write};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use pi_sbx_protocol::{Answer, BashOutput, Client, Reply, Request, SandboxPath, Tool, WorkerInfo};
+use pi_sbx_protocol::{Client, SandboxPath, Tool, WorkerInfo};
 use serde::Deserialize;
-use tokio::time::timeout;
 
 use super::report::{Check, Report, Status};
 use crate::bootstrap::shell_word;
 use crate::host::Host;
-use crate::kinds::Sandbox;
+use crate::kinds::{self, Opening, Sandbox};
 use crate::mounts::PathMap;
 use crate::problem::Problem;
+use crate::{probe, workspace};
 
-const CALL_TIME: Duration = Duration::from_secs(90);
 const ROUND_TRIPS: usize = 21;
 const MOST_CHECKS: usize = 100;
 
@@ -77,12 +76,22 @@ impl Probes {
         if report.need("workspace", entered).is_err() {
             return;
         }
+        let faults = workspace::check(&self.client, host, sandbox, &self.paths.cwd).await;
+        for fault in &faults {
+            report.object(
+                if fault.may_be_meant { Status::Warning } else { Status::Failed },
+                fault.name,
+                &fault.problem,
+            );
+        }
+        let is_writable = faults.iter().all(|fault| fault.name != "workspace");
         let Some(folder) = sandbox.mounted_cwd(host) else {
             let detail = format!("files are not shared with the host; tools work in {}", self.paths.cwd);
             return report.say(Status::Note, "workspace", &detail);
         };
         match tempfile::Builder::new().prefix(".pi-sbx-doctor-").tempfile_in(&host.cwd) {
             Ok(probe) => match self.share(&folder, probe).await {
+                Ok(_) if !is_writable => {}
                 Ok(true) => {
                     report.say(Status::Passed, "workspace", &format!("{folder} is shared in both directions"))
                 }
@@ -101,6 +110,21 @@ impl Probes {
                 "workspace",
                 &format!("no test file can be made here: {error}"),
             ),
+        }
+    }
+
+    pub async fn openings(&self, report: &mut Report, sandbox: &Sandbox) {
+        for Opening { name, variable, what, fix } in kinds::of(&sandbox.which).openings() {
+            let Some(variable) = variable else {
+                report.say(Status::Note, name, &format!("{what} {fix}"));
+                continue;
+            };
+            match self.shell(&SandboxPath::new("/"), &format!("[ -z \"${{{variable}:-}}\" ]")).await {
+                Ok((0, _)) => {
+                    report.say(Status::Note, name, &format!("not offered here: {variable} is not set"))
+                }
+                _ => report.object(Status::Warning, name, &Problem::new(what, fix)),
+            }
         }
     }
 
@@ -139,7 +163,7 @@ impl Probes {
         let mut times = Vec::new();
         for _ in 0..ROUND_TRIPS {
             let started = Instant::now();
-            self.call(Tool::Ls, &SandboxPath::new("/"), "").await?;
+            probe::call(&self.client, Tool::Ls, &SandboxPath::new("/"), "").await?;
             times.push(started.elapsed());
         }
         times.sort();
@@ -149,28 +173,7 @@ impl Probes {
         ))
     }
 
-    /// The exit code and the output.
     async fn shell(&self, folder: &SandboxPath, command: &str) -> Result<(i32, String), Problem> {
-        let tool = Tool::Bash { timeout: None, variables: Vec::new(), output: BashOutput::Tail };
-        match self.call(tool, folder, command).await? {
-            Answer { reply: Reply::Ran { exit_code, text_bytes, .. }, body } => {
-                Ok((exit_code, String::from_utf8_lossy(&body[text_bytes as usize..]).into_owned()))
-            }
-            _ => unreachable!("the client lets no other reply to bash through"),
-        }
-    }
-
-    async fn call(&self, tool: Tool, path: &SandboxPath, body: &str) -> Result<Answer, Problem> {
-        let failed = |said: &str| {
-            Problem::new("A call failed.", "Run `pi-sbx-worker self-check` in the sandbox.").quoting(said)
-        };
-        let request =
-            Request { tool, path: path.clone(), given_path: path.to_string(), body_bytes: body.len() as u32 };
-        let call = self.client.call(request).map_err(|refusal| failed(&refusal.to_string()))?;
-        match timeout(CALL_TIME, call.finish(body.as_bytes())).await {
-            Ok(Some(Answer { reply: Reply::Failed { message }, .. })) => Err(failed(&message)),
-            Ok(Some(answer)) => Ok(answer),
-            Ok(None) | Err(_) => Err(failed("it got no answer")),
-        }
+        probe::shell(&self.client, folder, command).await
     }
 }

@@ -1,13 +1,15 @@
 //! `/sbx allow`.
 
 use super::consents::{Consent, Consents, Scope};
-use super::layout::trail::Trail;
-use super::layout::{self, Layout, globs};
-use super::policy::{PathList, Policy};
-use super::proxy::{Pattern, Rules, Verdict};
-use crate::host::{Host, canonical};
+use super::layout::{Layout, globs};
+use super::policy::Policy;
+use super::proxy::{Rules, Verdict};
+use crate::host::{Host, canonical, home};
 use crate::link::UserAnswer;
+use crate::policy::PathList;
+use crate::policy::pattern::Pattern;
 use crate::problem::{Problem, printable};
+use crate::trail::Trail;
 
 const USAGE: &str = "Use `/sbx allow [--session | --project | --always] DOMAIN`, or the same with `[--write] PATH`. \
                      A path starts with /, ~ or a dot.";
@@ -47,18 +49,18 @@ pub async fn allow(host: &Host, argument: &str) -> Result<(String, bool), Proble
     let warning = if restarts { format!(" {RESTART}") } else { String::new() };
     let scope = match scope {
         Some(scope) => scope,
-        None => match host
-            .user
-            .ask(format!("Let the built-in sandbox {deed}?{warning}"), &SCOPES.map(|(_, label, _)| label))
-            .await
-        {
-            UserAnswer::Picked(index) if index < SCOPES.len() => SCOPES[index].2,
+        None => match host.user.ask(format!("Let the built-in sandbox {deed}?{warning}"), &options()).await {
+            UserAnswer::Picked(index) if (1..=SCOPES.len()).contains(&index) => SCOPES[index - 1].2,
             UserAnswer::Absent => return Err(Problem::new("This Pi has no way to ask for how long.", USAGE)),
             _ => return Ok(("Nothing was allowed.".into(), false)),
         },
     };
     Consents::of(host).add(consent, scope)?;
     Ok((format!("Allowed {}: the built-in sandbox may {deed}.{warning}", scope.phrase()), restarts))
+}
+
+fn options() -> Vec<&'static str> {
+    ["No"].into_iter().chain(SCOPES.map(|(_, label, _)| label)).collect()
 }
 
 fn domain(host: &Host, text: &str) -> Result<(Consent, String), Problem> {
@@ -79,7 +81,7 @@ fn domain(host: &Host, text: &str) -> Result<(Consent, String), Problem> {
 
 /// It is tried out first, so that nothing is stored that would have no effect or would keep tools closed.
 async fn path(host: &Host, text: &str, writes: bool) -> Result<(Consent, String), Problem> {
-    let given = globs::absolute(text, &canonical(&host.cwd), &layout::home());
+    let given = globs::absolute(text, &canonical(&host.cwd), &home());
     let trail = Trail::follow(&given);
     let Some(real) = trail.real.to_str().filter(|_| trail.exists()) else {
         return Err(Problem::new(

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
-use super::layout::trail::Trail;
 use crate::host::{Host, canonical, programs_named};
 use crate::problem::Problem;
 use crate::process::query;
+use crate::trail::Trail;
 
 pub const NAMESPACES: [&str; 6] =
     ["--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];

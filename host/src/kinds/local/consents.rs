@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -78,6 +78,10 @@ impl Consents {
         )
     }
 
+    pub fn for_project(&self, project: &Path) -> Self {
+        Self { project: project.into(), ..self.clone() }
+    }
+
     /// Read anew each time, so that another Pi's approval counts, and so does a deleted line.
     pub fn given(&self) -> Given {
         let (mut given, file) = (Given::default(), self.file.display());
@@ -89,6 +93,7 @@ impl Consents {
             Vec::new()
         });
         let text = String::from_utf8_lossy(&bytes);
+        let mut bad_lines = Vec::new();
         let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
         for (line, number) in lines.filter(|(line, _)| !line.trim().is_empty()) {
             match serde_json::from_str(line) {
@@ -97,11 +102,17 @@ impl Consents {
                     given.consents.push((allow, Scope::Project));
                 }
                 Ok(_) => {}
-                Err(_) => given
-                    .faults
-                    .push(format!("{file}:{number} is not an approval. Mend or delete that line.")),
+                Err(_) => bad_lines.push(number),
             }
         }
+        given.faults.extend(match bad_lines[..] {
+            [] => None,
+            [line] => Some(format!("{file}:{line} is not an approval. Mend or delete that line.")),
+            [first, ref rest @ ..] => Some(format!(
+                "{file}:{first} and {} later lines are not approvals. Mend or delete them.",
+                rest.len()
+            )),
+        });
         given.consents.extend(self.session.borrow().iter().map(|consent| (consent.clone(), Scope::Session)));
         given
     }

@@ -7,10 +7,12 @@ use pi_sbx_protocol::fence::Effect;
 
 use super::consents::{Consent, Consents};
 use super::layout::{Layout, Role, globs};
-use super::policy::{Mode, PathList, Policy, Setting};
-use super::proxy::{HOST_ALIAS, Rules};
+use super::policy::{Entry, Policy};
+use super::proxy::Rules;
 use crate::host::Host;
 use crate::link::Briefing;
+use crate::policy::pattern::HOST_ALIAS;
+use crate::policy::{Mode, PathList, Setting};
 use crate::problem::{Problem, printable};
 
 const LATER_MATCHES: &str = "Mounts cannot deny a name that does not exist yet, and globs expand on connecting. A later \
@@ -116,10 +118,11 @@ fn denials(policy: &Policy, layout: &Layout) -> Vec<String> {
 
 /// No warning, since the user's file serves many projects. But a misspelt denial shows here.
 fn absent_paths(policy: &Policy, layout: &Layout) -> Vec<String> {
-    entries(policy, |setting| {
+    let is_absent = |Entry { setting, base, .. }: &&Entry| {
         matches!(setting, Setting::Path(_, text) if !text.contains(globs::SPECIAL)
-            && !globs::absolute(text, &layout.workspace, &layout.home).exists())
-    })
+            && !globs::absolute(text, base.as_ref().unwrap_or(&layout.workspace), &layout.home).exists())
+    };
+    policy.entries.iter().filter(is_absent).map(row).collect()
 }
 
 fn network(host: &Host, policy: &Policy) -> Vec<String> {
@@ -151,8 +154,11 @@ fn other(policy: &Policy, layout: &Layout) -> Vec<String> {
 }
 
 fn entries(policy: &Policy, is_wanted: impl Fn(&Setting) -> bool) -> Vec<String> {
-    let wanted = policy.entries.iter().filter(|entry| is_wanted(&entry.setting));
-    wanted.map(|entry| format!("{}  ({})", entry.setting, entry.origin)).collect()
+    policy.entries.iter().filter(|entry| is_wanted(&entry.setting)).map(row).collect()
+}
+
+fn row(entry: &Entry) -> String {
+    format!("{}  ({})", entry.setting, entry.origin)
 }
 
 fn scalar(policy: &Policy, default: Setting) -> String {

@@ -2,7 +2,7 @@
 
 use super::{Channel, Kind, Pending, Sandbox};
 use crate::host::Host;
-use crate::link::Briefing;
+use crate::link::{Briefing, RequestId};
 use crate::problem::Problem;
 use crate::which::Which;
 
@@ -53,6 +53,10 @@ pub struct State;
 
 impl State {
     pub fn briefing(&self, _: &Which) -> Option<Briefing> {
+        None
+    }
+
+    pub fn call_variable(&self, _: &Which, _: RequestId) -> Option<(String, String)> {
         None
     }
 

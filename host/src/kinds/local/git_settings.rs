@@ -7,11 +7,11 @@ use tokio::process::Command;
 
 use super::bubblewrap::find_outside;
 use super::layout::Layout;
-use super::layout::trail::Trail;
 use super::placeholder;
-use super::policy::read_small;
 use crate::host::variable;
+use crate::policy::read_small;
 use crate::process::query;
+use crate::trail::Trail;
 
 /// Files for the sandbox's home folder.
 pub async fn files(layout: &Layout) -> [(PathBuf, Vec<u8>); 2] {

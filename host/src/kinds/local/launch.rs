@@ -21,10 +21,11 @@ use tokio::process::Command;
 use super::layout::layers::{Layer, Layers};
 use super::layout::{Layout, defaults};
 use super::memory::Cap;
-use super::policy::{Policy, Setting};
+use super::policy::Policy;
 use super::{bubblewrap, git_settings, sealer};
 use crate::host::Host;
 use crate::kinds::{Channel, FarEnd};
+use crate::policy::Setting;
 use crate::problem::Problem;
 use crate::workers::Architecture;
 

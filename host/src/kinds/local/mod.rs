@@ -32,7 +32,7 @@ use warden::Warden;
 
 use super::{Channel, Kind, Pending, Sandbox, Workplace};
 use crate::host::Host;
-use crate::link::{Briefing, UserAnswer};
+use crate::link::{Briefing, RequestId, UserAnswer};
 use crate::problem::{Problem, printable};
 use crate::which::Which;
 
@@ -102,6 +102,16 @@ impl Kind for Local {
         "Install bubblewrap.".into()
     }
 
+    fn enforces_policy(&self) -> bool {
+        true
+    }
+
+    fn how_to_run_as(&self, uid: u32) -> String {
+        format!(
+            "Start Pi as uid {uid}: in the built-in sandbox, even root has no power over other users' files."
+        )
+    }
+
     fn advice(&self, _: &Sandbox, said: &str) -> String {
         bubblewrap::advice(said).into()
     }
@@ -121,7 +131,7 @@ async fn seek_approval(host: &Host, file: Unapproved) -> Result<(), Problem> {
     if host.user.ask(title, &["No, go on without them", "Yes, until the file changes"]).await
         == UserAnswer::Picked(1)
     {
-        Consents::of(host).add(Consent::Policy(file.digest), Scope::Project)?;
+        Consents::of(host).for_project(&file.project).add(Consent::Policy(file.digest), Scope::Project)?;
     }
     Ok(())
 }
@@ -140,6 +150,11 @@ impl State {
 
     pub fn briefing(&self, which: &Which) -> Option<Briefing> {
         self.warden().filter(|_| which.kind == ID).map(|warden| describe::briefing(&warden.policy))
+    }
+
+    /// The variable by which the proxy tells which call made a request.
+    pub fn call_variable(&self, which: &Which, call: RequestId) -> Option<(String, String)> {
+        (which.kind == ID).then(|| (proxy::CALL_VARIABLE.into(), call.to_string()))
     }
 
     /// Puts back any protection that the host's own work has dropped.

@@ -15,12 +15,13 @@ use rustix::fs::{AtFlags, CWD, FileType, Statx, StatxAttributes, StatxFlags, fst
 use rustix::io::Errno;
 
 use super::layout::layers::{Layer, Layers};
-use super::layout::trail::Trail;
-use super::layout::{Layout, Role, git};
+use super::layout::{Layout, Role};
 use super::placeholder::Placeholder;
 use super::sealer::{self, Seal, open_exactly};
 use crate::host::canonical;
 use crate::problem::Problem;
+use crate::repository;
+use crate::trail::Trail;
 
 /// How many seals are looked at before each call, at a system call each. The rest wait for the patrol.
 const MOST_FOR_EACH_CALL: usize = 64;
@@ -55,6 +56,10 @@ pub struct Seals {
 
 impl Seals {
     pub fn new(layout: &Layout, layers: Layers, namespace: OwnedFd, root: OwnedFd) -> Result<Self, Problem> {
+        // Git does not mind an empty folder, and a mount needs one.
+        if let Some(store) = layout.git_store.as_ref().filter(|store| store.join("HEAD").is_file()) {
+            std::fs::create_dir(store.join("hooks")).ok();
+        }
         let placeholder = Placeholder::new(&layout.workspace);
         let mut seals = Self {
             layers,
@@ -151,14 +156,14 @@ impl Seals {
     /// To git in the sandbox such a work tree has been deleted, and `prune` or `gc` would drop its index.
     fn protect_unseen_trees(&mut self) {
         let Some(store) = &self.git_store else { return };
-        let states: BTreeSet<_> = git::linked_states(store).collect();
+        let states: BTreeSet<_> = repository::linked_states(store).collect();
         for gone in self.unseen_trees.extract_if(.., |state| !states.contains(state)) {
             self.entries.remove(&gone);
         }
         for state in states {
             let is_new_and_unseen = !self.unseen_trees.contains(&state)
                 && matches!(self.layers.at(&state), Some(Layer::Shared { writable: true }))
-                && git::linked_tree(&state).is_some_and(|dot_git| self.look(&dot_git).is_err())
+                && repository::linked_tree(&state).is_some_and(|dot_git| self.look(&dot_git).is_err())
                 && canonical(&state) == state;
             if is_new_and_unseen {
                 let entry = Entry { seal: Seal::ReadOnly, applied: false, for_each_call: true };

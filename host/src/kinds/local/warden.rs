@@ -21,7 +21,7 @@ use super::consents::Consents;
 use super::launch::Inside;
 use super::layout::{Layout, globs};
 use super::policy::Policy;
-use super::proxy::{self, Gate, Outside, Rules};
+use super::proxy::{self, Callers, Gate, Outside, Rules};
 use super::sealer::Seal;
 use super::seals::{Round, Seals, seal_for};
 use crate::host::Host;
@@ -49,7 +49,7 @@ pub struct Warden {
     /// What matched the user's deny rules when last looked.
     matches: RefCell<Matches>,
     user: User,
-    proxy: RefCell<Option<TcpListener>>,
+    proxy: RefCell<Option<(TcpListener, Callers)>>,
 }
 
 impl Warden {
@@ -62,10 +62,12 @@ impl Warden {
     ) -> Result<Rc<Self>, Problem> {
         let Inside { layers, listener, namespace, root } = inside;
         let listener = std::net::TcpListener::from(listener);
-        let listener =
-            listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)).map_err(
-                |error| Problem::new(format!("The sandbox's proxy could not start: {error}."), "Try again."),
-            )?;
+        let proxy = listener
+            .set_nonblocking(true)
+            .and_then(|()| Ok((TcpListener::from_std(listener)?, Callers::new(root.try_clone()?))))
+            .map_err(|error| {
+                Problem::new(format!("The sandbox's proxy could not start: {error}."), "Try again.")
+            })?;
         let warden = Self {
             seals: Seals::new(&layout, layers, namespace, root)?.into(),
             gate: Rc::new(Gate::new(Rules::of(&policy), Consents::of(host), host.user.clone())),
@@ -73,7 +75,7 @@ impl Warden {
             layout: Arc::new(layout),
             matches: RefCell::default(),
             user: host.user.clone(),
-            proxy: Some(listener).into(),
+            proxy: Some(proxy).into(),
         };
         warden.seal_matches().await?;
         warden.seals.borrow().cover_sockets(&warden.layout.sockets)?;
@@ -83,8 +85,8 @@ impl Warden {
     /// Serves until the channel is dropped.
     pub fn live_with(self: Rc<Self>, channel: Channel) -> Channel {
         let ended = CancellationToken::new();
-        let listener = self.proxy.take().expect("a warden has one channel");
-        let proxy = proxy::serve(listener, self.gate.clone(), Outside::of_host());
+        let (listener, callers) = self.proxy.take().expect("a warden has one channel");
+        let proxy = proxy::serve(listener, self.gate.clone(), Outside::of_host(), callers);
         spawn_local(ended.clone().run_until_cancelled_owned(async move {
             tokio::join!(proxy, patrol(&self));
         }));

@@ -8,6 +8,8 @@ use tokio::process::Command;
 use crate::host::{Host, find_program, is_program, variable};
 use crate::problem::Problem;
 
+pub const CACHE_VARIABLE: &str = "DOCKER_SANDBOXES_ENABLE_VIRTIOFS_CACHE";
+
 /// Kept once found, so that a sandbox is opened by the same sbx that listed it.
 static CHOSEN: OnceLock<Executable> = OnceLock::new();
 
@@ -30,15 +32,23 @@ impl Executable {
         Ok(CHOSEN.get_or_init(|| Self { path }).clone())
     }
 
+    pub fn chosen() -> Option<&'static Self> {
+        CHOSEN.get()
+    }
+
+    /// With the cache, commands in a sandbox in WSL see stale files.
+    pub fn needs_cache_off(&self) -> bool {
+        in_wsl() && !self.is_for_windows()
+    }
+
     pub fn is_for_windows(&self) -> bool {
         self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("exe"))
     }
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
-        if in_wsl() && !self.is_for_windows() {
-            // With the cache, a sandbox in WSL sees stale files.
-            command.env("DOCKER_SANDBOXES_ENABLE_VIRTIOFS_CACHE", "0");
+        if self.needs_cache_off() {
+            command.env(CACHE_VARIABLE, "0");
         }
         command
     }

@@ -1,6 +1,7 @@
 //! The output of `sbx ls --json`.
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Deserializer, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
@@ -27,7 +28,8 @@ pub enum ListingError {
 /// A row that makes no sense is skipped, so that one odd sandbox does not hide the others.
 pub fn parse_listing(output: &[u8]) -> Result<Vec<Row>, ListingError> {
     let output = String::from_utf8_lossy(output);
-    match serde_json::from_str(output.trim_start_matches('\u{feff}')) {
+    // Only the first value: a notice of an update can follow it.
+    match Value::deserialize(&mut Deserializer::from_str(output.trim_start_matches('\u{feff}'))) {
         Ok(Value::Array(rows)) => Ok(rows.iter().filter_map(row).collect()),
         Ok(Value::Object(wrapper)) if wrapper.contains_key("sandboxes") => Err(ListingError::OldFormat),
         _ => Err(ListingError::NotAList),
@@ -50,8 +52,10 @@ fn row(row: &Value) -> Option<Row> {
         .map(|(host, writable)| Workspace { host: host.into(), sandbox: None, writable })
         .collect();
     for mount in texts("mounts").filter_map(mount) {
-        match workspaces.iter_mut().find(|known| known.host == mount.host) {
-            Some(known) => known.sandbox = mount.sandbox,
+        // A workspace with a place of its own is listed as `PATH:TARGET`.
+        let with_target = format!("{}:{}", mount.host, mount.sandbox.as_deref().unwrap_or_default());
+        match workspaces.iter_mut().find(|known| known.host == mount.host || known.host == with_target) {
+            Some(known) => *known = Workspace { writable: known.writable && mount.writable, ..mount },
             None => workspaces.push(mount),
         }
     }
@@ -81,7 +85,7 @@ mod tests {
     fn odd_rows_are_skipped_and_the_rest_are_read() {
         let rows = parse_listing(
             br#"[null, 7, [], {"name": 1}, {"name": "--rm"}, {"name": "bare", "workspaces": "/x"},
-                {"name": "dev", "status": "stopped", "new": {}, "workspaces": ["/a b", 3, "/docs:ro"],
+                {"name": "dev", "status": "stopped", "new": {}, "workspaces": ["/a b:/work", 3, "/docs:ro"],
                  "mounts": ["/a b:/work", "C:\\data:/data:ro", "nonsense"]}]"#,
         );
         let dev = vec![
@@ -101,7 +105,8 @@ mod tests {
     #[test]
     fn only_an_array_is_a_listing() {
         assert_eq!(parse_listing(b"\xef\xbb\xbf[]\r\n"), Ok(vec![]));
-        assert_eq!(parse_listing(br#"{"sandboxes": []}"#), Err(ListingError::OldFormat));
+        assert_eq!(parse_listing("[]\n╭─ Update Available ─╮\n".as_bytes()), Ok(vec![]));
+        assert_eq!(parse_listing(br#"{"sandboxes": []} Update"#), Err(ListingError::OldFormat));
         for output in ["", "null", "{}", "[", "Usage: sbx"] {
             assert_eq!(parse_listing(output.as_bytes()), Err(ListingError::NotAList), "{output}");
         }

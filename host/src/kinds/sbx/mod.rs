@@ -2,32 +2,37 @@
 
 mod executable;
 mod listing;
+mod openings;
 mod windows;
 
 use std::path::PathBuf;
 
-use executable::Executable;
+use executable::{CACHE_VARIABLE, Executable};
 use futures_util::future::LocalBoxFuture;
 pub use listing::{ListingError, Row, Workspace, parse_listing};
 use pi_sbx_protocol::SandboxPath;
 use tokio::sync::Mutex;
 
 use super::tool::Tool;
-use super::{Channel, FarEnd, Finding, Kind, Pending, Sandbox, Unfit, Workplace};
+use super::{Channel, FarEnd, Finding, Kind, Opening, Pending, Sandbox, Unfit, Workplace};
 use crate::bootstrap::shell_word;
 use crate::host::Host;
 use crate::mounts::Mount;
 use crate::problem::Problem;
-use crate::process::query;
+use crate::process::{QueryError, query};
 use crate::which::Which;
 
 const OLDEST_VERSION: (u32, u32) = (0, 48);
+/// Where a sandbox in clone mode has the host's folder.
+const CLONE_SOURCE: &str = "/run/sandbox/source";
 const SIGN_IN: &str = "Sign in with `sbx login`.";
 const SBX: Tool = Tool {
     name: "sbx",
     fixes: &[
         ("Not authenticated", SIGN_IN),
         ("401 Unauthorized", SIGN_IN),
+        ("not signed in to Docker", SIGN_IN),
+        ("network policy has not been initialized", "Choose sbx's network policy with `sbx policy init`."),
         ("ensure daemon:", "The sbx daemon is not working. Check it with `sbx diagnose`."),
         (
             "failed to start sandbox:",
@@ -65,8 +70,11 @@ impl Kind for Sbx {
         Box::pin(async move {
             let sbx = Executable::choose(host)?;
             let _turn = LISTING.lock().await;
-            let output =
-                query(sbx.command().args(["ls", "--json"])).await.map_err(|e| SBX.failure("ls", &e))?;
+            let output = query(sbx.command().args(["ls", "--json"])).await.map_err(|error| {
+                let problem = SBX.failure("ls", &error).with_timeout(matches!(error, QueryError::TimedOut));
+                let fix = with_command_name(&problem.fix());
+                problem.with_fix(fix)
+            })?;
             let rows = parse_listing(&output).map_err(|error| match error {
                 ListingError::OldFormat => too_old("This sbx"),
                 ListingError::NotAList => Problem::new(
@@ -92,7 +100,7 @@ impl Kind for Sbx {
                 format!("Sandbox {name} is in clone mode, so it works on a copy and not on this folder."),
                 "Use a sandbox that was created without clone mode.",
             );
-            let unfit = Unfit { folder: "/run/sandbox/source", problem: clone_mode };
+            let unfit = Unfit { folder: CLONE_SOURCE, problem: clone_mode };
             let mut command = Executable::choose(host)?.command();
             Channel::through(
                 command.args(["exec", "-i", name, "sh", "-s"]),
@@ -116,15 +124,45 @@ impl Kind for Sbx {
         })
     }
 
+    fn openings(&self) -> Vec<Opening> {
+        openings::all().map(|opening| Opening { fix: with_command_name(&opening.fix), ..opening }).into()
+    }
+
+    fn works_on_copy(&self, sandbox: &Sandbox) -> bool {
+        sandbox.mounts.iter().any(|mount| mount.sandbox.as_path() == CLONE_SOURCE)
+    }
+
+    fn how_to_run_as(&self, uid: u32) -> String {
+        format!(
+            "On the host, make that folder your own and not uid {uid}'s, or give your user write access to it."
+        )
+    }
+
     fn how_to_create(&self, host: &Host, name: Option<&str>) -> String {
         let name = name.map(|name| format!("--name {name} ")).unwrap_or_default();
-        format!("Create it with: sbx create {name}shell {}", shell_word(&host.cwd.to_string_lossy()))
+        let folder = shell_word(&host.cwd.to_string_lossy());
+        match Executable::chosen() {
+            Some(sbx) if sbx.is_for_windows() => {
+                format!("Create it with: sbx.exe create {name}shell \"$(wslpath -w {folder})\"")
+            }
+            // The setting counts only when a sandbox is created.
+            Some(sbx) if sbx.needs_cache_off() => {
+                format!("Create it with: {CACHE_VARIABLE}=0 sbx create {name}shell {folder}")
+            }
+            _ => format!("Create it with: sbx create {name}shell {folder}"),
+        }
     }
 
     fn advice(&self, sandbox: &Sandbox, said: &str) -> String {
-        SBX.known_fix(said)
-            .unwrap_or_else(|| format!("Check the sandbox with `sbx exec {} true`.", sandbox.which.name))
+        let check = || format!("Check the sandbox with `sbx exec {} true`.", sandbox.which.name);
+        with_command_name(&SBX.known_fix(said).unwrap_or_else(check))
     }
+}
+
+/// In WSL, Windows's sbx is not found without its ending.
+fn with_command_name(advice: &str) -> String {
+    let is_for_windows = Executable::chosen().is_some_and(Executable::is_for_windows);
+    if is_for_windows { advice.replace("`sbx ", "`sbx.exe ") } else { advice.into() }
 }
 
 async fn mounts_of(sbx: &Executable, workspaces: Vec<Workspace>) -> Result<Vec<Mount>, Problem> {

@@ -1,7 +1,7 @@
 //! Writing over a file that a rename cannot replace. Once begun, it is not cancelled.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -51,9 +51,17 @@ fn restore(file: &File, old: &[u8], size: u64) -> io::Result<()> {
         .or_else(|cause| if read_start(file, old.len())? == old { Ok(()) } else { Err(cause) })
 }
 
-fn read_start(mut file: &File, bytes: usize) -> io::Result<Vec<u8>> {
-    let mut start = Vec::new();
-    file.rewind()?;
-    file.take(bytes as u64).read_to_end(&mut start)?;
+fn read_start(file: &File, bytes: usize) -> io::Result<Vec<u8>> {
+    // Not `read_to_end`, whose reads start small: on a mount with no cache each is a request.
+    let (mut start, mut filled) = (vec![0; bytes], 0);
+    while filled < bytes {
+        match file.read_at(&mut start[filled..], filled as u64) {
+            Ok(0) => break,
+            Ok(more) => filled += more,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+    start.truncate(filled);
     Ok(start)
 }

@@ -7,11 +7,13 @@ use pi_sbx_protocol::SandboxPath;
 use pi_sbx_protocol::fence::{Effect, Fence, Matcher, PathRule};
 
 use super::globs::{self, literal};
-use super::trail::Trail;
-use super::{Grant, Layout, Places, Role, defaults, git};
+use super::{Grant, Layout, Places, Role, defaults};
 use crate::kinds::local::bubblewrap::own_tools;
-use crate::kinds::local::policy::{PathList, Policy};
+use crate::kinds::local::policy::{Entry, Policy};
+use crate::policy::PathList;
 use crate::problem::Problem;
+use crate::repository::{self, Repository};
+use crate::trail::Trail;
 
 /// The sandbox has its own.
 const NEVER_SHARED: [&str; 2] = ["/dev", "/proc"];
@@ -37,7 +39,7 @@ impl Wish {
 
 impl Layout {
     pub(super) fn grant(&mut self, places: &Places, policy: &Policy) -> Result<(), Problem> {
-        let repository = git::find(&self.workspace, &self.home);
+        let repository = repository::find(&self.workspace, &self.home);
         self.warnings.extend(repository.warning.clone());
         self.git_store = repository.store.clone();
         let wishes = self.wishes(places, policy, &repository)?;
@@ -75,7 +77,7 @@ impl Layout {
         &mut self,
         places: &Places,
         policy: &Policy,
-        repository: &git::Repository,
+        repository: &Repository,
     ) -> Result<Vec<Wish>, Problem> {
         let mut wishes = vec![Wish::new(&self.workspace, true, Role::Named, "the workspace")];
         wishes.extend(
@@ -87,8 +89,8 @@ impl Layout {
         let store = repository.store.iter().filter(|store| !store.starts_with(&self.workspace));
         wishes.extend(store.map(|store| Wish::new(store, true, Role::Implied, "the workspace's repository")));
         for list in [PathList::AllowWrite, PathList::AllowRead, PathList::Sockets] {
-            for (text, origin) in policy.paths(list) {
-                for (path, role) in self.matches(text)? {
+            for (text, Entry { origin, base, .. }) in policy.paths(list) {
+                for (path, role) in self.matches(text, base.as_ref().unwrap_or(&self.workspace))? {
                     let wish = Wish::new(&path, list == PathList::AllowWrite, role, origin);
                     if list == PathList::Sockets {
                         self.sockets.push(wish.trail.real.clone());
@@ -112,9 +114,9 @@ impl Layout {
         Ok(wishes)
     }
 
-    fn matches(&self, text: &str) -> Result<Vec<(PathBuf, Role)>, Problem> {
+    fn matches(&self, text: &str, project: &Path) -> Result<Vec<(PathBuf, Role)>, Problem> {
         let mut found = Vec::new();
-        for matcher in globs::rules(Effect::AllowRead, text, &self.workspace, &self.home, "")? {
+        for matcher in globs::rules(Effect::AllowRead, text, project, &self.home, "")? {
             let base = matcher.rule.base.as_path();
             if matcher.rule.glob.is_some() {
                 found.extend(
@@ -137,17 +139,16 @@ impl Layout {
         &mut self,
         places: &Places,
         policy: &Policy,
-        repository: &git::Repository,
+        repository: &Repository,
         wishes: &[Wish],
     ) -> Result<Fence, Problem> {
         let (workspace, home) = (&self.workspace, &self.home);
         let mut denials: Vec<_> =
             repository.read_only.iter().map(|path| literal(Effect::DenyWrite, path, GIT_REASON)).collect();
-        let obeyed = [
-            workspace.join(".pi"),
-            workspace.join(".pi/sandbox.json"),
-            places.agent_files[0].join("sandbox.json"),
-        ];
+        let projects = policy.projects.iter().filter(|project| *project != workspace).chain([workspace]);
+        let obeyed = projects
+            .flat_map(|project| [project.join(".pi"), project.join(".pi/sandbox.json")])
+            .chain([places.agent_files[0].join("sandbox.json")]);
         denials.extend(obeyed.map(|path| literal(Effect::DenyWrite, &path, PI_REASON)));
         denials.extend(
             own_tools()
@@ -167,15 +168,29 @@ impl Layout {
             }
         }
         let built_in = denials.len();
+        let allowed: Vec<_> = (policy.paths(PathList::AllowRead).chain(policy.paths(PathList::AllowWrite)))
+            .filter_map(|(text, entry)| Some(globs::absolute(text, entry.base.as_ref()?, home)))
+            .collect();
         for (list, effect, key) in [
             (PathList::DenyRead, Effect::DenyRead, "denyRead"),
             (PathList::DenyWrite, Effect::DenyWrite, "denyWrite"),
         ] {
-            for (text, origin) in policy.paths(list) {
+            for (text, Entry { origin, base, .. }) in policy.paths(list) {
+                let project = base.as_ref().unwrap_or(workspace);
                 // "Anywhere" takes in the work tree above the workspace, which is shared too.
-                let top = repository.tree.as_ref().filter(|_| text.starts_with("**/")).unwrap_or(workspace);
+                let tree = repository
+                    .tree
+                    .as_ref()
+                    .filter(|tree| text.starts_with("**/") && project.starts_with(tree));
                 let reason = format!("the policy has {key} \"{text}\" ({origin})");
-                denials.extend(globs::rules(effect, text, top, home, &reason)?);
+                let rules = globs::rules(effect, text, tree.unwrap_or(project), home, &reason)?;
+                if effect == Effect::DenyRead && hides_workspace(&rules, project, workspace, &allowed) {
+                    let what = format!("Pi's working directory is hidden, because {reason}.");
+                    return Err(
+                        Problem::new(what, "Start Pi in another folder, or change that entry.").lasting()
+                    );
+                }
+                denials.extend(rules);
             }
         }
         let with_real = |denial: &Matcher| {
@@ -235,4 +250,12 @@ impl Layout {
             .iter()
             .any(|grant| base.starts_with(&grant.path) || reaches_down && grant.path.starts_with(base))
     }
+}
+
+/// Whether a project denies a folder of its own that holds the workspace. Starting Pi there must not
+/// open it, as the workspace's own grant would. An entry that allows a folder in between does.
+fn hides_workspace(denials: &[Matcher], project: &Path, workspace: &Path, allowed: &[PathBuf]) -> bool {
+    let is_open = |folder: &Path| folder == project || allowed.iter().any(|path| path == folder);
+    let mut folders = workspace.ancestors().take_while(|folder| !is_open(folder));
+    folders.any(|folder| denials.iter().any(|denial| denial.names(folder)))
 }

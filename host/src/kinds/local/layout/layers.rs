@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use pi_sbx_protocol::fence::Effect;
 
-use super::trail::Trail;
 use super::{Layout, Role, defaults};
+use crate::trail::Trail;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Layer {

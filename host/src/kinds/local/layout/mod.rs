@@ -1,11 +1,9 @@
 //! What a policy means on this machine now. Each path is the same inside the sandbox as outside.
 
 pub mod defaults;
-pub mod git;
 pub mod globs;
 mod grants;
 pub mod layers;
-pub mod trail;
 
 use std::env;
 use std::os::unix::ffi::OsStrExt;
@@ -14,13 +12,13 @@ use std::path::PathBuf;
 use pi_sbx_protocol::SandboxPath;
 use pi_sbx_protocol::fence::{Fence, Matcher};
 use tokio::task::spawn_blocking;
-use trail::Trail;
 
 use super::consents::Consents;
 use super::policy::{Policy, hex_digest};
-use crate::host::{Host, canonical, variable};
+use crate::host::{Host, canonical, home, variable};
 use crate::mounts::Mount;
 use crate::problem::Problem;
+use crate::trail::Trail;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -63,12 +61,6 @@ pub struct Layout {
 struct Places {
     /// Pi's agent directory, then the files in it that may be links to elsewhere.
     agent_files: [PathBuf; 3],
-}
-
-/// With its links resolved.
-pub fn home() -> PathBuf {
-    let home = env::home_dir().filter(|home| home.is_absolute()).map(|home| canonical(&home));
-    home.filter(|home| home.parent().is_some()).unwrap_or("/home/agent".into())
 }
 
 impl Layout {

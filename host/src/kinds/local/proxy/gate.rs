@@ -7,10 +7,10 @@ use std::rc::Rc;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, WeakShared};
 
-use super::pattern::Target;
 use super::rules::{Rules, Verdict, restriction};
 use crate::kinds::local::consents::{Consent, Consents, Scope};
-use crate::link::UserAnswer;
+use crate::link::{RequestId, UserAnswer};
+use crate::policy::pattern::Target;
 use crate::user::User;
 
 /// Refusing comes first, so that a key pressed for something else allows nothing.
@@ -87,8 +87,8 @@ impl Gate {
         }
     }
 
-    pub fn tell_model(&self, text: String) {
-        self.user.tell_model(text);
+    pub fn tell_model(&self, text: String, call: Option<RequestId>) {
+        self.user.tell_model(text, call);
     }
 
     async fn ask_once(self: &Rc<Self>, target: &Target) -> Decision {

@@ -1,9 +1,9 @@
 //! The sandbox's only way to a network: an HTTP and CONNECT proxy. Its listener lies in the sandbox's
 //! network namespace, so no other process of the host can use it.
 
+mod callers;
 mod gate;
 mod outside;
-mod pattern;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -13,6 +13,7 @@ use std::convert::Infallible;
 use std::rc::Rc;
 
 use bytes::Bytes;
+pub use callers::{CALL_VARIABLE, Callers};
 use futures_util::future::LocalBoxFuture;
 pub use gate::Gate;
 use http_body_util::{Either, Empty, Full};
@@ -23,14 +24,13 @@ use hyper::{Method, Request, Response, StatusCode, Uri, client, server, upgrade}
 use hyper_util::rt::TokioIo;
 pub use outside::Outside;
 use outside::Way;
-use pattern::Target;
-pub use pattern::{HOST_ALIAS, Pattern};
 pub use rules::{Rules, Verdict};
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 use crate::accept::serve_each;
+use crate::policy::pattern::Target;
 
 /// Each takes two descriptors, and the controller must keep some.
 const MOST_CONNECTIONS: usize = 256;
@@ -59,10 +59,18 @@ impl From<hyper::Error> for Failure {
     }
 }
 
-pub async fn serve(listener: TcpListener, gate: Rc<Gate>, outside: Outside) {
+pub async fn serve(listener: TcpListener, gate: Rc<Gate>, outside: Outside, callers: Callers) {
     let outside = Rc::new(outside);
-    serve_each(listener, MOST_CONNECTIONS, |stream| {
-        Visit { gate: gate.clone(), outside: outside.clone(), tasks: RefCell::default() }.serve(stream)
+    serve_each(listener, MOST_CONNECTIONS, |stream: TcpStream| {
+        let port = stream.peer_addr().map_or(0, |address| address.port());
+        Visit {
+            gate: gate.clone(),
+            outside: outside.clone(),
+            callers: callers.clone(),
+            port,
+            tasks: RefCell::default(),
+        }
+        .serve(stream)
     })
     .await;
 }
@@ -71,6 +79,9 @@ pub async fn serve(listener: TcpListener, gate: Rc<Gate>, outside: Outside) {
 struct Visit {
     gate: Rc<Gate>,
     outside: Rc<Outside>,
+    callers: Callers,
+    /// The client's.
+    port: u16,
     /// Its connections to servers, which end with it.
     tasks: RefCell<JoinSet<()>>,
 }
@@ -125,7 +136,7 @@ impl Visit {
             }
         };
         // Few programs show a proxy's own words.
-        self.gate.tell_model(why.clone());
+        self.gate.tell_model(why.clone(), self.callers.find(self.port).await);
         text(status, &why)
     }
 

@@ -13,9 +13,9 @@ use hyper_util::client::proxy::matcher::Matcher;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
-use super::pattern::Target;
 use super::rules::{Rules, restriction};
 use super::{Failure, Gate};
+use crate::policy::pattern::Target;
 
 const DIAL_TIME: Duration = Duration::from_secs(30);
 /// An address that does not answer holds up the next for this long.

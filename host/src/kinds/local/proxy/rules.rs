@@ -2,8 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::pattern::{Pattern, Site, Target};
-use crate::kinds::local::policy::{Policy, Setting};
+use crate::kinds::local::policy::Policy;
+use crate::policy::Setting;
+use crate::policy::pattern::{Pattern, Site, Target};
 
 #[derive(Clone, Default)]
 pub struct Rules {

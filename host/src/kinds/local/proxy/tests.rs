@@ -45,7 +45,9 @@ async fn proxy(allowed: &[&str], upstream: Matcher) -> (u16, Rc<Cell<u8>>) {
             if name == "far.test" { Err(std::io::Error::other("unknown")) } else { Ok(vec![address.into()]) }
         })
     });
-    spawn_local(serve(listener, Rc::new(gate), Outside { resolver, upstream }));
+    // A root with no /proc in it.
+    let callers = Callers::new(std::fs::File::open("/dev").unwrap().into());
+    spawn_local(serve(listener, Rc::new(gate), Outside { resolver, upstream }, callers));
     (port, lookups)
 }
 

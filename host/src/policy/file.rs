@@ -4,8 +4,8 @@ use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
+use super::pattern::Pattern;
 use super::{Mode, PathList, Setting, check_path};
-use crate::kinds::local::proxy::Pattern;
 
 const SECTIONS: [&str; 3] = ["filesystem", "network", "environment"];
 const KEYS: [&str; 12] = [
@@ -263,7 +263,7 @@ mod tests {
     #[test]
     fn the_schema_has_the_keys_that_are_read() {
         let schema: serde_json::Value =
-            serde_json::from_str(include_str!("../../../../../sandbox.schema.json")).unwrap();
+            serde_json::from_str(include_str!("../../../sandbox.schema.json")).unwrap();
         let mut keys = BTreeSet::new();
         for (name, property) in schema["properties"].as_object().unwrap() {
             match property["properties"].as_object() {

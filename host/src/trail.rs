@@ -1,4 +1,5 @@
 //! Where a path leads, and through which links. A link that the sandbox can write is not the user's word.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::path::{Component, Path, PathBuf};
 

@@ -1,78 +1,22 @@
-//! What the user wants of the built-in sandbox: their file, then the project's, then approvals.
+//! What the user wants of the built-in sandbox: their file, then the projects', then approvals.
 
-mod file;
-
-use std::fmt;
-use std::fs::OpenOptions;
-use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use pi_sbx_protocol::fence::compile_glob;
 use sha2::{Digest, Sha256};
 
 use super::consents::{Consent, Consents};
-use super::layout::trail::Trail;
-use super::proxy::Pattern;
 use crate::host::{Host, canonical};
+use crate::policy::{self, Mode, PathList, PolicyFile, Setting, file, read_small};
 use crate::problem::Problem;
-
-const PROJECT_FILE: &str = ".pi/sandbox.json";
-const MOST_FILE_BYTES: u64 = 256 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Enforce,
-    Shadow,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PathList {
-    AllowRead,
-    DenyRead,
-    AllowWrite,
-    DenyWrite,
-    Sockets,
-}
-
-/// One entry of a list, or one scalar.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Setting {
-    Path(PathList, String),
-    Allow(Pattern),
-    Deny(Pattern),
-    AllowNetwork(bool),
-    AllowBinding(bool),
-    Variable(String),
-    Memory(u64),
-    Mode(Mode),
-}
-
-impl fmt::Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Path(PathList::AllowRead, path) => write!(f, "allowRead {path}"),
-            Self::Path(PathList::DenyRead, path) => write!(f, "denyRead {path}"),
-            Self::Path(PathList::AllowWrite, path) => write!(f, "allowWrite {path}"),
-            Self::Path(PathList::DenyWrite, path) => write!(f, "denyWrite {path}"),
-            Self::Path(PathList::Sockets, path) => write!(f, "allowUnixSockets {path}"),
-            Self::Allow(pattern) => write!(f, "allowedDomains {pattern}"),
-            Self::Deny(pattern) => write!(f, "deniedDomains {pattern}"),
-            Self::AllowNetwork(flag) => write!(f, "allowNetwork {flag}"),
-            Self::AllowBinding(flag) => write!(f, "allowLocalBinding {flag}"),
-            Self::Variable(name) => write!(f, "environment.pass {name}"),
-            Self::Memory(bytes) => write!(f, "memoryLimit {}M", bytes >> 20),
-            Self::Mode(Mode::Enforce) => f.write_str("mode enforce"),
-            Self::Mode(Mode::Shadow) => f.write_str("mode shadow"),
-        }
-    }
-}
+use crate::trail::Trail;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub setting: Setting,
     /// A file and line, or the reach of an approval.
     pub origin: String,
+    /// What its relative paths start from, where that is a project above the workspace.
+    pub base: Option<PathBuf>,
 }
 
 /// A file that the sandbox could have written, and what is left out until the user approves it.
@@ -80,6 +24,8 @@ pub struct Entry {
 pub struct Unapproved {
     pub name: String,
     pub digest: String,
+    /// The project for which an approval is kept.
+    pub project: PathBuf,
     pub entries: Vec<String>,
 }
 
@@ -90,21 +36,27 @@ pub struct Policy {
     /// Paths from `/sbx allow`. They are real paths, never globs.
     pub approved_paths: Vec<(PathBuf, PathList, String)>,
     pub unapproved: Vec<Unapproved>,
+    /// The folders whose `.pi` has a policy.
+    pub projects: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
 
 impl Policy {
     pub fn load(host: &Host) -> Result<Self, Problem> {
-        let given = Consents::of(host).given();
+        let (workspace, consents) = (canonical(&host.cwd), Consents::of(host));
+        let given = consents.given();
         let mut policy = Self { warnings: given.faults, ..Self::default() };
-        let is_approved = |digest: &str| {
-            given.consents.iter().any(|(consent, _)| *consent == Consent::Policy(digest.into()))
-        };
-        let (workspace, own) = (canonical(&host.cwd), host.agent_dir.join("sandbox.json"));
-        // The user's file may be a link into a repository of dotfiles, and this may be that project.
-        let is_out_of_reach = !Trail::follow(&own).touches(&workspace);
-        policy.add_file(&own, &own.to_string_lossy(), |digest| is_out_of_reach || is_approved(digest))?;
-        policy.add_file(&workspace.join(PROJECT_FILE), PROJECT_FILE, is_approved)?;
+        for file in policy::files(host) {
+            // The user's file may be a link into a repository of dotfiles, and this may be that project.
+            let is_out_of_reach = file.project.is_none() && !Trail::follow(&file.path).touches(&workspace);
+            let approvals =
+                consents.for_project(file.project.as_ref().unwrap_or(&workspace)).given().consents;
+            policy.add_file(&file, &workspace, |digest| {
+                is_out_of_reach
+                    || approvals.iter().any(|(consent, _)| *consent == Consent::Policy(digest.into()))
+            })?;
+            policy.projects.extend(file.project);
+        }
         for (consent, scope) in &given.consents {
             let (path, list) = match consent {
                 Consent::Read(path) => (path, PathList::AllowRead),
@@ -118,16 +70,12 @@ impl Policy {
 
     fn add_file(
         &mut self,
-        path: &Path,
-        name: &str,
+        PolicyFile { path, name, project }: &PolicyFile,
+        workspace: &Path,
         is_trusted: impl Fn(&str) -> bool,
     ) -> Result<(), Problem> {
         let broken = |what| Problem::new(what, "Correct the file; docs/local.md describes it.").lasting();
-        let bytes = match read_small(path) {
-            Ok(bytes) => bytes,
-            Err(_) if path.symlink_metadata().is_err_and(|error| is_absence(&error)) => return Ok(()),
-            Err(error) => return Err(broken(format!("{name} cannot be read: {error}."))),
-        };
+        let bytes = read_small(path).map_err(|error| broken(format!("{name} cannot be read: {error}.")))?;
         let parsed = file::parse(&bytes).map_err(|(line, cause)| {
             broken(format!("{name}:{line}: {cause}{}", if cause.ends_with('?') { "" } else { "." }))
         })?;
@@ -140,7 +88,9 @@ impl Policy {
         let (is_trusted, mut entries) = (is_trusted(&digest), Vec::new());
         for (line, setting) in parsed.settings {
             if is_trusted || !self.is_widened_by(&setting) {
-                self.entries.push(Entry { setting, origin: format!("{name}:{line}") });
+                let base =
+                    project.clone().filter(|project| project != workspace && !is_default_grant(&setting));
+                self.entries.push(Entry { setting, origin: format!("{name}:{line}"), base });
             } else {
                 entries.push(setting.to_string());
             }
@@ -150,7 +100,8 @@ impl Policy {
                 "{name} is not approved, so these entries are left out: {}. `/sbx on` asks again.",
                 entries.join(", ")
             ));
-            self.unapproved.push(Unapproved { name: name.into(), digest, entries });
+            let project = project.as_deref().unwrap_or(workspace).into();
+            self.unapproved.push(Unapproved { name: name.into(), digest, project, entries });
         }
         Ok(())
     }
@@ -158,9 +109,7 @@ impl Policy {
     fn is_widened_by(&self, setting: &Setting) -> bool {
         match setting {
             Setting::Path(PathList::DenyRead | PathList::DenyWrite, _) | Setting::Deny(_) => false,
-            Setting::Path(PathList::AllowRead | PathList::AllowWrite, path) => {
-                !matches!(&path[..], "." | "./" | "/dev/null")
-            }
+            Setting::Path(PathList::AllowRead | PathList::AllowWrite, _) => !is_default_grant(setting),
             Setting::Path(PathList::Sockets, _) | Setting::Allow(_) | Setting::Variable(_) => true,
             Setting::AllowNetwork(flag) => *flag && !self.allows_network(),
             Setting::AllowBinding(flag) => *flag && !self.allows_binding(),
@@ -181,9 +130,9 @@ impl Policy {
         self.each(pick).last().map(|(value, _)| value)
     }
 
-    pub fn paths(&self, wanted: PathList) -> impl Iterator<Item = (&str, &str)> {
-        self.each(move |setting| match setting {
-            Setting::Path(list, path) if *list == wanted => Some(&path[..]),
+    pub fn paths(&self, wanted: PathList) -> impl Iterator<Item = (&str, &Entry)> {
+        self.entries.iter().filter_map(move |entry| match &entry.setting {
+            Setting::Path(list, path) if *list == wanted => Some((&path[..], entry)),
             _ => None,
         })
     }
@@ -208,38 +157,14 @@ impl Policy {
     }
 }
 
-/// A path that would silently match nothing is a mistake.
-fn check_path(text: &str) -> Result<(), String> {
-    if text.trim().is_empty() || text.contains('\0') {
-        Err("that is not a path".into())
-    } else if text.starts_with('$') {
-        Err("variables are not expanded; use ~ or the full path".into())
-    } else if text.starts_with('~') && text != "~" && !text.starts_with("~/") {
-        Err("only ~ and ~/ are expanded".into())
-    } else {
-        compile_glob(text).map(drop).map_err(|error| error.kind().to_string())
-    }
+/// It needs no approval, so its `.` means the workspace even in the file of a project above.
+fn is_default_grant(setting: &Setting) -> bool {
+    matches!(setting, Setting::Path(PathList::AllowRead | PathList::AllowWrite, path)
+        if matches!(&path[..], "." | "./" | "/dev/null"))
 }
 
 pub fn hex_digest(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub fn is_absence(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
-}
-
-/// Whatever stands there, it neither waits nor reads without end.
-pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    if file.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_FILE_BYTES {
-        return Err(io::Error::other(format!("it is over {} KiB", MOST_FILE_BYTES >> 10)));
-    }
-    Ok(bytes)
 }
 
 #[cfg(test)]
@@ -252,7 +177,8 @@ mod tests {
         let mut policy = Policy::default();
         let mut add = |text: &str, trusted: bool| {
             std::fs::write(folder.path().join("p"), text).unwrap();
-            policy.add_file(&folder.path().join("p"), "p", |_| trusted).unwrap();
+            let file = PolicyFile { path: folder.path().join("p"), name: "p".into(), project: None };
+            policy.add_file(&file, folder.path(), |_| trusted).unwrap();
             policy.clone()
         };
         add(r#"{"memoryLimit": "2G", "network": {"allowNetwork": true, "allowLocalBinding": false}}"#, true);

@@ -1,12 +1,13 @@
 //! The repository that the workspace belongs to. The sandbox may have written `.git`, so a pointer
 //! counts only if its target, which the sandbox cannot write, points back.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::trail::Trail;
 use crate::host::canonical;
-use crate::kinds::local::policy::read_small;
+use crate::policy::read_small;
+use crate::trail::Trail;
 use crate::watch::git_config;
 
 /// What git takes commands from, or the way to more of it.
@@ -48,10 +49,6 @@ pub fn find(workspace: &Path, home: &Path) -> Repository {
         ));
         return repository;
     };
-    // Git does not mind an empty folder, and a mount needs one.
-    if store.join("HEAD").is_file() {
-        fs::create_dir(store.join("hooks")).ok();
-    }
     repository.read_only.extend(OBEYED.map(|name| store.join(name)));
     for nested in nested_repositories(store) {
         let is_worktree = nested.parent().is_some_and(|holder| holder.ends_with("worktrees"));

@@ -1,0 +1,133 @@
+/**
+ * A terminal dialog that opens under the hands of someone who may be typing a message.
+ *
+ * Text goes on into that message. The arrow keys and Enter count only after a pause in the typing,
+ * and any text puts the selection back on the first option, which allows nothing.
+ */
+
+import { DynamicBorder, getSelectListTheme, type Theme } from "@earendil-works/pi-coding-agent";
+import { type Component, Editor, type Focusable, matchesKey, Text, type TUI } from "@earendil-works/pi-tui";
+
+/** Longer than the gap between a typist's keys, and shorter than it takes to read a question. */
+const PAUSE_MS = 700;
+const MAX_VISIBLE_OPTIONS = 10;
+
+/** All of its text must already be safe for a terminal. */
+export interface Question {
+	title: string;
+	message?: string;
+	options: string[];
+}
+
+/** `typed` is the user's whole message, if they changed it under the dialog. */
+type OnClose = (picked: number | undefined, typed: string | undefined) => void;
+
+export class ConsentDialog implements Component, Focusable {
+	readonly #tui: TUI;
+	readonly #theme: Theme;
+	readonly #question: Question;
+	readonly #editor: Editor;
+	#onClose?: OnClose;
+	#selected = 0;
+	#hasTyped = false;
+	#isFocused = false;
+	#isListening = false;
+	#pause?: NodeJS.Timeout;
+
+	constructor(tui: TUI, theme: Theme, question: Question, draft: string, onClose: OnClose) {
+		this.#tui = tui;
+		this.#theme = theme;
+		this.#question = question;
+		this.#onClose = onClose;
+		const borderColor = (text: string): string => theme.fg("borderMuted", text);
+		this.#editor = new Editor(tui, { borderColor, selectList: getSelectListTheme() });
+		this.#editor.disableSubmit = true;
+		this.#editor.setText(draft);
+		this.#editor.onChange = () => {
+			this.#hasTyped = true;
+		};
+	}
+
+	get focused(): boolean {
+		return this.#isFocused;
+	}
+
+	/** It is also focused anew when another extension's dialog has covered it. */
+	set focused(isFocused: boolean) {
+		this.#isFocused = isFocused;
+		if (isFocused) this.#awaitPause();
+	}
+
+	handleInput(key: string): void {
+		const step = matchesKey(key, "down") ? 1 : matchesKey(key, "up") ? -1 : 0;
+		const isEnter = matchesKey(key, "enter");
+		if (matchesKey(key, "escape") || matchesKey(key, "ctrl+c")) this.#close(undefined);
+		else if (step === 0 && !isEnter) {
+			this.#editor.handleInput(key);
+			this.#awaitPause();
+		} else if (!this.#isListening) this.#awaitPause();
+		else if (isEnter) this.#close(this.#selected);
+		else this.#selected = Math.max(0, Math.min(this.#selected + step, this.#question.options.length - 1));
+	}
+
+	render(width: number): string[] {
+		const theme = this.#theme;
+		const { title, message } = this.#question;
+		const hint = this.#isListening
+			? "↑↓ navigate  enter select  escape cancel"
+			: "Keys count after a pause. What you type stays in your message.";
+		const paragraphs = [
+			theme.fg("accent", theme.bold(title)) + (message ? `\n${message}` : ""),
+			this.#optionRows().join("\n"),
+			theme.fg("dim", hint),
+		];
+		const border = new DynamicBorder((text) => theme.fg("border", text)).render(width);
+		return [
+			...border,
+			...new Text(paragraphs.join("\n\n"), 1, 1).render(width),
+			...(this.#hasTyped ? this.#editor.render(width) : border),
+		];
+	}
+
+	invalidate(): void {
+		this.#editor.invalidate();
+	}
+
+	/** Closes it unanswered. */
+	dispose(): void {
+		this.#close(undefined);
+	}
+
+	#optionRows(): string[] {
+		const { options } = this.#question;
+		const rows = options.map((option, index) => {
+			const isSelected = index === this.#selected;
+			const color = this.#isListening ? (isSelected ? "accent" : "text") : "dim";
+			return this.#theme.fg(color, `${isSelected ? "→" : " "} ${option}`);
+		});
+		if (rows.length <= MAX_VISIBLE_OPTIONS) return rows;
+		const first = Math.max(0, this.#selected + 1 - MAX_VISIBLE_OPTIONS);
+		return [...rows.slice(first, first + MAX_VISIBLE_OPTIONS), `  (${this.#selected + 1}/${rows.length})`];
+	}
+
+	#awaitPause(): void {
+		this.#selected = 0;
+		this.#isListening = false;
+		clearTimeout(this.#pause);
+		this.#pause = setTimeout(() => {
+			// Keys that came while Pi was busy are read after timers, and must not find it listening.
+			const pause = this.#pause;
+			setImmediate(() => {
+				this.#isListening = pause === this.#pause;
+				this.#tui.requestRender();
+			});
+		}, PAUSE_MS);
+	}
+
+	#close(picked: number | undefined): void {
+		const onClose = this.#onClose;
+		this.#onClose = undefined;
+		clearTimeout(this.#pause);
+		onClose?.(picked, this.#hasTyped ? this.#editor.getExpandedText() : undefined);
+	}
+}

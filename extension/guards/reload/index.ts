@@ -1,0 +1,119 @@
+/** A reload or a change of session loads the project's `.pi/` on the host, and may not bring this extension back. */
+
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { PACKAGE_DIR } from "../../binaries.ts";
+import { carried } from "../../carried.ts";
+import { confirm } from "../../dialogs/ask.ts";
+import type { CurrentSession, Session } from "../../session.ts";
+import { messageOf, visible } from "../../text.ts";
+
+/** How often files are set aside before it is clear that something keeps putting them back. */
+const MAX_ROUNDS = 5;
+const ROUND_PAUSE_MS = 200;
+const MAX_LISTED = 20;
+
+export function guardReload(
+	pi: ExtensionAPI,
+	current: CurrentSession,
+	riskyChanges: () => Promise<string[]>,
+): void {
+	// A reload cannot be cancelled, but it keeps the list of active tools: leave it empty.
+	pi.on("session_shutdown", ({ reason }) => {
+		if (reason !== "reload" || current().router.choice.host) return;
+		carried.activeTools = pi.getActiveTools();
+		pi.setActiveTools([]);
+	});
+	pi.on("session_start", ({ reason }) => {
+		if (reason === "reload" && carried.activeTools) {
+			pi.setActiveTools([...new Set([...carried.activeTools, ...pi.getActiveTools()])]);
+		}
+		carried.activeTools = undefined;
+		// Pi clears the screen's notices as it loads.
+		for (const text of carried.warnings?.splice(0) ?? []) current().router.notify("warning", text);
+	});
+
+	// Pi waits for this before it reads the project's files again.
+	pi.on("session_shutdown", async ({ reason }) => {
+		const session = current();
+		const { router, projectFiles } = session;
+		const loadsNothing = reason === "quit" || (reason === "reload" && !router.context.isProjectTrusted());
+		if (loadsNothing || !projectFiles.isExposed) return;
+		try {
+			// The first look comes while the worker can still kill its jobs; the second, once commands have ended.
+			await settle(session);
+			await router.disconnect({ killJobs: false });
+			await settle(session);
+		} catch (error) {
+			await quit(session, messageOf(error));
+		}
+	});
+
+	// A new session starts with Pi's default tools, but it can be cancelled.
+	const confirmSwitch = async (): Promise<{ cancel: boolean } | undefined> => {
+		const { router, projectFiles } = current();
+		const entry = join(PACKAGE_DIR, "extension", "index.ts");
+		const watched = router.choice.host ? [] : existsSync(entry) ? await riskyChanges() : [visible(entry)];
+		const review = await projectFiles.review();
+		const changed = [...new Set([...listed(review.changed), ...watched])];
+		if (changed.length === 0) return undefined;
+		const ask = (): Promise<boolean> =>
+			confirm(router.context, "Change session all the same?", risk(changed));
+		if (router.context.hasUI && (await router.inTurn(ask))) {
+			projectFiles.agreeTo(review);
+			return undefined;
+		}
+		router.notify("warning", "The session was not changed. Review the changed files, then try again.");
+		return { cancel: true };
+	};
+	pi.on("session_before_switch", confirmSwitch);
+	pi.on("session_before_fork", confirmSwitch);
+}
+
+/** Returns once each changed file has been agreed to or set aside. */
+async function settle(session: Session): Promise<void> {
+	const { router, projectFiles } = session;
+	for (let rounds = 0; ; ) {
+		const review = await projectFiles.review();
+		if (review.changed.length === 0) return;
+		const question = `${risk(listed(review.changed))}\nWithout your yes they are moved aside, and the sandbox's background jobs are ended.`;
+		if (rounds === 0 && router.context.hasUI && (await confirm(router.context, "Load them?", question))) {
+			projectFiles.agreeTo(review);
+			continue;
+		}
+		if (++rounds > MAX_ROUNDS) throw new Error("something keeps putting them back");
+		await router.disconnect({ killJobs: true });
+		const latest = await projectFiles.review();
+		const folder = await projectFiles.setAside(latest);
+		carried.warnings ??= [];
+		carried.warnings.push(
+			`These files were not loaded, and are now in ${folder}/:\n${listed(latest.changed).join("\n")}\nMove back the ones that you want.`,
+		);
+		await sleep(ROUND_PAUSE_MS);
+	}
+}
+
+/** Never returns: the only way to keep Pi from loading the files is to hold it until it has quit. */
+function quit({ router }: Session, cause: string): Promise<never> {
+	const text = `Pi quits, because the changed files in .pi/ could not be set aside: ${visible(cause)}. Stop the sandbox, and review them before you start Pi here again.`;
+	router.notify("warning", text);
+	process.once("exit", () => process.stderr.write(`pi-sbx: ${text}\n`));
+	process.kill(process.pid, "SIGTERM");
+	return new Promise(() => {});
+}
+
+function risk(lines: string[]): string {
+	return `Pi would load these changed files on the host, and could go on without the sandbox:\n${lines.join("\n")}`;
+}
+
+/** A flood in one folder of `.pi` becomes one line, so that it hides no other file. */
+function listed(paths: string[]): string[] {
+	const groups = Map.groupBy(paths, (path) => path.split("/", 2).join("/"));
+	return [...groups].flatMap(([folder, inside]) =>
+		(inside.length > MAX_LISTED ? [`${folder}/ (${inside.length} files)`] : inside).map(
+			(line) => `  ${visible(line)}`,
+		),
+	);
+}

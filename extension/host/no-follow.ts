@@ -1,0 +1,112 @@
+/**
+ * Uses a real path of the host, and fails if a symbolic link has been put anywhere on it.
+ * A sandbox that shares a folder can swap one in between any check and the use.
+ */
+
+import {
+	type BigIntStats,
+	closeSync,
+	constants,
+	fstatSync,
+	lstatSync,
+	mkdirSync,
+	openSync,
+	readlinkSync,
+} from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../text.ts";
+
+const IS_MAC = process.platform === "darwin";
+/** Node names neither. On macOS, fail if any part of the path is a link; on Linux, open without reading. */
+const O_NOFOLLOW_ANY = 0x20000000;
+const O_PATH = 0o10000000;
+/** Longer than a tick of the clock that stamps files. */
+const CLOCK_TICK_MS = 20;
+const SEARCH_ATTEMPTS = 3;
+
+function throughLink(path: string): Error {
+	return new Error(`${path} now leads through a symbolic link, so it is not used on the host.`);
+}
+
+/** An open folder. On Linux `path` leads to it whatever happens to its name; macOS has no such path. */
+export function pinFolder(folder: string): { path: string; close(): void } {
+	const descriptor = openSync(folder, constants.O_DIRECTORY | (IS_MAC ? O_NOFOLLOW_ANY : O_PATH));
+	const pinned = {
+		path: IS_MAC ? folder : `/proc/self/fd/${descriptor}`,
+		close: () => closeSync(descriptor),
+	};
+	if (IS_MAC || readlinkSync(pinned.path) === folder) return pinned;
+	pinned.close();
+	throw throughLink(folder);
+}
+
+/** Gives `use` a path to the same name, in its pinned folder. */
+export function withPinnedPath<T>(path: string, use: (pinned: string) => T): T {
+	const folder = pinFolder(dirname(path));
+	const pinned = join(folder.path, basename(path));
+	try {
+		return use(pinned);
+	} catch (error) {
+		if ((error as NodeJS.ErrnoException).code === "ELOOP") throw throughLink(path);
+		throw Object.assign(error as Error, { message: messageOf(error).replace(pinned, () => path) });
+	} finally {
+		folder.close();
+	}
+}
+
+/** It never waits for a named pipe. */
+export function openNoFollow(path: string, flags: number): number {
+	const safely = constants.O_NONBLOCK | constants.O_NOCTTY | (IS_MAC ? O_NOFOLLOW_ANY : constants.O_NOFOLLOW);
+	return withPinnedPath(path, (pinned) => openSync(pinned, flags | safely, 0o666));
+}
+
+export function openRegularFile(path: string, flags = constants.O_RDONLY): number {
+	const descriptor = openNoFollow(path, flags);
+	if (fstatSync(descriptor).isFile()) return descriptor;
+	closeSync(descriptor);
+	throw new Error(`${path} is not a regular file.`);
+}
+
+export function makeFolders(folder: string): void {
+	if (lstatSync(folder, { throwIfNoEntry: false })) return;
+	makeFolders(dirname(folder));
+	withPinnedPath(folder, (pinned) => {
+		try {
+			mkdirSync(pinned);
+		} catch (error) {
+			if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+		}
+	});
+}
+
+/**
+ * For a search, which other programs do by name. Its outcome is withheld unless the path held still
+ * throughout: moving a name, even there and back, changes its time and its folder's.
+ */
+export async function whileUnmoved<T>(path: string, search: () => Promise<T>): Promise<T> {
+	for (let attempt = 0; attempt < SEARCH_ATTEMPTS; attempt++) {
+		const before = stampsTo(path);
+		await sleep(CLOCK_TICK_MS);
+		const outcome = search();
+		await outcome.catch(() => {});
+		const after = stampsTo(path);
+		const differs = (index: number): boolean => !before[index] || before[index] !== after[index];
+		const hasMoved = (index: number): boolean => differs(index) && before[index - 1] !== after[index - 1];
+		if (!before.some((_, index) => hasMoved(index))) return outcome;
+	}
+	throw new Error(`${path} or a folder above it kept changing while it was searched. Try again.`);
+}
+
+/** Of each name from the root down. A missing one has none. */
+function stampsTo(path: string): (string | undefined)[] {
+	const above = dirname(path) === path ? [] : stampsTo(dirname(path));
+	let found: BigIntStats;
+	try {
+		found = lstatSync(path, { bigint: true });
+	} catch {
+		return [...above, undefined];
+	}
+	if (found.isSymbolicLink()) throw throughLink(path);
+	return [...above, `${found.ino} ${found.ctimeNs}`];
+}

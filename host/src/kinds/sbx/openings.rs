@@ -1,0 +1,26 @@
+//! What sbx itself lets a sandbox use of the host, whatever pi-sbx does.
+
+use crate::kinds::Opening;
+
+pub fn all() -> [Opening; 3] {
+    [
+    Opening {
+        name: "ssh agent",
+        variable: Some("SSH_AUTH_SOCK"),
+        what: "sbx forwards your SSH agent, so a command can sign and log in with your keys.",
+        fix: "To stop that, run `sbx settings set ssh.agentForwardingEnabled false` and restart sbx's daemon.".into(),
+    },
+    Opening {
+        name: "secrets",
+        variable: None,
+        what: "sbx injects the secrets that you stored with it into the sandbox's requests, so a command can use them.",
+        fix: "`sbx secret ls` lists them.".into(),
+    },
+    Opening {
+        name: "mcp gateway",
+        variable: Some("MCP_GATEWAY_URL"),
+        what: "sbx's MCP gateway lets a command call MCP servers, which may run on the host.",
+        fix: "`sbx mcp ls` lists them.".into(),
+    },
+]
+}
