@@ -23,7 +23,8 @@ export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): voi
 		const hostTools = pi.getActiveTools().filter((name) => !isRouted(name));
 		systemPromptOptions.sections.sandbox = describe(router, hostTools).join("\n");
 		const cwd = router.status.sandbox?.cwd;
-		if (cwd !== undefined) systemPromptOptions.cwd = cwd.search(UNSAFE_IN_PROMPT) < 0 ? cwd : quoted(cwd);
+		// Pi writes this one bare, and turns backslashes into slashes. The section above has it quoted.
+		if (cwd !== undefined) systemPromptOptions.cwd = cwd.search(UNSAFE_IN_PROMPT) < 0 ? cwd : ".";
 	});
 }
 

@@ -105,7 +105,7 @@ export class Router {
 		if (choice.host) this.#begin({ mode: "host" }, { phase: "host" });
 		else if (choice.which && choice.which.length > MAX_NAME_LENGTH) {
 			this.suspend();
-			this.#fail(`The sandbox's name is over ${MAX_NAME_LENGTH} characters long. Choose one with \`/sbx\`.`);
+			this.#fail(`The sandbox's name is over ${MAX_NAME_LENGTH} characters long, so it was dropped.`);
 		} else this.#begin({ mode: "sandbox", which: choice.which }, { phase: "waiting", which: choice.which });
 	}
 

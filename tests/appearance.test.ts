@@ -30,8 +30,9 @@ test("commands get Pi's prefix once, and its variables but for the host's sessio
 	world.folder("home/.pi/agent", { "settings.json": '{"shellCommandPrefix": "echo prefix"}' });
 	const pi = await (await world.startPi()).ready();
 	const { sessionId } = await pi.request({ type: "get_state" });
-	const command = "echo $PI_SESSION_ID $PI_PROVIDER $PI_MODEL $PI_REASONING_LEVEL $PI_SESSION_FILE";
-	const expected = `prefix\n${sessionId} scripted model off\n`;
+	const command =
+		"echo $AI_AGENT $PI_CODING_AGENT $PI_SESSION_ID $PI_PROVIDER $PI_MODEL $PI_REASONING_LEVEL $PI_SESSION_FILE";
+	const expected = `prefix\npi true ${sessionId} scripted model off\n`;
 	assert.deepEqual(
 		[(await pi.call("bash", { command })).text, (await pi.shell(command)).output],
 		[expected, expected],

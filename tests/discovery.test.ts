@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { sandboxedPi, startingPi, until, World } from "./support/index.ts";
+import { controller, sandboxedPi, startingPi, until, World } from "./support/index.ts";
 
 test("the candidate is one that mounts the folder: running before stopped, then by name", async (t) => {
 	const world = new World(t);
@@ -19,6 +19,32 @@ test("the candidate is one that mounts the folder: running before stopped, then 
 		world.sbx.invocations().map(({ args }) => args.slice(0, 3).join(" ")),
 		["ls --json", "exec -i c"],
 	);
+});
+
+test("one that exposes credentials, has the folder read-only or works on a copy comes last", async (t) => {
+	const world = new World(t);
+	world.sbx.create({ name: "a-clone", clone: true });
+	world.sbx.create({ name: "b-home", mounts: [world.workspace, world.home] });
+	world.sbx.create({
+		name: "c-read-only",
+		mounts: [dirname(world.workspace), { host: world.workspace, readOnly: true }],
+	});
+	world.sbx.create({ name: "shell", status: "stopped" });
+	world.sbx.set({ updateNotice: true });
+	const pi = await (await world.startPi()).ready("shell");
+	assert.deepEqual(pi.notices, []);
+	const rows = JSON.parse((await world.run(controller, ["ls", "--json"])).stdout);
+	assert.deepEqual(
+		rows.filter(({ kind }) => kind === "sbx").map(({ name }) => name),
+		["shell", "c-read-only", "b-home", "a-clone"],
+	);
+});
+
+test("a listing that takes too long is tried again", async (t) => {
+	const { pi, sbx } = await startingPi(t, { switches: { listingHangs: true } });
+	await pi.untilNotice(/did not answer within 10 s.*keeps looking/s, "info");
+	sbx.set({ listingHangs: false });
+	assert.deepEqual((await pi.ready()).warnings, []);
 });
 
 test("a stopped sandbox that lists the folder through a link is started and used", async (t) => {
@@ -65,7 +91,6 @@ test("each of sbx's failures is one warning with its own words and the next step
 		[{ oldWrapper: true }, /needs sbx 0\.48 or later\. Upgrade/],
 		[{ listingText: "Usage: \x1b]0;title\x07sbx" }, /did not print a list.*Usage: \\u\{1b\}\]0;title/s],
 		[{ startFails: true }, /failed to start sandbox:/],
-		[{ listingHangs: true }, /did not answer within 10 s/],
 	] as const;
 	for (const [index, [switches, expected]] of cases.entries()) {
 		if (index > 0) {

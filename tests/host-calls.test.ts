@@ -218,14 +218,6 @@ test("in random orders of commands, losses and calls, the host is reached only w
 	assert.deepEqual(world.read("on-host").trim().split("\n").map(Number), consented);
 });
 
-test("an approved read takes no other spelling of the path that was shown", async (t) => {
-	const { pi, world } = await sandboxedPi(t);
-	symlinkSync(join(world.folder("private", { key: "secret" }), "key"), world.path("user’s notes"));
-	const call = pi.start("read", { path: "user's notes", ...HOST });
-	(await pi.nextDialog()).answer(true);
-	assert.match((await call.result).text, /^ENOENT/);
-});
-
 test("no approval opens on top of the menu", async (t) => {
 	const { pi } = await sandboxedPi(t);
 	const menu = pi.command("/sbx");

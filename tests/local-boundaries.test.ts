@@ -19,7 +19,7 @@ import {
 } from "./local/index.ts";
 import { startServer } from "./local/servers.ts";
 import { shellWord } from "./support/clients.ts";
-import { piArguments, script, until, World, writeFiles } from "./support/index.ts";
+import { piCommand, script, until, World, writeFiles } from "./support/index.ts";
 
 const WHY_READ_ONLY = /\[pi-sbx: The sandbox keeps \.git\/config, \.git\/hooks and \.pi\/ read-only/;
 const connectTo = (path: string) =>
@@ -177,15 +177,7 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 		const command =
 			"{ : >/dev/tty; } 2>/dev/null || echo no terminal; ls /dev/pts; script -qec tty /dev/null";
 		const { prompt } = script([[["bash", { command }]]]);
-		const words = [
-			process.execPath,
-			...piArguments({ args: LOCAL }),
-			"--sbx-wait",
-			"60",
-			"--mode",
-			"json",
-			"--print",
-		];
+		const words = [...piCommand({ args: LOCAL }), "--sbx-wait", "60", "--mode", "json", "--print"];
 		world.write({ prompt });
 		const line = `: >/dev/tty && ${words.map(shellWord).join(" ")} <prompt >records`;
 		const { code, stdout } = await world.run("script", ["-qec", line, "/dev/null"]);

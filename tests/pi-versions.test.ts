@@ -40,7 +40,10 @@ async function setupWith(version: string) {
 	}
 	const cli = join(folder, "node_modules/.bin/pi");
 	assert.equal((await succeed(process.execPath, [cli, "--version"])).trim(), version);
-	return { files: { a: "old\n" }, pi: { cli, args: ["--tools", CALLS.map(([name]) => name).join()] } };
+	return {
+		files: { a: "old\n" },
+		pi: { program: [process.execPath, cli], args: ["--tools", CALLS.map(([name]) => name).join()] },
+	};
 }
 
 test(`Pi ${OLDEST} runs every tool in the sandbox, also after a reload`, async (t) => {

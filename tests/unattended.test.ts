@@ -1,5 +1,7 @@
 // With no terminal and no RPC client, nothing but pi-sbx keeps Pi's process alive.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { signal, until, World } from "./support/index.ts";
 import { controllerOf, isRunning } from "./support/whereabouts.ts";
@@ -13,4 +15,19 @@ test("an unattended run outlives its controller, and hears what became of the ca
 	const { code, results } = await run;
 	assert.match(results[0]?.text ?? "", /interrupted\. The pi-sbx controller stopped \(SIGKILL\)/);
 	assert.equal(code, 0);
+});
+
+test("an unattended run's first prompt waits for a sandbox that is on its way, and not for a missing one", async (t) => {
+	const world = new World(t);
+	const env = { SCRIPTED_MODEL_RECORD: join(world.root, "seen.json") };
+	const seen = () => JSON.parse(readFileSync(env.SCRIPTED_MODEL_RECORD, "utf8")).systemPrompt;
+	const { stderr } = await world.print([], { env });
+	assert.match(seen(), /None is ready yet/);
+	assert.doesNotMatch(stderr, /Tools are unavailable/);
+
+	world.sbx.create();
+	world.sbx.set({ execDelayMs: 3000 });
+	const { results } = await world.print([["bash", { command: "uname -n" }]], { env });
+	assert.equal(results[0].text, "box\n");
+	assert.match(seen(), /run in the Linux sandbox "box".*Shared with the host/s);
 });

@@ -1,7 +1,7 @@
 // The choice of sbx, and WSL's paths. `sbx.exe` and `wslpath` are stand-ins.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { World } from "./support/index.ts";
+import { controller, World } from "./support/index.ts";
 
 const WSL = { WSL_DISTRO_NAME: "Ubuntu" };
 const CACHE = "DOCKER_SANDBOXES_ENABLE_VIRTIOFS_CACHE";
@@ -70,4 +70,17 @@ test("PI_SBX_EXECUTABLE is a path or a name, and never a shell line", async (t) 
 	const pi = await world.startPi({ env: { PI_SBX_EXECUTABLE: "sbx --debug; true" } });
 	await pi.untilNotice(/which is not a program.*no arguments/s, "warning");
 	assert.deepEqual(programs(world), ["my sbx"]);
+});
+
+test("the advice names the sbx that is in use, and the path in its form", async (t) => {
+	const world = new World(t, { sbx: false });
+	world.sbx.install("sbx.exe");
+	const advice = async () =>
+		(await world.run(controller, ["doctor"], { env: WSL })).stdout.trimEnd().split("\n").at(-1);
+	assert.ok((await advice()).endsWith(`sbx.exe create shell "$(wslpath -w ${world.workspace})"`));
+	world.sbx.set({ signedOut: true });
+	assert.match(await advice(), /`sbx\.exe login`/);
+	world.sbx.set({ signedOut: false });
+	world.sbx.install("sbx");
+	assert.ok((await advice()).endsWith(`${CACHE}=0 sbx create shell ${world.workspace}`));
 });

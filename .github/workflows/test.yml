@@ -30,6 +30,12 @@ jobs:
       - name: Let bubblewrap make namespaces
         if: runner.os == 'Linux'
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Find Debian's packages, for the virtual machine
+        if: matrix.os == 'ubuntu-24.04'
+        run: |
+          sudo apt-get install --yes debian-archive-keyring
+          mirror=$(docker run --rm debian:13 sed -n '/^URIs:/{s/^URIs: //p;q}' /etc/apt/sources.list.d/debian.sources)
+          echo "PI_SBX_DEBIAN_MIRROR=$mirror" >>"$GITHUB_ENV"
       - name: Install the linters and Pi's search programs
         if: runner.os == 'macOS'
         run: brew install actionlint cargo-deny fd ripgrep shellcheck

@@ -11,6 +11,8 @@ import { type Component, Editor, type Focusable, matchesKey, Text, type TUI } fr
 /** Longer than the gap between a typist's keys, and shorter than it takes to read a question. */
 const PAUSE_MS = 700;
 const MAX_VISIBLE_OPTIONS = 10;
+/** For the dialog's border and position, and for Pi's footer and status. */
+const OTHER_ROWS = 9;
 
 /** All of its text must already be safe for a terminal. */
 export interface Question {
@@ -23,12 +25,16 @@ export interface Question {
 type OnClose = (picked: number | undefined, typed: string | undefined) => void;
 
 export class ConsentDialog implements Component, Focusable {
+	/** Has Pi pass on PageUp and PageDown, which otherwise scroll the transcript. */
+	capturesViewportInput = false;
 	readonly #tui: TUI;
 	readonly #theme: Theme;
 	readonly #question: Question;
 	readonly #editor: Editor;
 	#onClose?: OnClose;
 	#selected = 0;
+	#firstRow = 0;
+	#pageRows = 1;
 	#hasTyped = false;
 	#isFocused = false;
 	#isListening = false;
@@ -62,6 +68,8 @@ export class ConsentDialog implements Component, Focusable {
 		const step = matchesKey(key, "down") ? 1 : matchesKey(key, "up") ? -1 : 0;
 		const isEnter = matchesKey(key, "enter");
 		if (matchesKey(key, "escape") || matchesKey(key, "ctrl+c")) this.#close(undefined);
+		else if (matchesKey(key, "pageDown")) this.#firstRow += this.#pageRows;
+		else if (matchesKey(key, "pageUp")) this.#firstRow -= this.#pageRows;
 		else if (step === 0 && !isEnter) {
 			this.#editor.handleInput(key);
 			this.#awaitPause();
@@ -72,20 +80,28 @@ export class ConsentDialog implements Component, Focusable {
 
 	render(width: number): string[] {
 		const theme = this.#theme;
+		const lines = (text: string): string[] => new Text(text, 1, 0).render(width);
 		const { title, message } = this.#question;
 		const hint = this.#isListening
 			? "↑↓ navigate  enter select  escape cancel"
 			: "Keys count after a pause. What you type stays in your message.";
-		const paragraphs = [
-			theme.fg("accent", theme.bold(title)) + (message ? `\n${message}` : ""),
-			this.#optionRows().join("\n"),
-			theme.fg("dim", hint),
-		];
 		const border = new DynamicBorder((text) => theme.fg("border", text)).render(width);
+		const controls = [
+			...["", ...lines(this.#optionRows().join("\n")), "", ...lines(theme.fg("dim", hint))],
+			...(this.#hasTyped ? this.#editor.render(width) : border),
+		];
+		const text = lines(theme.fg("accent", theme.bold(title)) + (message ? `\n${message}` : ""));
+		// Pi cuts off the end of a dialog that is taller than the screen, without a word.
+		this.#pageRows = Math.max(1, this.#tui.terminal.rows - controls.length - OTHER_ROWS);
+		this.#firstRow = Math.max(0, Math.min(this.#firstRow, text.length - this.#pageRows));
+		const page = text.slice(this.#firstRow, this.#firstRow + this.#pageRows);
+		this.capturesViewportInput = page.length < text.length;
+		const position = `Lines ${this.#firstRow + 1}-${this.#firstRow + page.length} of ${text.length}. Read the rest with PageDown and PageUp.`;
 		return [
 			...border,
-			...new Text(paragraphs.join("\n\n"), 1, 1).render(width),
-			...(this.#hasTyped ? this.#editor.render(width) : border),
+			...page,
+			...(this.capturesViewportInput ? lines(theme.fg("warning", position)) : []),
+			...controls,
 		];
 	}
 

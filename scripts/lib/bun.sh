@@ -2,6 +2,7 @@
 # Pi on Bun, for the tests: the runtime, and a standalone binary like those that Pi releases.
 
 BUN_VERSION=1.5.0
+PI_PACKAGE=./node_modules/@earendil-works/pi-coding-agent
 
 # Provides $tools/bun/bin/bun and $tools/pi-binary/pi. Returns false if npm has no Bun for this machine.
 need_bun() {
@@ -13,8 +14,6 @@ need_bun() {
 	install_once "pi-$pi_version-bun-$BUN_VERSION" compile_pi || die "Bun could not compile Pi."
 	ln -sfn "pi-$pi_version-bun-$BUN_VERSION" "$tools/pi-binary"
 }
-
-PI_PACKAGE=./node_modules/@earendil-works/pi-coding-agent
 
 # With the options of Pi's `build:binary` script, and the files that the binary looks for beside itself.
 compile_pi() {

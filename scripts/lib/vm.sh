@@ -10,9 +10,8 @@ VM_MODULES="virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virti
 
 # Call it only if debian_obstacle prints nothing.
 need_vm() {
-	install_once vm-host from_debian qemu-system-x86 virtiofsd e2fsprogs acl &&
-		install_once vm-guest build_vm_guest ||
-		die "The tests' virtual machine could not be built from Debian's packages."
+	install_once vm-host from_debian qemu-system-x86 virtiofsd e2fsprogs acl || die "QEMU could not be had from Debian."
+	install_once vm-guest build_vm_guest || die "The tests' virtual machine could not be built from Debian's packages."
 }
 
 # Makes disk.img, vmlinuz and initrd. All that is particular to the tests is in tests/real/vm/init.

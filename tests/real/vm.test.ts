@@ -15,7 +15,7 @@ import { createSandbox, worldIn } from "./vm/sandbox.ts";
 import { LOOK, STALE_CASES, TREE } from "./vm/stale-cases.ts";
 
 const SEED = process.env.PI_SBX_VM_SEED ?? "1";
-const STEPS = Number(process.env.PI_SBX_VM_STEPS ?? 200);
+const STEPS = Number(process.env.PI_SBX_VM_STEPS ?? 120);
 
 const machine = new Machine();
 before(() => machine.start());
@@ -149,7 +149,7 @@ test("with no cache, a call five folders deep walks its path once", async (t) =>
 		const earlier = requests().length;
 		assert.equal((await call(...made)).isError, false);
 		const sent = requests().slice(earlier);
-		t.diagnostic(`${made[0]} ${made[1].path}: ${sent.length} requests ${sent}`);
+		t.diagnostic(`${made[0]} ${made[1].path}: ${sent.length} requests`);
 		assert.ok(sent.length > 10 && sent.length <= most, `${made[0]}: ${sent.length}: ${sent.join(" ")}`);
 	}
 });

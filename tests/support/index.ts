@@ -11,7 +11,7 @@ export { GUEST_HOME } from "./image.ts";
 export { signal } from "./processes.ts";
 export { run, succeed } from "./run.ts";
 export { until } from "./wait.ts";
-export { piArguments, World } from "./world.ts";
+export { piCommand, World } from "./world.ts";
 
 export interface Setup {
 	files?: Files;

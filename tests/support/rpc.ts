@@ -15,8 +15,8 @@ export class Rpc {
 	#lastId = 0;
 	readonly #watchers = new Set<() => void>();
 
-	constructor(args: string[], cwd: string, env: NodeJS.ProcessEnv) {
-		this.process = spawn(process.execPath, args, { cwd, env, detached: true });
+	constructor([program, ...args]: string[], cwd: string, env: NodeJS.ProcessEnv) {
+		this.process = spawn(program, args, { cwd, env, detached: true });
 		this.process.stdin.on("error", () => {});
 		this.process.stderr.setEncoding("utf8").on("data", (text) => {
 			this.stderr += text;

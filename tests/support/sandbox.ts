@@ -65,6 +65,7 @@ export class Sandbox {
 				id: randomUUID(),
 				agent: "shell",
 				workspaces: workspaces.length > 0 ? workspaces : undefined,
+				mounts: options.clone ? [`${this.mounts[0].host}:/run/sandbox/source:ro`] : undefined,
 				...options.row,
 			},
 			bubblewrap: [which("bwrap"), "--unshare-all", ...identity, ...args, ...lastArgs],

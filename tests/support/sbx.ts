@@ -20,6 +20,8 @@ export interface Switches {
 	extraRows?: unknown[];
 	/** `{"sandboxes": […]}`, as before 0.48. */
 	oldWrapper?: boolean;
+	/** A box that follows the listing on stdout, as once a day before 0.53. */
+	updateNotice?: boolean;
 	/** The listing's whole output. */
 	listingText?: string;
 	/** The rows are those of the moment before the delay. */

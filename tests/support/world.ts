@@ -31,8 +31,8 @@ export interface PiOptions {
 	after?: string[];
 	/** Another copy of pi-sbx to load, or `false` for none but what is installed in the agent folder. */
 	product?: string | false;
-	/** Another Pi's command line program. */
-	cli?: string;
+	/** The words that start another Pi, or this one on another runtime. */
+	program?: string[];
 }
 
 export class World {
@@ -110,7 +110,7 @@ export class World {
 
 	/** Starts Pi, and waits until it takes commands. The sandbox may not be ready yet: see `Pi.ready`. */
 	async startPi(options: PiOptions = {}): Promise<Pi> {
-		const args = [...piArguments(options), "--mode", "rpc"];
+		const args = [...piCommand(options), "--mode", "rpc"];
 		const modelRecord = join(this.root, `model-${++this.#names}.json`);
 		const pi = new Pi(args, options.cwd ?? this.workspace, { ...this.env, ...options.env }, modelRecord);
 		this.onClose(() => pi.destroy());
@@ -120,10 +120,10 @@ export class World {
 
 	/** Runs Pi unattended, with no UI, for one turn that makes these calls one after another. */
 	async print(calls: Call[], options: PiOptions = {}): Promise<Finished & { results: ToolResult[] }> {
-		const args = [...piArguments(options), "--mode", "json", "--print"];
+		const [program, ...args] = [...piCommand(options), "--mode", "json", "--print"];
 		const input = script(calls.map((call) => [call])).prompt;
 		const { cwd = this.workspace, env } = options;
-		const finished = await this.run(process.execPath, args, { cwd, env, input });
+		const finished = await this.run(program, args, { cwd, env, input });
 		const records = finished.stdout.split("\n").flatMap((line) => (line ? [JSON.parse(line)] : []));
 		const ends = records.filter(({ type }) => type === "tool_execution_end");
 		return { ...finished, results: ends.map(({ result, isError }) => toolResult(result, isError)) };
@@ -152,13 +152,13 @@ export class World {
 	}
 }
 
-/** Node's arguments for Pi with the scripted model. */
-export function piArguments({
+/** The command line of Pi with the scripted model. */
+export function piCommand({
 	before = [],
 	product = root,
 	after = [],
 	args = [],
-	cli = piCli,
+	program = [process.execPath, piCli],
 }: PiOptions = {}): string[] {
 	const extensions = [
 		join(import.meta.dirname, "model.ts"),
@@ -166,5 +166,11 @@ export function piArguments({
 		...(product ? [product] : []),
 		...after,
 	];
-	return [cli, ...extensions.flatMap((path) => ["--extension", path]), "--model", "scripted/model", ...args];
+	return [
+		...program,
+		...extensions.flatMap((path) => ["--extension", path]),
+		"--model",
+		"scripted/model",
+		...args,
+	];
 }

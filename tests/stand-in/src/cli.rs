@@ -71,7 +71,8 @@ fn list(live: &mut LiveSwitches) -> io::Result<String> {
     let rows = Value::from(switches.rows.clone().unwrap_or(rows));
     let listing = if switches.old_wrapper { json!({ "sandboxes": rows }) } else { rows };
     thread::sleep(Duration::from_millis(switches.listing_delay_ms));
-    Ok(switches.listing_text.clone().unwrap_or_else(|| format!("{listing:#}")))
+    let notice = if switches.update_notice { "\n╭ Update Available ╮\n╰ [v0.54.0] ╯" } else { "" };
+    Ok(switches.listing_text.clone().unwrap_or_else(|| format!("{listing:#}{notice}")))
 }
 
 fn exec(mut arguments: &[&str], live: &mut LiveSwitches) -> io::Result<i32> {

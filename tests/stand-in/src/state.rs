@@ -27,6 +27,7 @@ pub struct Switches {
     pub rows: Option<Vec<Value>>,
     pub extra_rows: Vec<Value>,
     pub old_wrapper: bool,
+    pub update_notice: bool,
     pub listing_text: Option<String>,
     pub listing_delay_ms: u64,
     pub listing_hangs: bool,
