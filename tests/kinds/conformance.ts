@@ -40,8 +40,12 @@ export async function checkConformance(
 		return call;
 	};
 	const untilGone = async (earlier) => {
+		// A virtual machine's processes are not among the host's, and their ids may coincide.
 		const left = () =>
-			allProcesses().filter((each) => !each.zombie && earlier.some(({ pid }) => pid === each.pid));
+			[...allProcesses(), ...processes()].filter(
+				(each) =>
+					!each.zombie && earlier.some(({ pid, command }) => pid === each.pid && command === each.command),
+			);
 		await until(
 			() => left().length === 0,
 			() => `the end of ${JSON.stringify(left())}`,
