@@ -1,13 +1,13 @@
 //! A keeper: the process that is parent to one program at a time, and adopts its orphans.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, SystemTime};
 
 use bytes::BytesMut;
-use pi_sbx_protocol::{Codec, encode};
+use pi_sbx_protocol::Codec;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, read};
 use rustix::process::{chdir, getpid, set_child_subreaper};
@@ -18,7 +18,7 @@ use super::spawn::spawn;
 use super::tree::Tree;
 use crate::os::{self, Signals};
 
-pub fn run(socket: UnixStream, lifeline: BorrowedFd<'_>) -> io::Result<()> {
+pub fn run(socket: &UnixStream, lifeline: BorrowedFd<'_>) -> io::Result<()> {
     os::default_signal(libc::SIGCHLD);
     let mut keeper = Keeper {
         socket,
@@ -44,7 +44,7 @@ enum Event {
 }
 
 struct Keeper<'a> {
-    socket: UnixStream,
+    socket: &'a UnixStream,
     lifeline: BorrowedFd<'a>,
     child_signals: OwnedFd,
     adopts: bool,
@@ -138,7 +138,7 @@ impl Keeper<'_> {
                 return Ok(Event::Child);
             } else if has_order {
                 let mut bytes = [0; 8192];
-                match messages::receive(&self.socket, &mut bytes, &mut self.descriptors)? {
+                match messages::receive(self.socket, &mut bytes, &mut self.descriptors)? {
                     0 => return Err(io::ErrorKind::UnexpectedEof.into()),
                     count => self.unread.extend_from_slice(&bytes[..count]),
                 }
@@ -161,8 +161,6 @@ impl Keeper<'_> {
     }
 
     fn report(&mut self, report: &Report) -> io::Result<()> {
-        let mut wire = Vec::new();
-        encode(report, &mut wire).map_err(io::Error::other)?;
-        self.socket.write_all(&wire)
+        messages::report(self.socket, report)
     }
 }

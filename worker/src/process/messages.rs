@@ -1,11 +1,12 @@
 //! What the worker and a keeper say to each other. Descriptors travel beside the bytes.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 
 use bincode::{Decode, Encode};
-use pi_sbx_protocol::Frame;
+use pi_sbx_protocol::{Frame, encode};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags, recvmsg, sendmsg,
@@ -67,6 +68,12 @@ impl Frame for Order {
 
 impl Frame for Report {
     const MAX_BYTES: usize = 32;
+}
+
+pub fn report(mut socket: &UnixStream, report: &Report) -> io::Result<()> {
+    let mut wire = Vec::new();
+    encode(report, &mut wire).map_err(io::Error::other)?;
+    socket.write_all(&wire)
 }
 
 pub fn send(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<usize> {

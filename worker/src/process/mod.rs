@@ -6,6 +6,7 @@
 //! one new process. One whose program left background jobs stays with them.
 
 mod keeper;
+mod limit;
 mod messages;
 mod nursery;
 mod spawn;
@@ -13,6 +14,7 @@ mod tree;
 
 use std::ffi::OsString;
 use std::io;
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -26,6 +28,7 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio_util::codec::FramedRead;
 
+pub use limit::{ProcessLimit, on_thread};
 pub use messages::Status;
 use messages::{Launch, Order, Report};
 pub use nursery::Nursery;
@@ -56,6 +59,8 @@ pub enum RunError {
     Directory(io::Error),
     #[error("{0}")]
     Spawn(io::Error),
+    #[error(transparent)]
+    Limit(ProcessLimit),
     #[error("the process that watched over it was killed, or could not be started")]
     KeeperLost,
 }
@@ -100,8 +105,13 @@ impl Keepers {
             Some(keeper) => keeper,
             None => {
                 let keeper = self.new_keeper().await?;
-                tell(&keeper, &order, &descriptors).await?;
-                keeper
+                match tell(&keeper, &order, &descriptors).await {
+                    // If it could not be forked, the nursery has left a report.
+                    Err(error) if !matches!(error.kind(), BrokenPipe | ConnectionReset) => {
+                        return Err(error.into());
+                    }
+                    _ => keeper,
+                }
             }
         };
         drop(program.output);
@@ -112,6 +122,7 @@ impl Keepers {
             Some(Ok(Report::NoDirectory { errno })) => {
                 Err(RunError::Directory(io::Error::from_raw_os_error(errno)))
             }
+            Some(Ok(Report::NotStarted { errno: libc::EAGAIN })) => Err(RunError::Limit(ProcessLimit)),
             Some(Ok(Report::NotStarted { errno })) => {
                 Err(RunError::Spawn(io::Error::from_raw_os_error(errno)))
             }

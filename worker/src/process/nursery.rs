@@ -9,7 +9,8 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, WaitOptions, setsid, wait, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::{keeper, messages};
+use super::keeper;
+use super::messages::{self, Report};
 use crate::os::{self, Signals};
 
 /// Above the time that a keeper spends on processes that will not die.
@@ -71,14 +72,17 @@ fn run(requests: &UnixStream, lifeline: &PipeReader) -> io::Result<()> {
         if !events[1].revents().is_empty() || messages::receive(requests, &mut [0], &mut sockets)? == 0 {
             break;
         }
-        for socket in sockets {
+        for socket in sockets.into_iter().map(UnixStream::from) {
             let keep = || {
                 // SAFETY: the copy never returns to the owner of this descriptor.
                 unsafe { libc::close(requests.as_raw_fd()) };
-                keeper::run(socket.into(), lifeline.as_fd())
+                keeper::run(&socket, lifeline.as_fd())
             };
-            // SAFETY: the nursery starts no thread. If the fork fails, the worker sees the socket close.
-            unsafe { os::fork(keep) }.ok();
+            // SAFETY: the nursery starts no thread.
+            if let Err(error) = unsafe { os::fork(keep) } {
+                let errno = error.raw_os_error().unwrap_or_default();
+                messages::report(&socket, &Report::NotStarted { errno }).ok();
+            }
         }
     }
     while wait(WaitOptions::empty()).is_ok() {}

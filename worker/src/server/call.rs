@@ -12,6 +12,7 @@ use tokio::task::JoinError;
 use super::responder::ABORTED;
 use super::turns::Turn;
 use super::{Responder, Services, forward};
+use crate::process::on_thread;
 use crate::shell;
 use crate::tools::Finished;
 
@@ -53,12 +54,16 @@ impl Call {
         let changes_files = turn.is_some();
         let token = cancel.clone();
         let (sender, answered) = oneshot::channel();
-        let work = tokio::task::spawn_blocking(move || {
+        let work = on_thread(move || {
             let Finished { answer, replaced } = (services.file_tool)(&request, body, &token);
             sender.send(answer).ok();
             // In this order: the next change may need the room.
             drop((replaced, turn));
         });
+        let work = match work {
+            Ok(work) => work,
+            Err(limit) => return failure(format!("This call was not run: {limit}.")),
+        };
         // A change is waited for, so that the reply says whether it was made.
         let outcome =
             if changes_files { Some(answered.await) } else { cancel.run_until_cancelled(answered).await };

@@ -11,7 +11,7 @@ use futures_util::future::{BoxFuture, Shared};
 
 use super::profile::{self, ProfileError};
 use crate::image::{Environment, Image};
-use crate::process::Keepers;
+use crate::process::{Keepers, RunError};
 
 const SYSTEM_FILES: [&str; 4] = ["/etc/profile", "/etc/bash.bashrc", "/etc/bashrc", "/etc/environment"];
 const SYSTEM_FOLDER: &str = "/etc/profile.d";
@@ -24,6 +24,8 @@ type Capture = Shared<BoxFuture<'static, Arc<Captured>>>;
 pub struct Captured {
     pub environment: Environment,
     untold_failure: Mutex<Option<ProfileError>>,
+    /// That failure may pass, so the next command tries again.
+    met_process_limit: bool,
 }
 
 impl Captured {
@@ -48,7 +50,9 @@ impl Login {
     pub fn environment(&self) -> Capture {
         let stamps = stamps(&self.image);
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, capture)) = latest.as_ref().filter(|(known, _)| *known == stamps) {
+        if let Some((_, capture)) = latest.as_ref().filter(|(known, _)| *known == stamps)
+            && !capture.peek().is_some_and(|captured| captured.met_process_limit)
+        {
             return capture.clone();
         }
         let just_changed = stamps.iter().any(Stamp::is_fresh);
@@ -63,7 +67,8 @@ impl Login {
                 Err(error) => (image.environment.clone(), Some(error)),
             };
             let environment = profile::for_commands(environment, &image);
-            Arc::new(Captured { environment, untold_failure: Mutex::new(failure) })
+            let met_process_limit = matches!(failure, Some(ProfileError::Run(RunError::Limit(_))));
+            Arc::new(Captured { environment, untold_failure: Mutex::new(failure), met_process_limit })
         };
         let capture = capture.boxed().shared();
         tokio::spawn(capture.clone());

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pi_sbx_protocol::SavedOutput;
 
 use crate::js;
+use crate::process::on_thread;
 use crate::tools::ToolError;
 
 /// Enough that handing a write to another thread costs little beside the write.
@@ -81,20 +82,25 @@ impl Saved {
         let (state, mut bytes) = (mem::take(&mut self.state), mem::take(&mut self.unwritten));
         let shelf = self.shelf.clone();
         let exceeded = (self.total_bytes > shelf.file_bytes).then_some(shelf.file_bytes);
-        let written = tokio::task::spawn_blocking(move || {
+        let written = on_thread(move || {
             let state = state.opened(&shelf.folder).appended(&bytes, exceeded);
             bytes.clear();
             (state, bytes)
         });
-        (self.state, self.unwritten) =
-            written.await.unwrap_or_else(|error| (State::Failed(error.to_string()), Vec::new()));
+        let written = match written {
+            Ok(written) => written.await.map_err(|error| error.to_string()),
+            Err(limit) => Err(limit.to_string()),
+        };
+        (self.state, self.unwritten) = written.unwrap_or_else(|reason| (State::Failed(reason), Vec::new()));
     }
 
     /// Counts the finished file towards the worker's total.
     pub async fn shelve(&self) {
         if let State::Open(_, path) = &self.state {
             let (shelf, path, bytes) = (self.shelf.clone(), path.clone(), self.total_bytes);
-            tokio::task::spawn_blocking(move || shelf.add(path, bytes)).await.ok();
+            if let Ok(added) = on_thread(move || shelf.add(path, bytes)) {
+                added.await.ok();
+            }
         }
     }
 
