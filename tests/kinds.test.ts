@@ -5,28 +5,17 @@ import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
 import { startCluster } from "./kinds/cluster.ts";
+import { assertDoctor } from "./kinds/doctor.ts";
 import { startEngine } from "./kinds/engine.ts";
 import { createGuest, serve } from "./kinds/guests.ts";
 import { withoutPodman } from "./kinds/index.ts";
 import { prepareListener } from "./kinds/listener.ts";
 import { startSshd } from "./kinds/sshd.ts";
 import { kubeconfig } from "./support/clients.ts";
-import { controller, until, World } from "./support/index.ts";
+import { until, World } from "./support/index.ts";
 import { isRunning, placeOf } from "./support/whereabouts.ts";
 
 const unshared = (name: string) => `${name} (files not shared)`;
-
-async function assertDoctor(
-	world: World,
-	name: string,
-	code: number,
-	wanted: RegExp,
-	env = {},
-): Promise<void> {
-	const { stdout, ...ended } = await world.run(controller, ["doctor", "--", name], { env });
-	assert.match(stdout, wanted);
-	assert.equal(ended.code, code, stdout);
-}
 
 describe("kinds", { concurrency: 2 }, () => {
 	test("a name that could be an option or a shell line is refused before any client runs", async (t) => {
@@ -108,17 +97,16 @@ describe("kinds", { concurrency: 2 }, () => {
 			const engine = await startEngine(world, client);
 			const guest = createGuest(world, { files: { "/app/": "" } });
 			engine.add({ name: "plain", guest, workingDir: "/app" }, "db".padEnd(64, "0"));
-			engine.add({ name: "stopped", status: "exited" });
 			for (const name of ["plain", "db0000000000"]) {
 				await assertDoctor(world, `${client}:${name}`, 0, /not shared with the host; tools work in \/app/);
 			}
 			// The engine itself would take `db` for the start of that id.
-			for (const name of ["stopped", "missing", "db"]) {
+			for (const name of ["missing", "db"]) {
 				await assertDoctor(
 					world,
 					`${client}:${name}`,
 					1,
-					new RegExp(`not found.*${client} start ${name}`, "s"),
+					new RegExp(`not found.*${client} run .* --name ${name}`, "s"),
 				);
 			}
 		});
@@ -224,7 +212,6 @@ describe("kinds", { concurrency: 2 }, () => {
 		const { execs } = await startCluster(world, [
 			{ name: "web", containers },
 			{ name: "team", containers },
-			{ name: "starting", containers, pending: true },
 			{ namespace: "team", name: "api", containers },
 			{ namespace: "team", name: "second", containers },
 		]);
@@ -239,8 +226,8 @@ describe("kinds", { concurrency: 2 }, () => {
 		);
 		await assertDoctor(world, "k8s:team/second", 1, /is both a pod in a namespace and a container in a pod/);
 		await assertDoctor(world, "k8s:theirs/web/first", 1, /Forbidden.*Your role needs/s);
-		for (const name of ["starting", "missing", "web/third"])
-			await assertDoctor(world, `k8s:${name}`, 1, /was not found/);
+		await assertDoctor(world, "k8s:missing", 1, /was not found/);
+		await assertDoctor(world, "k8s:web/third", 1, /names no container of its pod.*\| first, second/s);
 	});
 
 	test("k8s reconnects to the same cluster after the user has changed context, until they choose anew", async (t) => {

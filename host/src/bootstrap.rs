@@ -10,12 +10,12 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use crate::kinds::{FarEnd, Sandbox, Unfit};
 use crate::problem::Problem;
+use crate::shortage::{PUT_A_WORKER_IN_THE_IMAGE, Shortage};
 use crate::workers::Architecture;
 
 const SCRIPT: &str = include_str!("bootstrap.sh");
 /// One for each folder that the script may try.
 const MOST_UPLOADS: u32 = 5;
-const PUT_ONE_IN_THE_IMAGE: &str = "Put a worker on the image's PATH: `pi-sbx worker export` writes one.";
 
 pub enum BootstrapError {
     /// The client's stderr will say more.
@@ -67,12 +67,15 @@ pub async fn greet(
                     "Sandbox {which} has no folder where the worker can be stored and run: the home's cache, the \
                      temporary folders and /dev/shm are missing, read-only, full, noexec or shared with the host."
                 );
-                return refused(what, PUT_ONE_IN_THE_IMAGE);
+                return refused(what, &Shortage::Folder.fix(sandbox));
             }
             _ => break,
         }
     }
-    refused(format!("Sandbox {which} broke the protocol before its worker started."), PUT_ONE_IN_THE_IMAGE)
+    refused(
+        format!("Sandbox {which} broke the protocol before its worker started."),
+        PUT_A_WORKER_IN_THE_IMAGE,
+    )
 }
 
 /// Writes while it reads, since a banner that fills the pipe would otherwise block both ends.

@@ -65,8 +65,13 @@ receive() {
 	return 1
 }
 
+# As many processes at once as `receive` needs. It hides errors, so at the sandbox's limit each
+# folder would seem unfit. Here the shell says that it cannot fork.
+can_fork() { ( ( (:) && :) && :); }
+
 user=$(id -u)
 for step in cached receive; do
+	[ "$step" = cached ] || can_fork || exit
 	for folder in "${XDG_CACHE_HOME:-${HOME:+$HOME/.cache}}/pi-sbx" "$TMPDIR/pi-sbx-$user" \
 		"/tmp/pi-sbx-$user" "/var/tmp/pi-sbx-$user" "/dev/shm/pi-sbx-$user"; do
 		case $folder in /?*/*) "$step" "$@" && use "$folder/worker-$hash" ;; esac

@@ -13,9 +13,13 @@ use crate::kinds::{self, Channel, Sandbox, Workplace};
 use crate::mounts::PathMap;
 use crate::problem::Problem;
 use crate::process::ClientProcess;
+use crate::shortage::{self, Shortage};
 
 /// How long a worker gets to end its commands before its client is killed.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
+/// How long a kind gets to look up a limit. Interrupted calls wait meanwhile.
+const INQUIRY_TIME: Duration = Duration::from_secs(3);
+const ENDLESS_STDERR: &str = "the worker broke the protocol: its stderr has no end";
 
 /// It sets no deadline on starting: that is for its caller.
 pub struct Connection {
@@ -36,12 +40,11 @@ impl Connection {
         let mut far = FarSide { sandbox: sandbox.clone(), process };
         let mut lobby = Lobby::default();
         let greeting = bootstrap::greet(&mut lobby, &mut reader, &mut writer, &far_end, sandbox);
-        match far.unless_flooded(greeting).await? {
+        match far.unless_stuck(greeting).await? {
             Ok(()) => {}
             Err(BootstrapError::Refused(problem)) => return Err(problem),
             Err(BootstrapError::Channel(error)) => {
-                let what = format!("Could not start a worker in {}: {error}.", sandbox.which);
-                let problem = far.explain(what, &lobby.noise()).await;
+                let problem = far.explain_failed_start(&error, &lobby.noise()).await;
                 return Err(if matches!(error, LobbyError::TooNoisy) { problem.lasting() } else { problem });
             }
         }
@@ -107,8 +110,35 @@ impl FarSide {
         tokio::select! {
             biased;
             done = work => Ok(done),
-            () = flooded => Err(self.broken("the worker broke the protocol: its stderr has no end")),
+            () = flooded => Err(self.broken(ENDLESS_STDERR)),
         }
+    }
+
+    /// Also gives up once the shell cannot fork, which bash would go on trying until we time out.
+    async fn unless_stuck<T>(&mut self, greeting: impl Future<Output = T>) -> Result<T, Problem> {
+        let Some(process) = &mut self.process else { return Ok(greeting.await) };
+        tokio::select! {
+            biased;
+            done = greeting => Ok(done),
+            is_refused = process.says(shortage::tells_of_refused_fork) => Err(if is_refused {
+                self.explain_failed_start(&LobbyError::Closed, "").await
+            } else {
+                self.broken(ENDLESS_STDERR)
+            }),
+        }
+    }
+
+    async fn explain_failed_start(&mut self, error: &LobbyError, noise: &str) -> Problem {
+        let said = self.last_words(noise).await;
+        let what = |why: &str| format!("Could not start a worker in {}: {why}.", self.sandbox.which);
+        let why = if shortage::tells_of_refused_fork(&said) {
+            "it has reached its limit on processes"
+        } else if shortage::tells_of_lost_helper(&said) {
+            "the runtime's own process ended, as it does at a container's limit on processes"
+        } else {
+            return self.explain(what(&error.to_string()), &said);
+        };
+        Problem::new(what(why), Shortage::Processes.fix(&self.sandbox)).quoting(&said)
     }
 
     async fn explain_loss(&mut self, loss: Loss) -> Problem {
@@ -121,8 +151,33 @@ impl FarSide {
             )
             .quoting(&reason)
             .lasting(),
-            _ => self.explain(format!("The connection to {which} was lost: {loss}."), "").await,
+            _ => {
+                let lost = format!("The connection to {which} was lost");
+                let said = self.last_words("").await;
+                if self.was_killed().await {
+                    self.explain_kill(&lost, &said).await
+                } else {
+                    self.explain(format!("{lost}: {loss}."), &said)
+                }
+            }
         }
+    }
+
+    async fn was_killed(&mut self) -> bool {
+        let Some(process) = &mut self.process else { return false };
+        process.last_status().await.and_then(|status| status.code()).map(i64::from) == Some(shortage::KILLED)
+    }
+
+    async fn explain_kill(&self, lost: &str, said: &str) -> Problem {
+        let inquiry = kinds::of(&self.sandbox.which).memory_limit(&self.sandbox);
+        let Ok(Some(limit)) = timeout(INQUIRY_TIME, inquiry).await else {
+            let why = "its worker was killed, as happens when a sandbox is stopped or runs out of memory";
+            return self.explain(format!("{lost}: {why}."), said);
+        };
+        // The fix is in the cause too, since only that is shown when a reconnection follows.
+        let fix = Shortage::Memory.fix(&self.sandbox);
+        let why = format!("its worker was killed, most likely at the sandbox's memory limit of {limit}");
+        Problem::new(format!("{lost}: {why}. {fix}"), fix).quoting(said)
     }
 
     fn broken(&self, how: &str) -> Problem {
@@ -134,14 +189,17 @@ impl FarSide {
     }
 
     /// Some clients report a program that cannot start on stdout, so the noise from there counts too.
-    async fn explain(&mut self, what: String, noise: &str) -> Problem {
+    async fn last_words(&mut self, noise: &str) -> String {
         let stderr = match &mut self.process {
             Some(process) => process.last_words().await,
             None => String::new(),
         };
-        let said = format!("{noise}\n{stderr}");
+        format!("{noise}\n{stderr}")
+    }
+
+    fn explain(&self, what: String, said: &str) -> Problem {
         let kind = kinds::of(&self.sandbox.which);
-        let problem = Problem::new(what, kind.advice(&self.sandbox, &said)).quoting(&said);
-        if kind.is_final(&said) { problem.lasting() } else { problem }
+        let problem = Problem::new(what, kind.advice(&self.sandbox, said)).quoting(said);
+        if kind.is_final(said) { problem.lasting() } else { problem }
     }
 }

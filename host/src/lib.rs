@@ -19,6 +19,7 @@ mod problem;
 mod process;
 mod search_path;
 mod serve;
+mod shortage;
 mod user;
 mod watch;
 mod which;

@@ -51,6 +51,20 @@ impl ClientProcess {
         }
     }
 
+    /// As [`Self::flooded`], but it also returns, with true, once the end of stderr is of this sort.
+    pub async fn says(&mut self, is_sign: fn(&str) -> bool) -> bool {
+        let has_sign = |tail: &[u8]| is_sign(&String::from_utf8_lossy(tail));
+        if !self.stderr.drain_until(has_sign).await {
+            return false;
+        }
+        has_sign(&self.stderr.tail) || pending().await
+    }
+
+    /// How it ended, if it has after a moment.
+    pub async fn last_status(&mut self) -> Option<ExitStatus> {
+        timeout(LAST_WORDS_TIME, self.child.wait()).await.ok()?.ok()
+    }
+
     /// The end of its stderr, after a moment for it to finish.
     pub async fn last_words(&mut self) -> String {
         timeout(LAST_WORDS_TIME, self.stderr.drain()).await.ok();
@@ -85,7 +99,11 @@ struct Stderr {
 impl Stderr {
     /// Returns true at its end, and false on a flood.
     async fn drain(&mut self) -> bool {
-        while let Some(pipe) = &mut self.pipe {
+        self.drain_until(|_| false).await
+    }
+
+    async fn drain_until(&mut self, is_enough: impl Fn(&[u8]) -> bool) -> bool {
+        while let Some(pipe) = self.pipe.as_mut().filter(|_| !is_enough(&self.tail)) {
             if self.total > limits::NOISE_BYTES {
                 return false;
             }

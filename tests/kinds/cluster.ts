@@ -5,7 +5,7 @@ import type { Duplex } from "node:stream";
 import { constants, deflateRawSync } from "node:zlib";
 import { kubeconfig } from "../support/clients.ts";
 import type { World } from "../support/index.ts";
-import { type Guest, serve } from "./guests.ts";
+import { exitCodeOf, type Guest, serve } from "./guests.ts";
 
 export interface Pod {
 	/** Default: `mine`, which is the context's. */
@@ -13,7 +13,12 @@ export interface Pod {
 	name: string;
 	/** The first is the default. */
 	containers: Record<string, Guest>;
-	pending?: boolean;
+	/** Default: `Running`. */
+	phase?: string;
+	/** Each container's. Default: that it runs. */
+	status?: { state: object; lastState?: object };
+	/** Each container's limit, which is only listed. */
+	memory?: string;
 }
 
 const DISCOVERY = {
@@ -63,16 +68,16 @@ export async function startCluster(world: World, pods: Pod[]) {
 	return { url, execs, cut };
 }
 
-function describe({ namespace = "mine", name, containers, pending }: Pod) {
+function describe({ namespace = "mine", name, containers, phase = "Running", status, memory }: Pod) {
 	const names = Object.keys(containers);
 	return {
 		kind: "Pod",
 		apiVersion: "v1",
 		metadata: { namespace, name },
-		spec: { containers: names.map((name) => ({ name })) },
+		spec: { containers: names.map((name) => ({ name, resources: { limits: { memory } } })) },
 		status: {
-			phase: pending ? "Pending" : "Running",
-			containerStatuses: names.map((name) => ({ name, state: pending ? { waiting: {} } : { running: {} } })),
+			phase,
+			containerStatuses: names.map((name) => ({ name, state: { running: {} }, ...status })),
 		},
 	};
 }
@@ -95,6 +100,9 @@ function speakSpdy(socket: Duplex, child: ReturnType<Guest["exec"]>): void {
 		child.stdout.on("data", (bytes) => send(STDOUT, [bytes]));
 		child.stderr.on("data", (bytes) => send(STDERR, [bytes]));
 		child.on("close", () => {
+			const causes = [{ reason: "ExitCode", message: String(exitCodeOf(child)) }];
+			const failure = { status: "Failure", reason: "NonZeroExitCode", details: { causes } };
+			if (child.exitCode !== 0) send(ERROR, [Buffer.from(JSON.stringify(failure))]);
 			for (const stream of [STDOUT, STDERR, ERROR]) send(stream, [], FIN);
 			socket.end();
 		});

@@ -2,15 +2,21 @@
 import { randomBytes } from "node:crypto";
 import { createServer } from "node:http";
 import type { World } from "../support/index.ts";
-import { type Guest, serve } from "./guests.ts";
+import { exitCodeOf, type Guest, serve } from "./guests.ts";
 
 export interface Container {
 	name: string;
 	/** Its mounts are the container's. */
-	guest?: Guest;
+	guest?: Pick<Guest, "exec" | "mounts">;
 	/** More mounts, which are only listed. */
 	binds?: string[];
 	status?: string;
+	/** Of its own command. */
+	exitCode?: number;
+	/** A real engine may leave it unset, though that command was killed at the limit. */
+	oomKilled?: boolean;
+	/** Its limit in bytes, which is only listed. */
+	memory?: number;
 	workingDir?: string;
 	labels?: Record<string, string>;
 	/** It is listed once more, and is gone before it can be inspected. */
@@ -42,7 +48,10 @@ export async function startEngine(world: World, client: "docker" | "podman") {
 			for (const [id, { leaving }] of running) if (leaving) containers.delete(id);
 			return [200, running.map(([Id, { name }]) => ({ Id, Names: [`/${name}`], State: "running" }))];
 		}
-		if (path.includes(" /exec/")) return [200, { Running: false, ExitCode: 0, ProcessConfig: {} }];
+		if (path.includes(" /exec/")) {
+			const { ExitCode = 0 } = execs.find(({ Id }) => Id === key) ?? {};
+			return [200, { Running: false, ExitCode, ProcessConfig: {} }];
+		}
 		const [id, container] = (key && find(key)) || [];
 		if (!container) {
 			return [404, { cause: "no such container", message: `No such container: ${key}`, response: 404 }];
@@ -60,7 +69,8 @@ export async function startEngine(world: World, client: "docker" | "podman") {
 	});
 	server.on("upgrade", async (request, socket, head: Buffer) => {
 		const path = pathOf(request);
-		const { container, Cmd } = execs.find(({ Id }) => path === `POST /exec/${Id}/start`);
+		const exec = execs.find(({ Id }) => path === `POST /exec/${Id}/start`);
+		const { container, Cmd } = exec;
 		// Whether the request's body is still on the socket depends on Node's version.
 		let unread = Number(request.headers["content-length"] ?? 0) - head.length;
 		unread -= request.complete && head.length === 0 ? request.readableLength : 0;
@@ -81,7 +91,10 @@ export async function startEngine(world: World, client: "docker" | "podman") {
 				socket.write(Buffer.concat([header, bytes]));
 			});
 		}
-		child.on("close", () => socket.end());
+		child.on("close", () => {
+			exec.ExitCode = exitCodeOf(child);
+			socket.end();
+		});
 	});
 
 	const address = world.env[client === "docker" ? "DOCKER_HOST" : "CONTAINER_HOST"];
@@ -99,9 +112,15 @@ function inspection(client: string, Id: string, container: Container) {
 	return {
 		Id,
 		Name: client === "docker" ? `/${name}` : name,
-		State: { Status: status, Running: status === "running" },
+		State: {
+			Status: status,
+			Running: status === "running" || (client === "docker" && ["paused", "restarting"].includes(status)),
+			Paused: status === "paused",
+			ExitCode: container.exitCode ?? 0,
+			OOMKilled: container.oomKilled ?? false,
+		},
 		Config: { WorkingDir: workingDir, Labels: labels, Tty: false },
-		HostConfig: {},
+		HostConfig: { Memory: container.memory ?? 0 },
 		Mounts: mounts.map(({ host, guest = host, readOnly }) => ({
 			Type: "bind",
 			Source: host,

@@ -2,6 +2,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Server, Socket } from "node:net";
+import { constants } from "node:os";
 import { built, standIn } from "../support/host.ts";
 import type { World } from "../support/index.ts";
 import type { Sandbox, SandboxOptions } from "../support/sandbox.ts";
@@ -27,6 +28,11 @@ export function createGuest(world: World, options: SandboxOptions = {}): Guest {
 		return child;
 	};
 	return Object.assign(sandbox, { exec });
+}
+
+/** As an engine reports the end of an exec. */
+export function exitCodeOf({ exitCode, signalCode }: ChildProcessWithoutNullStreams): number {
+	return exitCode ?? 128 + constants.signals[signalCode];
 }
 
 /** Listens on a path, or else on a free port of loopback, until the world ends. */

@@ -16,7 +16,7 @@ export interface Subject {
 	/** Where the test finds that folder. It is the workspace if files are shared. */
 	folder: string;
 	/** None for the kind that has no image. */
-	guest?: Sandbox;
+	guest?: Pick<Sandbox, "write">;
 	/** What runs inside for Pi's sake. */
 	processes(): Process[];
 	/** Breaks the channel, with no word to either end. */

@@ -20,6 +20,7 @@ use crate::host::Host;
 use crate::mounts::{self, Mount};
 use crate::problem::Problem;
 use crate::process::ClientProcess;
+use crate::shortage::Shortage;
 use crate::which::Which;
 
 /// The kind that a bare name means, and the only one that is ever chosen unasked.
@@ -72,6 +73,21 @@ pub trait Kind {
     /// Whether its client, in saying this, shows that to try again unprompted would not help.
     fn is_final(&self, _said: &str) -> bool {
         false
+    }
+
+    /// Why one that [`Kind::find`] did not find cannot be used, if it does exist.
+    fn why_not_running<'a>(&'a self, _name: &'a str) -> LocalBoxFuture<'a, Option<Problem>> {
+        Box::pin(async { None })
+    }
+
+    /// Its limit on memory, with the unit, if it has one and still runs.
+    fn memory_limit<'a>(&'a self, _sandbox: &'a Sandbox) -> LocalBoxFuture<'a, Option<String>> {
+        Box::pin(async { None })
+    }
+
+    /// How to give it what it is short of, if the kind has a way of its own.
+    fn remedy(&self, _sandbox: &Sandbox, _shortage: Shortage) -> Option<String> {
+        None
     }
 
     /// Drops what it has pinned its names to, because the user is choosing anew.
@@ -212,7 +228,10 @@ pub async fn discover(host: &Host, wanted: Option<&Which>) -> Discovery {
             format!("Sandbox {which} does not mount {cwd}."),
             "Start Pi in a folder that it mounts, or name a folder of the sandbox with --sbx-cwd.",
         )),
-        Ok(None) => absent(format!("Sandbox {which} was not found.")),
+        Ok(None) => match kind.why_not_running(&which.name).await {
+            Some(problem) => Discovery::Absent(problem),
+            None => absent(format!("Sandbox {which} was not found.")),
+        },
         Err(problem) => Discovery::Failed(problem),
     }
 }

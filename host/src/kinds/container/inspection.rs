@@ -12,10 +12,29 @@ use crate::mounts::Mount;
 const SHORT_ID: usize = 12;
 
 #[derive(Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    Paused,
+    Created,
+    Restarting(Exit),
+    Exited(Exit),
+    /// Such as one that is being removed.
+    Other,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Exit {
+    pub code: i64,
+    pub out_of_memory: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
 pub struct Container {
     pub id: String,
     pub name: String,
-    pub running: bool,
+    pub state: State,
+    /// In bytes.
+    pub memory_limit: Option<u64>,
     pub working_dir: String,
     /// Whom a dev container's editor and terminals run as, where the image's user is often root.
     pub remote_user: Option<String>,
@@ -23,6 +42,14 @@ pub struct Container {
 }
 
 impl Container {
+    pub fn is_running(&self) -> bool {
+        self.state == State::Running
+    }
+
+    pub fn memory_limit_text(&self) -> Option<String> {
+        self.memory_limit.map(|bytes| format!("{} MiB", bytes >> 20))
+    }
+
     pub fn answers_to(&self, name: &str) -> bool {
         self.name == name || (name.len() >= SHORT_ID && self.id.starts_with(name))
     }
@@ -43,11 +70,28 @@ fn container(row: &Value) -> Option<Container> {
     Some(Container {
         id: word("Id")?.into(),
         name: word("Name")?.into(),
-        running: row["State"]["Status"] == "running",
+        state: state(&row["State"]),
+        memory_limit: row["HostConfig"]["Memory"].as_u64().filter(|bytes| *bytes > 0),
         working_dir: row["Config"]["WorkingDir"].as_str().unwrap_or_default().into(),
         remote_user: row["Config"]["Labels"]["devcontainer.metadata"].as_str().and_then(remote_user),
         mounts: row["Mounts"].as_array().into_iter().flatten().filter_map(mount).collect(),
     })
+}
+
+/// `initialized` and `stopped` are Podman's.
+fn state(state: &Value) -> State {
+    let exit = Exit {
+        code: state["ExitCode"].as_i64().unwrap_or_default(),
+        out_of_memory: state["OOMKilled"] == true,
+    };
+    match state["Status"].as_str() {
+        Some("running") => State::Running,
+        Some("paused") => State::Paused,
+        Some("created" | "initialized") => State::Created,
+        Some("restarting") => State::Restarting(exit),
+        Some("exited" | "stopped") => State::Exited(exit),
+        _ => State::Other,
+    }
 }
 
 /// The label holds one layer of settings, or a list in which later ones win.
@@ -96,7 +140,8 @@ mod tests {
         let dev = Container {
             id: "abcdef0123456789".into(),
             name: "dev".into(),
-            running: false,
+            state: State::Paused,
+            memory_limit: None,
             working_dir: String::new(),
             remote_user: Some("b".into()),
             mounts: vec![mount("/mnt/c/p", "/c", true), mount("/Users/me", "/p", false)],

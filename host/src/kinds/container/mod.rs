@@ -5,7 +5,7 @@ mod inspection;
 use std::path::{Path, PathBuf};
 
 use futures_util::future::LocalBoxFuture;
-use inspection::Container;
+use inspection::{Container, Exit, State};
 
 use super::tool::Tool;
 use super::{Channel, FarEnd, Finding, Kind, Pending, Sandbox, Workplace};
@@ -14,12 +14,15 @@ use crate::host::{Host, variable};
 use crate::mounts::Mount;
 use crate::problem::Problem;
 use crate::process::query;
+use crate::shortage::{KILLED, Shortage};
 use crate::which::Which;
 
 /// One container that goes between `ps` and `inspect` fails the whole of that `inspect`.
 const LISTING_TRIES: u32 = 3;
 const NO_SHELL: &str = "The container's image needs `sh` and basic utilities; BusyBox is enough.";
 const NO_ENGINE: &str = "Start the container engine, and check which one its client is set to use.";
+const ROOM_FOR_THE_WORKER: &str = "Create the container with `--tmpfs /tmp:exec`: a plain `--tmpfs` may be noexec. \
+    Or run `pi-sbx worker export DIR`, and create it with `-v DIR/pi-sbx-worker:/usr/local/bin/pi-sbx-worker:ro`.";
 const FIXES: &[(&str, &str)] = &[
     ("executable file", NO_SHELL),
     (
@@ -45,17 +48,15 @@ impl Engine {
         Ok(String::from_utf8_lossy(&output).split_whitespace().map(Into::into).collect())
     }
 
-    /// The running ones among these, or `None` if one does not exist.
+    /// `None` if one does not exist.
     async fn inspect(&self, names: &[String]) -> Result<Option<Vec<Container>>, Problem> {
         if names.is_empty() {
             return Ok(Some(Vec::new()));
         }
         match query(self.tool.command()?.args(["container", "inspect", "--"]).args(names)).await {
-            Ok(output) => {
-                let all = inspection::parse(&output)
-                    .ok_or_else(|| self.tool.nonsense("container inspect", &output))?;
-                Ok(Some(all.into_iter().filter(|container| container.running).collect()))
-            }
+            Ok(output) => inspection::parse(&output)
+                .map(Some)
+                .ok_or_else(|| self.tool.nonsense("container inspect", &output)),
             Err(error) if error.said().to_lowercase().contains("no such container") => Ok(None),
             Err(error) => Err(self.tool.failure("container inspect", &error)),
         }
@@ -64,6 +65,46 @@ impl Engine {
     async fn named(&self, name: &str) -> Result<Option<Container>, Problem> {
         let found = self.inspect(&[name.into()]).await?;
         Ok(found.into_iter().flatten().find(|container| container.answers_to(name)))
+    }
+
+    async fn running(&self, name: &str) -> Result<Option<Container>, Problem> {
+        Ok(self.named(name).await?.filter(Container::is_running))
+    }
+
+    fn more_memory(&self, name: &str) -> String {
+        // Docker refuses a limit above that on memory and swap together, which it has set unasked.
+        format!("Give it more memory with `{} update --memory SIZE --memory-swap SIZE {name}`.", self.id())
+    }
+
+    fn explain_state(&self, name: &str, container: &Container) -> Option<Problem> {
+        let engine = self.id();
+        let start = format!("Start it with `{engine} start {name}`.");
+        let explain_exit = |exit: &Exit| match container.memory_limit_text() {
+            _ if exit.out_of_memory => ("ran out of memory".into(), self.more_memory(name)),
+            Some(limit) if exit.code == KILLED => {
+                (format!("was killed, perhaps at its memory limit of {limit}"), self.more_memory(name))
+            }
+            _ => (
+                format!("has exited with code {}", exit.code),
+                format!(
+                    "Its command has to keep running, as `sleep infinity` does: see `{engine} logs {name}`."
+                ),
+            ),
+        };
+        let (what, fix) = match &container.state {
+            State::Running | State::Other => return None,
+            State::Paused => ("is paused".into(), format!("Resume it with `{engine} unpause {name}`.")),
+            State::Created => ("has never been started".into(), start),
+            State::Exited(exit) => {
+                let (what, fix) = explain_exit(exit);
+                (what, format!("{fix} {start}"))
+            }
+            State::Restarting(exit) => {
+                let (what, fix) = explain_exit(exit);
+                (format!("{what}, and is restarting"), fix)
+            }
+        };
+        Some(Problem::new(format!("Sandbox {engine}:{name} {what}."), fix))
     }
 
     fn sandbox(&self, name: &str, mounts: Vec<Mount>) -> Sandbox {
@@ -102,6 +143,7 @@ impl Kind for Engine {
                 if let Some(containers) = self.inspect(&self.running_ids().await?).await? {
                     return Ok(containers
                         .into_iter()
+                        .filter(Container::is_running)
                         .map(|each| self.sandbox(&each.name, each.mounts))
                         .collect());
                 }
@@ -116,7 +158,7 @@ impl Kind for Engine {
     /// One that is named serves even without the working directory, in its own.
     fn find<'a>(&'a self, host: &'a Host, name: &'a str) -> Pending<'a, Option<Sandbox>> {
         Box::pin(async move {
-            Ok(self.named(name).await?.map(|container| {
+            Ok(self.running(name).await?.map(|container| {
                 let mut sandbox = self.sandbox(name, container.mounts);
                 if !sandbox.is_candidate(host) {
                     sandbox.workplace = Workplace::Own(container.working_dir);
@@ -134,7 +176,7 @@ impl Kind for Engine {
                     && now.mounts.iter().all(|mount| sandbox.mounts.contains(mount))
             };
             let container =
-                self.named(&sandbox.which.name).await?.filter(has_same_mounts).ok_or_else(|| {
+                self.running(&sandbox.which.name).await?.filter(has_same_mounts).ok_or_else(|| {
                     Problem::new(
                         format!("Sandbox {} has just stopped or changed.", sandbox.which),
                         self.advice(sandbox, ""),
@@ -166,7 +208,7 @@ impl Kind for Engine {
         let (engine, name, cwd) = (self.id(), name.unwrap_or("NAME"), host.cwd.display());
         let volume = shell_word(&format!("{cwd}:{cwd}"));
         format!(
-            "Only a running container counts. Start it with `{engine} start {name}`, or create it with: \
+            "Check the name with `{engine} ps --all`, or create it with: \
              {engine} run -d --init --name {name} -v {volume} IMAGE sleep infinity"
         )
     }
@@ -175,6 +217,26 @@ impl Kind for Engine {
         let check =
             || format!("Check the container with `{} exec {} sh -c true`.", self.id(), sandbox.which.name);
         self.tool.known_fix(said).unwrap_or_else(check)
+    }
+
+    fn why_not_running<'a>(&'a self, name: &'a str) -> LocalBoxFuture<'a, Option<Problem>> {
+        Box::pin(async move { self.explain_state(name, &self.named(name).await.ok()??) })
+    }
+
+    fn memory_limit<'a>(&'a self, sandbox: &'a Sandbox) -> LocalBoxFuture<'a, Option<String>> {
+        Box::pin(async move { self.running(&sandbox.which.name).await.ok()??.memory_limit_text() })
+    }
+
+    fn remedy(&self, sandbox: &Sandbox, shortage: Shortage) -> Option<String> {
+        let (engine, name) = (self.id(), &sandbox.which.name);
+        Some(match shortage {
+            Shortage::Folder => ROOM_FOR_THE_WORKER.into(),
+            Shortage::Memory => self.more_memory(name),
+            Shortage::Processes => format!(
+                "Raise the limit with `{engine} update --pids-limit NUMBER {name}`, or end all that runs there \
+                 with `{engine} restart {name}`."
+            ),
+        })
     }
 }
 

@@ -1,9 +1,12 @@
 //! A container of a running pod, through the user's `kubectl` and its current context.
 
+mod pod;
+
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::LocalBoxFuture;
+use pod::Container;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -12,6 +15,7 @@ use super::{Channel, FarEnd, Finding, Kind, Pending, Sandbox, Workplace};
 use crate::host::Host;
 use crate::problem::Problem;
 use crate::process::{QueryError, query};
+use crate::shortage::Shortage;
 use crate::which::Which;
 
 const FORBIDDEN: &str = "(Forbidden)";
@@ -75,8 +79,7 @@ impl Target {
         Ok(command)
     }
 
-    /// Itself with its namespace filled in, if it is running.
-    async fn running(self) -> Result<Option<Self>, Problem> {
+    async fn get(&self) -> Result<Option<Value>, Problem> {
         let mut get = self.kubectl("get")?;
         get.args(["--ignore-not-found", "--output=json", "pod", &self.pod]);
         let asked = format!("get pod {}", self.pod);
@@ -84,21 +87,28 @@ impl Target {
         if output.trim_ascii().is_empty() {
             return Ok(None);
         }
-        let pod: Value = serde_json::from_slice(&output).map_err(|_| KUBECTL.nonsense(&asked, &output))?;
+        serde_json::from_slice(&output).map(Some).map_err(|_| KUBECTL.nonsense(&asked, &output))
+    }
+
+    fn container_in<'a>(&self, pod: &'a Value) -> Container<'a> {
+        Container::of(pod, self.container.as_deref())
+    }
+
+    /// Itself with its namespace filled in, if it is running.
+    async fn running(self) -> Result<Option<Self>, Problem> {
+        let Some(pod) = self.get().await? else { return Ok(None) };
         let namespace =
             pod["metadata"]["namespace"].as_str().map(Into::into).or_else(|| self.namespace.clone());
-        Ok(is_running(&pod, self.container.as_deref()).then_some(Self { namespace, ..self }))
+        Ok(self.container_in(&pod).is_running().then_some(Self { namespace, ..self }))
     }
-}
 
-fn is_running(pod: &Value, container: Option<&str>) -> bool {
-    let default = pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].as_str();
-    let wanted = container.or(default).or(pod["spec"]["containers"][0]["name"].as_str());
-    pod["metadata"]["deletionTimestamp"].is_null()
-        && ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"]
-            .iter()
-            .flat_map(|list| pod["status"][list].as_array().into_iter().flatten())
-            .any(|status| status["name"].as_str() == wanted && status["state"]["running"].is_object())
+    async fn why_not_running(&self, name: &str) -> Option<Problem> {
+        let pod = self.get().await.ok()??;
+        let namespace = self.namespace.as_ref().map(|namespace| format!(" -n {namespace}"));
+        let describe = format!("kubectl describe pod {}{}", self.pod, namespace.unwrap_or_default());
+        let container = self.container_in(&pod);
+        (!container.is_running()).then(|| container.why_not_running(&format!("k8s:{name}"), &describe))
+    }
 }
 
 /// `None` inside a cluster, where kubectl needs no configuration.
@@ -202,8 +212,7 @@ impl Kind for K8s {
     }
 
     fn how_to_create(&self, _: &Host, _: Option<&str>) -> String {
-        "Only a running container counts. Check the name and the context with `kubectl get pods`, and that your \
-         role may get pods in that namespace."
+        "Check the name and the context with `kubectl get pods`, and that your role may get pods in that namespace."
             .into()
     }
 
@@ -213,6 +222,41 @@ impl Kind for K8s {
             .unwrap_or_else(|| "Check the pod with `kubectl exec POD -- sh -c true`.".into())
     }
 
+    fn why_not_running<'a>(&'a self, name: &'a str) -> LocalBoxFuture<'a, Option<Problem>> {
+        Box::pin(async move {
+            let known = pinned().get(name).cloned();
+            for target in known.map_or(readings(name).ok()?.0, |target| vec![target]) {
+                if let Some(problem) = target.why_not_running(name).await {
+                    return Some(problem);
+                }
+            }
+            None
+        })
+    }
+
+    fn memory_limit<'a>(&'a self, sandbox: &'a Sandbox) -> LocalBoxFuture<'a, Option<String>> {
+        Box::pin(async move {
+            let target = pinned().get(&sandbox.which.name).cloned()?;
+            let pod = target.get().await.ok()??;
+            let container = target.container_in(&pod);
+            container.memory_limit().filter(|_| container.is_running()).map(Into::into)
+        })
+    }
+
+    fn remedy(&self, _: &Sandbox, shortage: Shortage) -> Option<String> {
+        let fix = match shortage {
+            Shortage::Folder => {
+                "Mount an `emptyDir` volume at /tmp, or put a worker on the image's PATH: `pi-sbx worker export` \
+                 writes one."
+            }
+            Shortage::Memory => pod::MORE_MEMORY,
+            Shortage::Processes => {
+                "End some of the pod's processes, or have the kubelet's `podPidsLimit` raised."
+            }
+        };
+        Some(fix.into())
+    }
+
     fn forget(&self) {
         pinned().clear();
     }
@@ -220,8 +264,6 @@ impl Kind for K8s {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -230,22 +272,5 @@ mod tests {
             assert!(readings(name).is_err(), "{name}");
         }
         assert_eq!(readings("a/b/c:-d/e:'f' g").unwrap().1, "-d/e:'f' g");
-    }
-
-    #[test]
-    fn the_container_that_exec_would_enter_must_be_running() {
-        let mut pod = json!({
-            "spec": {"containers": [{"name": "proxy"}, {"name": "app"}]},
-            "status": {"containerStatuses": [
-                {"name": "app", "state": {"running": {}}}, {"name": "proxy", "state": {"waiting": {}}}]},
-        });
-        assert_eq!(
-            [None, Some("app"), Some("gone")].map(|name| is_running(&pod, name)),
-            [false, true, false]
-        );
-        pod["metadata"] = json!({"annotations": {"kubectl.kubernetes.io/default-container": "app"}});
-        assert!(is_running(&pod, None));
-        pod["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
-        assert!(!is_running(&pod, None));
     }
 }
