@@ -40,11 +40,8 @@ describe("unusable sandboxes", { concurrency: 2 }, () => {
 				[{ status: "created" }, `has never been started.*${client} start dev`],
 				[{ status: "exited", exitCode: 3 }, `has exited with code 3.*${client} start dev`],
 				[{ status: "restarting" }, `code 3, and is restarting.*${client} logs dev`],
-				[{ status: "exited", exitCode: 137 }, "has exited with code 137"],
-				[
-					{ memory: 64 << 20 },
-					`was killed, perhaps at its memory limit of 64 MiB.*${client} update --memory`,
-				],
+				[{ status: "exited", exitCode: 137 }, `has been stopped.*${client} start dev`],
+				[{ memory: 64 << 20 }, `stopped, or killed at its memory limit of 64 MiB.*${client} update --memory`],
 				[{ oomKilled: true }, `ran out of memory.*${client} update --memory.*${client} start dev`],
 			] as const) {
 				Object.assign(container, state);
@@ -72,12 +69,34 @@ describe("unusable sandboxes", { concurrency: 2 }, () => {
 		});
 	}
 
-	test("a paused container is waited for", async (t) => {
+	test("what the runtime says of an exec that it could not start gets its fix", async (t) => {
+		const world = new World(t);
+		const container = (await startEngine(world, "docker")).add({ name: "dev" });
+		for (const [execError, fix] of [
+			["unable to find user vscode: no matching entries in passwd file", /correct `remoteUser`/],
+			['chdir to cwd ("/app") set in config.json failed: no such file or directory', /exec --workdir/],
+			["unable to start container process: read init-p: connection reset by peer", /update --pids-limit/],
+		] as const) {
+			container.execError = execError;
+			await assertDoctor(world, "docker:dev", 1, fix);
+		}
+	});
+
+	test("a paused container is named and waited for, before a session and in it", async (t) => {
 		const world = new World(t);
 		const guest = createGuest(world, { mounts: [world.workspace] });
 		const container = (await startEngine(world, "docker")).add({ name: "dev", guest, status: "paused" });
 		const pi = await world.startPi({ args: ["--sbx", "docker:dev"] });
 		await pi.untilNotice(/is paused.*keeps looking/s, "info");
+		container.status = "running";
+		await pi.ready("docker:dev");
+
+		container.status = "paused";
+		signal(workersIn(guest)[0], "SIGSTOP");
+		assert.match(
+			(await pi.call("bash", { command: "true" })).text,
+			/interrupted.*is paused.*docker unpause dev/,
+		);
 		container.status = "running";
 		assert.equal((await (await pi.ready("docker:dev")).shell("echo ran")).output, "ran\n");
 	});

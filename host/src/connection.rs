@@ -17,7 +17,7 @@ use crate::shortage::{self, Shortage};
 
 /// How long a worker gets to end its commands before its client is killed.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
-/// How long a kind gets to look up a limit. Interrupted calls wait meanwhile.
+/// How long a kind gets to look into a loss. Interrupted calls wait meanwhile.
 const INQUIRY_TIME: Duration = Duration::from_secs(3);
 const ENDLESS_STDERR: &str = "the worker broke the protocol: its stderr has no end";
 
@@ -156,11 +156,23 @@ impl FarSide {
                 let said = self.last_words("").await;
                 if self.was_killed().await {
                     self.explain_kill(&lost, &said).await
+                } else if matches!(loss, Loss::Silent)
+                    && let Some(state) = self.why_not_running().await
+                {
+                    // Without the cause's quotation, which would lose its marks.
+                    let (cause, fix) = (state.cause(), state.fix());
+                    Problem::new(format!("{lost}. {} {fix}", cause.lines().next().unwrap_or_default()), fix)
                 } else {
                     self.explain(format!("{lost}: {loss}."), &said)
                 }
             }
         }
+    }
+
+    /// A paused container only falls silent.
+    async fn why_not_running(&self) -> Option<Problem> {
+        let which = &self.sandbox.which;
+        timeout(INQUIRY_TIME, kinds::of(which).why_not_running(&which.name)).await.ok()?
     }
 
     async fn was_killed(&mut self) -> bool {

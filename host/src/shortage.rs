@@ -3,7 +3,7 @@
 use crate::kinds::{self, Sandbox};
 
 /// The exit code that engines and their clients give for SIGKILL. It may be the only sign of a lack
-/// of memory: `OOMKilled` does not cover an exec, and containerd can miss the kernel's event.
+/// of memory: `OOMKilled` may not cover an exec, and containerd can miss the kernel's event.
 pub const KILLED: i64 = 128 + 9;
 pub const PUT_A_WORKER_IN_THE_IMAGE: &str =
     "Put a worker on the image's PATH: `pi-sbx worker export` writes one.";

@@ -17,6 +17,8 @@ export interface Container {
 	oomKilled?: boolean;
 	/** Its limit in bytes, which is only listed. */
 	memory?: number;
+	/** What the engine refuses each exec with. */
+	execError?: string;
 	workingDir?: string;
 	labels?: Record<string, string>;
 	/** It is listed once more, and is gone before it can be inspected. */
@@ -58,6 +60,7 @@ export async function startEngine(world: World, client: "docker" | "podman") {
 		}
 		if (action === "json") return [200, inspection(client, id, container)];
 		if (action !== "exec") return [500, { message: `the test's engine has no ${path}` }];
+		if (container.execError) return [500, { message: container.execError, response: 500 }];
 		execs.push({ ...JSON.parse(body), container, Id: newId() });
 		return [201, { Id: execs.at(-1).Id }];
 	}

@@ -7,9 +7,12 @@ use serde_json::Value;
 
 use crate::kinds::tool::is_plain_name;
 use crate::mounts::Mount;
+use crate::shortage::KILLED;
 
 /// As many digits of an id as `ps` shows. Fewer could be a word, and lead to a container that nobody meant.
 const SHORT_ID: usize = 12;
+/// The exit code for SIGTERM.
+const TERMINATED: i64 = 128 + 15;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum State {
@@ -48,6 +51,12 @@ impl Container {
 
     pub fn memory_limit_text(&self) -> Option<String> {
         self.memory_limit.map(|bytes| format!("{} MiB", bytes >> 20))
+    }
+
+    /// Whether this exit is what `stop` or `kill` leaves, and no memory limit can have caused it.
+    pub fn was_stopped(&self, exit: &Exit) -> bool {
+        !exit.out_of_memory
+            && (exit.code == TERMINATED || (exit.code == KILLED && self.memory_limit.is_none()))
     }
 
     pub fn answers_to(&self, name: &str) -> bool {

@@ -26,6 +26,12 @@ const ROOM_FOR_THE_WORKER: &str = "Create the container with `--tmpfs /tmp:exec`
 const FIXES: &[(&str, &str)] = &[
     ("executable file", NO_SHELL),
     (
+        "unable to find user",
+        "Add that user to the image, or correct `remoteUser` in the dev container's settings. If the user is \
+         there, stop the container and start it again.",
+    ),
+    ("chdir to", "Make the container's working directory again: `exec --workdir /` gets in without it."),
+    (
         "permission denied while trying to connect",
         "Give your user access to the engine, or use a rootless one.",
     ),
@@ -82,7 +88,7 @@ impl Engine {
         let explain_exit = |exit: &Exit| match container.memory_limit_text() {
             _ if exit.out_of_memory => ("ran out of memory".into(), self.more_memory(name)),
             Some(limit) if exit.code == KILLED => {
-                (format!("was killed, perhaps at its memory limit of {limit}"), self.more_memory(name))
+                (format!("was stopped, or killed at its memory limit of {limit}"), self.more_memory(name))
             }
             _ => (
                 format!("has exited with code {}", exit.code),
@@ -95,6 +101,7 @@ impl Engine {
             State::Running | State::Other => return None,
             State::Paused => ("is paused".into(), format!("Resume it with `{engine} unpause {name}`.")),
             State::Created => ("has never been started".into(), start),
+            State::Exited(exit) if container.was_stopped(exit) => ("has been stopped".into(), start),
             State::Exited(exit) => {
                 let (what, fix) = explain_exit(exit);
                 (what, format!("{fix} {start}"))
@@ -232,9 +239,10 @@ impl Kind for Engine {
         Some(match shortage {
             Shortage::Folder => ROOM_FOR_THE_WORKER.into(),
             Shortage::Memory => self.more_memory(name),
+            // Not `restart`, after which Docker 26 can fail to find the container's users.
             Shortage::Processes => format!(
                 "Raise the limit with `{engine} update --pids-limit NUMBER {name}`, or end all that runs there \
-                 with `{engine} restart {name}`."
+                 with `{engine} stop {name}` and `{engine} start {name}`."
             ),
         })
     }
