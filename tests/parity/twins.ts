@@ -63,7 +63,7 @@ export async function openTwins(world: World, home: Files = {}, create = createS
 	);
 	const name = await create(world, { files, env: { LANG: world.env.LANG } });
 	const session = await openSession(world, { flags: { sbx: name } });
-	await session.ready(name);
+	await session.ready(name.startsWith("k8s:") ? `${name} (files not shared)` : name);
 	const { workspace } = world;
 
 	const observe = async (caller: typeof session.call, [name, args]: Call): Promise<Outcome> => {
