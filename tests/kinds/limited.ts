@@ -4,7 +4,7 @@ import { chmodSync, copyFileSync, mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { removeTree } from "../support/files.ts";
-import { succeed, type World, which } from "../support/index.ts";
+import { signal, succeed, type World, which } from "../support/index.ts";
 import { allProcesses } from "../support/processes.ts";
 
 /** Root is exempt from the limit. */
@@ -22,9 +22,10 @@ export function createLimitedGuest(world: World, shell: string, limit: number) {
 	const exec = ([, ...args]: string[]) => {
 		// In a user namespace the limit counts only the processes that are in it.
 		const command = ["--map-current-user", "prlimit", `--nproc=${limit}:`, join(home, "sh"), ...args];
-		const child = spawn("unshare", command, options);
+		const child = spawn("unshare", command, { ...options, detached: true });
 		child.stdin.on("error", () => {});
-		world.onClose(() => child.kill("SIGKILL"));
+		// With its subshells, which may still be trying to fork.
+		world.onClose(() => signal(-child.pid));
 		return child;
 	};
 	const processes = () => allProcesses().filter(({ command }) => command.startsWith(home));
