@@ -22,6 +22,7 @@ mod process;
 mod repository;
 mod search_path;
 mod serve;
+mod shortage;
 mod trail;
 mod user;
 mod watch;
