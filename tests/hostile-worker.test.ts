@@ -19,31 +19,28 @@ const breaches: Record<string, fake.Act & { call?: Call; cause: RegExp }> = {
 		afterwards: "cat /dev/zero",
 		cause: /a frame of 4294967295 bytes is over the limit/,
 	},
-	"a length of a terabyte inside a frame": {
-		answer: [fake.data(fake.FIRST, 2 ** 40)],
-		cause: /could not be decoded/,
-	},
+	"a length of a terabyte inside a frame": { answer: [fake.data(1, 2 ** 40)], cause: /could not be decoded/ },
 	"text in place of frames": { afterwards: `yes '${ESCAPES}'`, cause: /is over the limit/ },
 	"an unknown id": { answer: [fake.textDone(7)], cause: /call 7, which is not open/ },
 	"more chunks than its credit": {
 		call: ["bash", { command: "true" }],
-		more: Buffer.concat(Array(5000).fill(fake.snapshot(fake.FIRST, "x"))),
+		more: Buffer.concat(Array(5000).fill(fake.snapshot(1, "x"))),
 		afterwards: "while cat /act/more; do :; done",
 		cause: /more than it had credit for/,
 	},
-	"credit for nothing": { answer: [fake.credit(fake.FIRST, 250)], cause: /credit for more than/ },
+	"credit for nothing": { answer: [fake.credit(1, 250)], cause: /credit for more than/ },
 	"a result with no end": {
-		more: fake.data(fake.FIRST, chunk()),
+		more: fake.data(1, chunk()),
 		afterwards: withEachCredit,
 		cause: /a result over the limit/,
 	},
 	"a listing of millions of names": {
 		call: ["ls", {}],
-		more: fake.data(fake.FIRST, chunk("\0")),
+		more: fake.data(1, chunk("\0")),
 		afterwards: withEachCredit,
 		cause: /a listing over the limit/,
 	},
-	"another tool's reply": { answer: [fake.listingDone(fake.FIRST)], cause: /does not fit the call/ },
+	"another tool's reply": { answer: [fake.listingDone(1)], cause: /does not fit the call/ },
 	"endless heartbeats": {
 		more: fake.pong,
 		afterwards: "while cat /act/more; do :; done",
@@ -52,7 +49,7 @@ const breaches: Record<string, fake.Act & { call?: Call; cause: RegExp }> = {
 	"endless stderr": { afterwards: `yes '${ESCAPES}' >&2`, cause: /its stderr has no end/ },
 	"escape sequences in the path of saved output": {
 		call: ["bash", { command: "true" }],
-		answer: [fake.snapshot(fake.FIRST, "x", `/tmp/${ESCAPES}`)],
+		answer: [fake.snapshot(1, "x", `/tmp/${ESCAPES}`)],
 		cause: /control characters/,
 	},
 };
@@ -111,13 +108,10 @@ describe("a hostile worker", { concurrency: 3 }, () => {
 		await t.test("a repeated id, whose first answer stands", async () => {
 			const warnings = pi.warnings.length;
 			await reconnect({
-				answer: ["first", "second"].flatMap((text) => [
-					fake.data(fake.FIRST, text),
-					fake.textDone(fake.FIRST),
-				]),
+				answer: ["first", "second"].flatMap((text) => [fake.data(1, text), fake.textDone(1)]),
 			});
 			assert.equal((await (await pi.ready()).call(...READ)).text, "first");
-			await givenUp(warnings, /call 2, which is not open/);
+			await givenUp(warnings, /call 1, which is not open/);
 		});
 
 		for (const [name, opening, cause] of [
@@ -132,7 +126,7 @@ describe("a hostile worker", { concurrency: 3 }, () => {
 		}
 
 		await t.test("a call that is answered for ever can be aborted", async () => {
-			await reconnect({ more: fake.snapshot(fake.FIRST, "still here"), afterwards: withEachCredit });
+			await reconnect({ more: fake.snapshot(1, "still here"), afterwards: withEachCredit });
 			const call = (await pi.ready()).start("bash", { command: "true" });
 			await until(() => call.updates().length > WINDOW_CHUNKS);
 			await pi.abort();
@@ -158,7 +152,7 @@ describe("a hostile worker", { concurrency: 3 }, () => {
 		});
 	});
 
-	const half = fake.data(fake.FIRST, "never whole").subarray(0, -4);
+	const half = fake.data(1, "never whole").subarray(0, -4);
 	const losses: Record<string, fake.Act & { cause: RegExp }> = {
 		"exits inside a frame": {
 			answer: [half],
@@ -167,7 +161,7 @@ describe("a hostile worker", { concurrency: 3 }, () => {
 		},
 		"falls silent": { cause: /has not answered for 30 s/ },
 		"drips a frame that never ends": {
-			answer: [fake.data(fake.FIRST, chunk()).subarray(0, 20)],
+			answer: [fake.data(1, chunk()).subarray(0, 20)],
 			afterwards: "while printf x; do sleep 1; done",
 			cause: /has not answered for 30 s/,
 		},

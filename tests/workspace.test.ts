@@ -85,6 +85,17 @@ describe("one warning, and the doctor, name", { concurrency: 2 }, () => {
 		assert.equal((await doctor(world)).code, 1);
 	});
 
+	test("both users, where the folder is another's", async (t) => {
+		const world = new World(t);
+		// The stand-in has one user, so `id` plays another. tests/real/engines/ has real ones.
+		world.sbx.create({ files: { "/usr/local/bin/id": "#!/bin/sh\necho 1234\n" } });
+		chmodSync(world.workspace, 0o555);
+		assert.match(
+			(await warningsOf(world)).join(),
+			/^The sandbox's user \(uid 1234\) cannot write \S+, which belongs to uid 1000/,
+		);
+	});
+
 	test("a policy whose denials this kind does not enforce", async (t) => {
 		const files = { ".pi/sandbox.json": '{"filesystem": {"denyRead": ["**/.env"]}}', "src/": "" };
 		const world = new World(t, { files });

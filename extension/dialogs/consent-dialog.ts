@@ -80,7 +80,7 @@ export class ConsentDialog implements Component, Focusable {
 
 	render(width: number): string[] {
 		const theme = this.#theme;
-		const lines = (text: string): string[] => new Text(text, 1, 0).render(width);
+		const lines = (text: string): readonly string[] => new Text(text, 1, 0).render(width);
 		const { title, message } = this.#question;
 		const hint = this.#isListening
 			? "↑↓ navigate  enter select  escape cancel"

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 use std::io;
 
-use pi_sbx_protocol::{Hello, Lobby, LobbyError, PROTOCOL_VERSION, content_hash, version_text};
+use pi_sbx_protocol::{Hello, Lobby, LobbyError, PROTOCOL_VERSION, SandboxPath, content_hash, version_text};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use crate::kinds::{FarEnd, Sandbox, Unfit};
@@ -23,25 +23,35 @@ pub enum BootstrapError {
     Refused(Problem),
 }
 
+pub struct Greeted {
+    /// The workspace, if the shell found that it can be written. That spares a command later.
+    pub writable: Option<SandboxPath>,
+}
+
 pub async fn greet(
     lobby: &mut Lobby,
     reader: &mut (impl AsyncRead + Unpin),
     writer: &mut (impl AsyncWrite + Unpin),
     far_end: &FarEnd,
     sandbox: &Sandbox,
-) -> Result<(), BootstrapError> {
+    workspace: Option<SandboxPath>,
+) -> Result<Greeted, BootstrapError> {
     let (mut outgoing, unfit) = match far_end {
         FarEnd::Worker => (Vec::new(), None),
-        FarEnd::Shell { unfit } => (script(sandbox, unfit.as_ref()).into_bytes(), unfit.as_ref()),
+        FarEnd::Shell { unfit } => {
+            (script(sandbox, unfit.as_ref(), workspace.as_ref()).into_bytes(), unfit.as_ref())
+        }
     };
     let which = &sandbox.which;
     let refused = |what: String, fix: &str| Err(BootstrapError::Refused(Problem::new(what, fix).lasting()));
-    for _ in 0..=MOST_UPLOADS {
+    let mut writable = None;
+    // One line on the workspace, the requests for a worker, and the greeting.
+    for _ in 0..MOST_UPLOADS + 2 {
         let line = exchange(lobby, reader, writer, &outgoing).await.map_err(BootstrapError::Channel)?;
         if let Some(hello) = Hello::parse(&line) {
             tracing::debug!(protocol = hello.protocol, "the worker greeted");
             if hello.protocol == PROTOCOL_VERSION {
-                return Ok(());
+                return Ok(Greeted { writable });
             }
             let what = format!(
                 "The worker in {which} speaks protocol {}, and this pi-sbx speaks {PROTOCOL_VERSION}.",
@@ -55,6 +65,7 @@ pub async fn greet(
                 tracing::debug!(architecture = architecture.name(), "sending the worker");
                 outgoing = architecture.worker().map_err(BootstrapError::Refused)?;
             }
+            ("writable", ..) => (writable, outgoing) = (workspace.clone(), Vec::new()),
             ("unfit", _, Some(unfit)) => {
                 return Err(BootstrapError::Refused(unfit.problem.clone().lasting()));
             }
@@ -93,12 +104,13 @@ async fn exchange(
     tokio::try_join!(lobby.next_line(reader), write).map(|(line, ())| line)
 }
 
-fn script(sandbox: &Sandbox, unfit: Option<&Unfit>) -> String {
+fn script(sandbox: &Sandbox, unfit: Option<&Unfit>, workspace: Option<&SandboxPath>) -> String {
     let mut settings = String::new();
     let mut set = |name: &str, value: &str| writeln!(settings, "{name}={}", shell_word(value)).ok();
     set("version", &version_text());
     set("protocol", &PROTOCOL_VERSION.to_string());
     set("unfit_folder", unfit.map_or("", |unfit| unfit.folder));
+    set("workspace", &workspace.map(ToString::to_string).unwrap_or_default());
     for architecture in Architecture::ALL {
         let worker = architecture.worker().ok();
         set(

@@ -2,8 +2,8 @@
 # The body of a subshell in the sandbox. It prints the path of the worker to run, and speaks to the
 # controller on descriptor 3. Only `head` may read stdin.
 #
-# The controller sets: token, version, protocol, unfit_folder, hash_ARCH and bytes_ARCH, and the
-# shared folders as the arguments.
+# The controller sets: token, version, protocol, unfit_folder, workspace, hash_ARCH and bytes_ARCH,
+# and the shared folders as the arguments.
 
 say() { printf '\n%s%s\n' "$token" "$*" >&3; }
 use() { printf '%s' "$1"; exit; }
@@ -17,6 +17,7 @@ if [ -n "$unfit_folder" ] && [ -d "$unfit_folder" ]; then
 	say unfit
 	exit
 fi
+[ -w "$workspace" ] && say writable
 
 image_version=
 if image_worker=$(command -v pi-sbx-worker); then

@@ -7,7 +7,7 @@ use pi_sbx_protocol::{Client, Lobby, LobbyError, Loss, Open, Session, WorkerIden
 use tokio::io::AsyncRead;
 use tokio::time::timeout;
 
-use crate::bootstrap::{self, BootstrapError};
+use crate::bootstrap::{self, BootstrapError, Greeted};
 use crate::host::Host;
 use crate::kinds::{self, Channel, Sandbox, Workplace};
 use crate::mounts::PathMap;
@@ -24,6 +24,7 @@ const ENDLESS_STDERR: &str = "the worker broke the protocol: its stderr has no e
 /// It sets no deadline on starting: that is for its caller.
 pub struct Connection {
     pub client: Client,
+    pub greeted: Greeted,
     session: Session<Box<dyn AsyncRead + Send + Unpin>>,
     far: FarSide,
 }
@@ -39,17 +40,24 @@ impl Connection {
             kinds::of(&sandbox.which).open(host, sandbox).await?;
         let mut far = FarSide { sandbox: sandbox.clone(), process };
         let mut lobby = Lobby::default();
-        let greeting = bootstrap::greet(&mut lobby, &mut reader, &mut writer, &far_end, sandbox);
-        match far.unless_stuck(greeting).await? {
-            Ok(()) => {}
+        let greeting = bootstrap::greet(
+            &mut lobby,
+            &mut reader,
+            &mut writer,
+            &far_end,
+            sandbox,
+            sandbox.mounted_cwd(host),
+        );
+        let greeted = match far.unless_stuck(greeting).await? {
+            Ok(greeted) => greeted,
             Err(BootstrapError::Refused(problem)) => return Err(problem),
             Err(BootstrapError::Channel(error)) => {
                 let problem = far.explain_failed_start(&error, &lobby.noise()).await;
                 return Err(if matches!(error, LobbyError::TooNoisy) { problem.lasting() } else { problem });
             }
-        }
+        };
         let (client, session) = Client::open(lobby.into_frames(reader), writer, Open { retire });
-        Ok(Self { client, session, far })
+        Ok(Self { client, greeted, session, far })
     }
 
     pub async fn ready(&mut self, on_initializing: impl FnOnce()) -> Result<WorkerInfo, Problem> {

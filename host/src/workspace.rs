@@ -19,11 +19,17 @@ pub struct Fault {
     pub may_be_meant: bool,
 }
 
-/// A sound workspace costs one command, and one more in a repository. A call that fails is no finding:
-/// the user's own calls will say why.
-pub async fn check(client: &Client, host: &Host, sandbox: &Sandbox, cwd: &SandboxPath) -> Vec<Fault> {
-    let (writing, git) = tokio::join!(check_writing(client, sandbox, cwd), check_git(client, host, sandbox));
-    writing.into_iter().chain(git).collect()
+/// A sound workspace costs a command unless it is known to be writable, and one if it is in a
+/// repository. A call that fails is no finding: the user's own calls will say why.
+pub async fn check(
+    client: &Client,
+    host: &Host,
+    sandbox: &Sandbox,
+    cwd: &SandboxPath,
+    is_writable: bool,
+) -> Vec<Fault> {
+    let writing = if is_writable { None } else { check_writing(client, sandbox, cwd).await };
+    writing.into_iter().chain(check_git(client, host, sandbox).await).collect()
 }
 
 async fn check_writing(client: &Client, sandbox: &Sandbox, cwd: &SandboxPath) -> Option<Fault> {

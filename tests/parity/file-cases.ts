@@ -105,7 +105,7 @@ export const fileCases: Record<string, Case> = {
 	},
 	"read shows any bytes": {
 		files: { bom: "\ufeffa\r\nb\r", binary: latin1("a\0\xe9\xf0\x9f\n\xe2\x82"), wide: utf16("a\n") },
-		calls: [read("bom"), read("binary"), read("wide"), read("/proc/version"), read("/dev/null")],
+		calls: [read("bom"), read("binary"), read("wide"), read("/proc/sys/kernel/ostype"), read("/dev/null")],
 	},
 	"read tells images by their content": {
 		files: {

@@ -28,6 +28,12 @@ for (const cache of ["auto", "never"] as const) {
 for (const cache of CACHES) {
 	test(`the tools give Pi's results with cache=${cache}`, async (t) => {
 		const create = async (world, image) => createSandbox(machine, cache, world, image).name;
-		await checkTable(t, await openTwins(worldIn(t, machine, cache), home, create));
+		const twins = await openTwins(worldIn(t, machine, cache), home, create);
+		// The host replaces the tree for each case. Only the file tools can refresh the guest's view of it.
+		const ours = (call) => {
+			if (call[0] === "bash") machine.sh("echo 2 >/proc/sys/vm/drop_caches");
+			return twins.ours(call);
+		};
+		await checkTable(t, { ...twins, ours });
 	});
 }

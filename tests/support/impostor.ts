@@ -28,7 +28,6 @@ export const data = (id: number, bytes: Field) => frame(3, id, bytes);
 export const snapshot = (id: number, text: Field, saved?: string) =>
 	frame(4, id, text, 0, ...(saved ? [1, 0, saved] : [0]));
 export const credit = (id: number, chunks: number) => frame(5, id, chunks);
-const failedDone = (id: number) => frame(6, id, 0, "refused");
 export const textDone = (id: number) => frame(6, id, 1, 0, 0, 0);
 export const listingDone = (id: number) => frame(6, id, 3);
 export const pong = frame(7);
@@ -39,13 +38,10 @@ export const CALL = 1;
 export const CREDIT = 3;
 const CLOSE = 6;
 
-/** The id of the first call that a test makes. The controller checks the workspace before it. */
-export const FIRST = 2;
-
 export interface Act {
 	/** Sent once the channel is open. Default: that it is ready. */
 	opening?: Buffer;
-	/** Sent once the call `FIRST` has come. */
+	/** Sent once the first call has come. */
 	answer?: Buffer[];
 	/** Shell that runs after that. `next KIND` waits for such a frame, and `/act/more` holds `more`. */
 	afterwards?: string;
@@ -67,8 +63,6 @@ echo '@@pi-sbx hello ${/protocol (\d+)/.exec(version)?.[1]} impostor'
 next ${OPEN}
 cat /act/opening
 next ${CALL}
-cat /act/refusal
-next ${CALL}
 cat /act/answer
 ${afterwards}
 next ${CLOSE}
@@ -76,7 +70,6 @@ next ${CLOSE}
 	return {
 		"/usr/local/bin/pi-sbx-worker": script,
 		"/act/opening": opening,
-		"/act/refusal": failedDone(FIRST - 1),
 		"/act/answer": Buffer.concat(answer),
 		"/act/more": more ?? "",
 	};

@@ -172,9 +172,10 @@ impl Task {
         if let Some(problem) = sandbox.unenforced_policy(&self.host) {
             self.host.user.warn_once(problem.to_string());
         }
+        let is_writable = connection.greeted.writable.as_ref() == Some(&cwd);
         let (host, sandbox) = (self.host.clone(), sandbox.clone());
         spawn_local(async move {
-            for fault in workspace::check(&client, &host, &sandbox, &cwd).await {
+            for fault in workspace::check(&client, &host, &sandbox, &cwd, is_writable).await {
                 host.user.warn_once(fault.problem.to_string());
             }
         });

@@ -6,7 +6,7 @@ import { assertDoctor } from "../../kinds/doctor.ts";
 import { checkProcessLimit } from "../../kinds/process-limit.ts";
 import { controller, GUEST_HOME, until, World, writeFiles } from "../../support/index.ts";
 import { advised, assertWorks, GREEDY, largeEdit, MEMORY_MIB } from "./advice.ts";
-import { ROOTFUL, useEngine } from "./containers.ts";
+import { ENGINES, ROOTFUL, useEngine } from "./containers.ts";
 
 const LITTLE_MEMORY = [`--memory=${MEMORY_MIB}m`, `--memory-swap=${MEMORY_MIB}m`];
 
@@ -135,6 +135,22 @@ for (const [client, rootful] of Object.entries(ROOTFUL)) {
 			raise: () => engine.run("update", "--pids-limit=100", id),
 			setProfile: (text) => writeFiles(home, { ".profile": text }),
 		});
+	});
+}
+
+for (const [title, each] of Object.entries(ENGINES)) {
+	test(`${title}: a container whose user cannot write the workspace`, async (t) => {
+		const world = new World(t);
+		const { name } = await useEngine(world, { ...each, user: "1234" }).start();
+		const message = await assertDoctor(
+			world,
+			name,
+			1,
+			/\(uid 1234\) cannot write \S+, which belongs to uid \d+/,
+		);
+		await (await world.startPi({ args: ["--sbx", name] })).untilNotice(/uid 1234\) cannot write/, "warning");
+		const [, user] = advised(message, "--user");
+		await assertWorks(world, (await useEngine(world, { ...each, user }).start({ name: "mended" })).name);
 	});
 }
 

@@ -7,7 +7,7 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { removeTree, writeFiles } from "../../support/files.ts";
-import { toolsDir, which } from "../../support/host.ts";
+import { hostPath, toolsDir, which } from "../../support/host.ts";
 import { run, until } from "../../support/index.ts";
 
 /** virtiofsd's policies: names and attributes are kept for a second, for a day, or not at all. */
@@ -16,6 +16,10 @@ export type Cache = (typeof CACHES)[number];
 
 const HOST_PARTS = join(toolsDir, "vm-host");
 const GUEST_PARTS = join(toolsDir, "vm-guest");
+/** As with sbx, the file server is an ordinary user, whom the guest knows as 1000. That holds for root too. */
+const AS_GUEST_USER = ["unshare", "--map-user=1000", "--map-group=1000"];
+/** The kernel then ends it with this process, however that ends. */
+const AS_CHILD = ["setpriv", "--pdeathsig", "KILL"];
 const BOOT_MS = 300_000;
 
 /** The command line of one of Debian's programs, by its own loader, so that it runs on any Linux. */
@@ -83,10 +87,8 @@ export class Machine {
 				"usr/libexec/virtiofsd",
 				...["--socket-path", socket, "--shared-dir", this.share(name), "--sandbox", "none", "--xattr"],
 				...["--cache", name === "boot" ? "auto" : name, "--log-level", name === "never" ? "debug" : "warn"],
-				// As in sbx, the host's user is the guest's user 1000.
-				...["--translate-uid", `map:1000:${process.getuid()}:1`],
-				...["--translate-gid", `map:1000:${process.getgid()}:1`],
 			),
+			{ wrapper: AS_GUEST_USER },
 		);
 		await until(
 			() => existsSync(socket),
@@ -111,7 +113,9 @@ export class Machine {
 			...["-netdev", `user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${port}-:22`],
 			...["-device", "virtio-net-pci,netdev=net,romfile=", ...devices],
 		);
-		this.#spawn("qemu", command, { QEMU_MODULE_DIR: join(HOST_PARTS, "usr/lib/x86_64-linux-gnu/qemu") });
+		this.#spawn("qemu", command, {
+			env: { QEMU_MODULE_DIR: join(HOST_PARTS, "usr/lib/x86_64-linux-gnu/qemu") },
+		});
 	}
 
 	/** Opens one connection that all commands share, since a key exchange is slow in emulation. */
@@ -138,11 +142,11 @@ export class Machine {
 		await until(() => existsSync(join(this.#folder, "ssh.sock")));
 	}
 
-	/** setpriv has the kernel end it with this process, however that ends. */
-	#spawn(name: string, [program, args]: [string, string[]], env = {}): void {
+	#spawn(name: string, [program, args]: [string, string[]], { env = {}, wrapper = [] } = {}): void {
 		const log = openSync(join(this.#folder, `${name}.log`), "a");
-		const child = spawn(which("setpriv"), ["--pdeathsig", "KILL", program, ...args], {
-			env: { TMPDIR: this.#folder, ...env },
+		const [first, ...rest] = [...wrapper, ...AS_CHILD, program, ...args];
+		const child = spawn(first, rest, {
+			env: { PATH: hostPath, TMPDIR: this.#folder, ...env },
 			stdio: ["ignore", log, log],
 		});
 		this.#children.set(name, child);

@@ -76,7 +76,7 @@ impl Probes {
         if report.need("workspace", entered).is_err() {
             return;
         }
-        let faults = workspace::check(&self.client, host, sandbox, &self.paths.cwd).await;
+        let faults = workspace::check(&self.client, host, sandbox, &self.paths.cwd, false).await;
         for fault in &faults {
             report.object(
                 if fault.may_be_meant { Status::Warning } else { Status::Failed },

@@ -234,6 +234,12 @@ impl Kind for Engine {
         Box::pin(async move { self.running(&sandbox.which.name).await.ok()??.memory_limit_text() })
     }
 
+    fn how_to_run_as(&self, uid: u32) -> String {
+        format!(
+            "Create the container again with `--user {uid}`, or give its user write access to that folder."
+        )
+    }
+
     fn remedy(&self, sandbox: &Sandbox, shortage: Shortage) -> Option<String> {
         let (engine, name) = (self.id(), &sandbox.which.name);
         Some(match shortage {
