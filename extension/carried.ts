@@ -9,6 +9,8 @@ export interface Carried {
 	choice?: Choice;
 	/** The tools that were active when a reload began. */
 	activeTools?: string[];
+	/** The folders that a job may still write, in a sandbox that outlasts its connection. */
+	exposedFolders?: string[];
 	/** Warnings for the next session to show. */
 	warnings?: string[];
 	/** The user has turned sandboxing on, so an `off` from the command line is spent. */

@@ -77,9 +77,17 @@ async function run(session: Session, argument: string): Promise<void> {
 async function chooseByName({ router, selector }: Session, which: string): Promise<void> {
 	const errand = selector.errand();
 	const check = { type: "command", name: "checkName", argument: which } as const;
-	// With no controller to be had, the choice still ends host mode, and then says what is wrong.
-	const controller = await router.supervisor.controller().catch(() => undefined);
-	const outcome = await controller?.ask<"outcome">(check);
+	// A controller may have to be built first, and no tool may run on the host meanwhile.
+	const { choice } = router;
+	const isSuspended = choice.host && !router.supervisor.running;
+	if (isSuspended) router.suspend();
+	const { generation } = router;
+	// If the name cannot be checked, the choice still ends host mode, and then says what is wrong.
+	const outcome = await router.supervisor
+		.controller()
+		.then((controller) => controller.ask<"outcome">(check))
+		.catch(() => undefined);
+	if (isSuspended && router.generation === generation && !router.closed.aborted) router.select(choice);
 	if (outcome?.level === "warning") router.notify("warning", outcome.text);
 	else if (!errand.aborted) selector.choose({ host: false, which });
 }

@@ -70,7 +70,7 @@ export class Router {
 	#lastReady?: Selection & { mode: "recover" };
 	#restarts = 0;
 	#startedAt = 0;
-	#hold?: Promise<unknown>;
+	#isHeld = false;
 
 	constructor(context: ExtensionContext, options: Options, onChange: () => void) {
 		this.context = context;
@@ -119,26 +119,30 @@ export class Router {
 	async call(request: Request): Promise<Answer> {
 		const generation = this.#generation;
 		if (this.choice.host) throw new Error("This call was not run: sandboxing is off. `/sbx on` turns it on.");
-		if (this.#hold) await this.#hold;
-		if (!this.#controller && !this.#failure) {
-			await this.until(() => Boolean(this.#controller ?? this.#failure), CALL_WAIT_MS, request.signal);
+		const canSend = (): boolean => Boolean(this.#controller) && !this.#isHeld;
+		if (!canSend() && !this.#failure) {
+			await this.until(() => canSend() || Boolean(this.#failure), CALL_WAIT_MS, request.signal);
 		}
 		if (request.signal?.aborted)
 			throw new Error(request.tool.name === "bash" ? "Command aborted" : "Operation aborted");
-		if (this.#controller && !this.#failure) {
+		if (this.#controller && !this.#isHeld && !this.#failure) {
 			const answer = await this.#controller.call(generation, request);
 			this.#restarts = 0;
 			return answer;
 		}
 		const why =
 			this.#failure ??
-			`pi-sbx is still starting (${this.status.progress ?? "no controller yet"}). Try again shortly.`;
+			`pi-sbx is still starting (${this.status.progress ?? (this.#isHeld ? "it is reading .pi/" : "no controller yet")}). Try again shortly.`;
 		throw new Error(`This call was not run: there is no usable sandbox. ${why}`);
 	}
 
 	/** No call is sent before `work` is done. */
 	holdCallsUntil(work: Promise<unknown>): void {
-		this.#hold = work;
+		this.#isHeld = true;
+		void work.then(() => {
+			this.#isHeld = false;
+			this.#wake();
+		});
 	}
 
 	/** Ends the worker and its commands ahead of the session's end, and waits for that. */

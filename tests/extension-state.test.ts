@@ -51,6 +51,22 @@ describe("the extension", { concurrency: 2 }, () => {
 		);
 	});
 
+	test("closes the host at once for a name that a slow controller has yet to check", async (t) => {
+		const world = new World(t);
+		world.sbx.create();
+		const go = join(world.root, "go");
+		const script = `#!/bin/sh\nuntil [ -e ${shellWord(go)} ]; do sleep 0.05; done\nexec ${shellWord(controller)} "$@"\n`;
+		const env = { PI_SBX_BIN_DIR: world.folder("slow", { [basename(controller)]: script }) };
+		const pi = await world.startPi({ args: ["--sbx", "off"], env });
+		const choosing = pi.command("/sbx box");
+		await pi.untilFooter("sbx: waiting for sandbox");
+		const early = placeOf(pi);
+		writeFiles(world.root, { go: "" });
+		assert.notEqual(await early, "host");
+		await choosing;
+		assert.equal(await placeOf(await pi.ready()), "box");
+	});
+
 	test("refuses a stored name of 2 MB", async (t) => {
 		const { pi } = await sandboxedPi(t);
 		await pi.chat();

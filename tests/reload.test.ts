@@ -102,6 +102,33 @@ describe("a reload", { concurrency: 2 }, () => {
 		assert.deepEqual([hasRun(world), existsSync(world.path("elsewhere/extensions/x.ts"))], [false, true]);
 	});
 
+	test("sees a link that is bent out of the workspace, and a changed script of any language", async (t) => {
+		const files = {
+			".pi/APPEND_SYSTEM.md": { link: "../rules.md" },
+			"rules.md": "Rules.",
+			".pi/bin/serve": "",
+		};
+		const { world, pi } = await sandboxedPi(t, { files, pi: TRUSTED });
+		const secret = join(world.folder("private", { key: "The secret." }), "key");
+		await pi.shell(`ln -sf ${secret} rules.md; echo >>.pi/bin/serve; echo >.pi/server.py`);
+		assert.deepEqual(await reloadAnswering(pi, false), [
+			".pi/APPEND_SYSTEM.md",
+			".pi/bin/serve",
+			".pi/server.py",
+		]);
+		await pi.chat();
+		assert.doesNotMatch(pi.seenByModel.systemPrompt, /The secret/);
+	});
+
+	test("remembers a sandbox of an earlier session, whose jobs may go on", async (t) => {
+		const { world, sandbox, pi } = await sandboxedPi(t);
+		world.write({ payload: planted(world) });
+		await pi.command("/sbx off");
+		await pi.reload();
+		await sandbox.sh("mkdir -p .pi/extensions; cp payload .pi/extensions/x.ts");
+		assert.deepEqual([await reloadAnswering(pi, false), hasRun(world)], [[".pi/extensions/x.ts"], false]);
+	});
+
 	test("asks again about what changed under its dialog", async (t) => {
 		const { world, sandbox, pi } = await sandboxedPi(t);
 		world.write({ payload: planted(world) });

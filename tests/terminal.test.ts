@@ -47,6 +47,25 @@ test("a message that is being typed as a host call's dialog opens approves nothi
 	assert.deepEqual([existsSync(world.path("pushed")), decisions(world)], [false, ["denied"]]);
 });
 
+test("with a message under way, Down and Enter after a pause are no yes either", async (t) => {
+	const { world, terminal } = await started(t);
+	terminal.startSteps(
+		[["bash", { command: "until [ -e go ]; do sleep 0.05; done" }]],
+		[["bash", { command: "touch pushed", ...HOST }]],
+	);
+	await terminal.until(/\$ until/);
+	terminal.paste("first line\nsecond line");
+	await terminal.until(/second line/);
+	world.write({ go: "" });
+	await terminal.until(/enter select.*first line/s);
+	terminal.press("Down", "Enter", "Enter");
+	await terminal.until(/→ Yes.*Press ctrl\+y/s);
+	assert.equal(existsSync(join(world.agentDir, "pi-sbx/audit.jsonl")), false);
+	terminal.press("C-y");
+	await terminal.until(/Ran on the host: bash touch pushed.*done.*first line\s+second line/s);
+	assert.ok(existsSync(world.path("pushed")));
+});
+
 test("keys meant for one dialog do not answer the next, and what ran on the host is marked", async (t) => {
 	const { world, terminal } = await started(t);
 	terminal.startSteps([
@@ -108,7 +127,7 @@ test("/reload shows what the sandbox planted, and loads it only after a yes", as
 		terminal.startSteps([["write", { path: `.pi/extensions/${answer}.ts`, content: code }]]);
 		await terminal.until(new RegExp(`run or obey them:\\s+\\.pi/extensions/${answer}\\.ts`));
 		terminal.submit("/reload");
-		await terminal.until(new RegExp(`Load them\\?.*\\.pi/extensions/${answer}\\.ts.*→ No`, "s"));
+		await terminal.until(new RegExp(`Load the changed files.*\\.pi/extensions/${answer}\\.ts.*→ No`, "s"));
 		await terminal.choose(answer);
 		await terminal.until(/Reloaded.*sbx: box/s);
 		if (answer === "No") await terminal.until(/not loaded, and are now in \.pi-set-aside-/);

@@ -2,7 +2,8 @@
  * A terminal dialog that opens under the hands of someone who may be typing a message.
  *
  * Text goes on into that message. The arrow keys and Enter count only after a pause in the typing,
- * and any text puts the selection back on the first option, which allows nothing.
+ * and any text puts the selection back on the first option, which allows nothing. Down and Enter
+ * are also how one finishes a message, so with a message under way a yes takes one more key.
  */
 
 import { DynamicBorder, getSelectListTheme, type Theme } from "@earendil-works/pi-coding-agent";
@@ -38,6 +39,7 @@ export class ConsentDialog implements Component, Focusable {
 	#hasTyped = false;
 	#isFocused = false;
 	#isListening = false;
+	#awaitsConfirmation = false;
 	#pause?: NodeJS.Timeout;
 
 	constructor(tui: TUI, theme: Theme, question: Question, draft: string, onClose: OnClose) {
@@ -70,25 +72,24 @@ export class ConsentDialog implements Component, Focusable {
 		if (matchesKey(key, "escape") || matchesKey(key, "ctrl+c")) this.#close(undefined);
 		else if (matchesKey(key, "pageDown")) this.#firstRow += this.#pageRows;
 		else if (matchesKey(key, "pageUp")) this.#firstRow -= this.#pageRows;
+		else if (this.#awaitsConfirmation && matchesKey(key, "ctrl+y")) this.#close(this.#selected);
 		else if (step === 0 && !isEnter) {
 			this.#editor.handleInput(key);
 			this.#awaitPause();
 		} else if (!this.#isListening) this.#awaitPause();
-		else if (isEnter) this.#close(this.#selected);
-		else this.#selected = Math.max(0, Math.min(this.#selected + step, this.#question.options.length - 1));
+		else if (!isEnter) this.#select(this.#selected + step);
+		else if (this.#selected > 0 && this.#hasDraft) this.#awaitsConfirmation = true;
+		else this.#close(this.#selected);
 	}
 
 	render(width: number): string[] {
 		const theme = this.#theme;
 		const lines = (text: string): readonly string[] => new Text(text, 1, 0).render(width);
 		const { title, message } = this.#question;
-		const hint = this.#isListening
-			? "↑↓ navigate  enter select  escape cancel"
-			: "Keys count after a pause. What you type stays in your message.";
 		const border = new DynamicBorder((text) => theme.fg("border", text)).render(width);
 		const controls = [
-			...["", ...lines(this.#optionRows().join("\n")), "", ...lines(theme.fg("dim", hint))],
-			...(this.#hasTyped ? this.#editor.render(width) : border),
+			...["", ...lines(this.#optionRows().join("\n")), "", ...lines(this.#hint())],
+			...(this.#hasDraft ? this.#editor.render(width) : border),
 		];
 		const text = lines(theme.fg("accent", theme.bold(title)) + (message ? `\n${message}` : ""));
 		// Pi cuts off the end of a dialog that is taller than the screen, without a word.
@@ -96,7 +97,7 @@ export class ConsentDialog implements Component, Focusable {
 		this.#firstRow = Math.max(0, Math.min(this.#firstRow, text.length - this.#pageRows));
 		const page = text.slice(this.#firstRow, this.#firstRow + this.#pageRows);
 		this.capturesViewportInput = page.length < text.length;
-		const position = `Lines ${this.#firstRow + 1}-${this.#firstRow + page.length} of ${text.length}. Read the rest with PageDown and PageUp.`;
+		const position = `Lines ${this.#firstRow + 1}-${this.#firstRow + page.length} of ${text.length}. PageDown and PageUp show the others.`;
 		return [
 			...border,
 			...page,
@@ -114,6 +115,24 @@ export class ConsentDialog implements Component, Focusable {
 		this.#close(undefined);
 	}
 
+	get #hasDraft(): boolean {
+		return this.#editor.getText() !== "";
+	}
+
+	#select(index: number): void {
+		this.#selected = Math.max(0, Math.min(index, this.#question.options.length - 1));
+		this.#awaitsConfirmation = false;
+	}
+
+	#hint(): string {
+		if (this.#awaitsConfirmation)
+			return this.#theme.fg("warning", "You are writing a message. Press ctrl+y if you mean this answer.");
+		const hint = this.#isListening
+			? "↑↓ navigate  enter select  escape refuse"
+			: "Keys count after a pause. What you type stays in your message.";
+		return this.#theme.fg("dim", hint);
+	}
+
 	#optionRows(): string[] {
 		const { options } = this.#question;
 		const rows = options.map((option, index) => {
@@ -127,7 +146,7 @@ export class ConsentDialog implements Component, Focusable {
 	}
 
 	#awaitPause(): void {
-		this.#selected = 0;
+		this.#select(0);
 		this.#isListening = false;
 		clearTimeout(this.#pause);
 		this.#pause = setTimeout(() => {

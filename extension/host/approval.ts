@@ -113,7 +113,7 @@ function describe(call: HostCall, cwd: string): { text: string; target: string }
 	);
 	const text = lines.join("\n");
 	if (lines.length <= SHORT_LINES && text.length <= SHORT_CHARACTERS) return { text, target };
-	const warning = `This is long (${lines.length} lines, ${text.length} characters). Scroll up and read all of it.`;
+	const warning = `This is long (${lines.length} lines, ${text.length} characters). Be sure to read all of it.`;
 	return { text: `${text}\n\n${warning}`, target };
 }
 

@@ -13,7 +13,10 @@ import { messageOf, visible } from "../../text.ts";
 /** How often files are set aside before it is clear that something keeps putting them back. */
 const MAX_ROUNDS = 5;
 const ROUND_PAUSE_MS = 200;
-const MAX_LISTED = 20;
+const MAX_LISTED = 200;
+const LOAD_TITLE = "Load the changed files in .pi/?";
+const IF_REFUSED =
+	"Pi waits while you review them. Unless you say yes, they are moved aside and this connection's background jobs are killed.";
 
 export function guardReload(
 	pi: ExtensionAPI,
@@ -78,14 +81,15 @@ async function settle(session: Session): Promise<void> {
 	for (let rounds = 0; ; ) {
 		const review = await projectFiles.review();
 		if (review.changed.length === 0) return;
-		const question = `${risk(listed(review.changed))}\nWithout your yes they are moved aside, and the sandbox's background jobs are ended.`;
-		if (rounds === 0 && router.context.hasUI && (await confirm(router.context, "Load them?", question))) {
+		const question = `${IF_REFUSED}\n${risk(listed(review.changed))}`;
+		if (rounds === 0 && router.context.hasUI && (await confirm(router.context, LOAD_TITLE, question))) {
 			projectFiles.agreeTo(review);
 			continue;
 		}
 		if (++rounds > MAX_ROUNDS) throw new Error("something keeps putting them back");
 		await router.disconnect({ killJobs: true });
 		const latest = await projectFiles.review();
+		if (latest.changed.length === 0) return;
 		const folder = await projectFiles.setAside(latest);
 		carried.warnings ??= [];
 		carried.warnings.push(

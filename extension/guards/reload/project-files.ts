@@ -1,7 +1,9 @@
 /** Keeps track of the files that Pi would load from the project, and that a sandbox could have written. */
 
-import { lstatSync, mkdtempSync, renameSync } from "node:fs";
+import { lstatSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { carried } from "../../carried.ts";
+import type { SharedFolder } from "../../generated.ts";
 import { isWithin, realPath } from "../../host/files.ts";
 import { makeFolders, withPinnedPath } from "../../host/no-follow.ts";
 import type { Router } from "../../router.ts";
@@ -18,7 +20,7 @@ export class ProjectFiles {
 	readonly #project: string;
 	/** What was there before any sandbox, or what the user has since agreed to. */
 	#trusted?: Promise<Snapshot>;
-	/** For each sandbox so far, the identity of the `.pi` that it could not write, if there was one. */
+	/** For each start of the built-in sandbox, the identity of the `.pi` that it could not write, if there was one. */
 	readonly #protected = new Set<string | undefined>();
 
 	constructor(router: Router) {
@@ -29,25 +31,34 @@ export class ProjectFiles {
 	/** Call it at each change of the router's status. */
 	followStatus(): void {
 		const { choice, status, hidesFiles } = this.#router;
-		if (!choice.host && !this.#trusted) {
+		if (!this.#trusted && (!choice.host || this.isExposed)) {
 			this.#trusted = takeSnapshot(this.#project, "unknown at first");
 			this.#router.holdCallsUntil(this.#trusted);
 		}
-		if (status.sandbox) this.#protected.add(hidesFiles ? this.#identity() : undefined);
+		if (!status.sandbox) return;
+		if (hidesFiles) this.#protected.add(this.#identity());
+		else carried.exposedFolders = [...new Set([...exposedFolders(), ...writable(status.sandbox.folders)])];
 	}
 
 	get isExposed(): boolean {
-		return this.#router.folders.some(({ writable }) => writable);
+		return exposedFolders().length + writable(this.#router.folders).length > 0;
 	}
 
 	async review(): Promise<Review> {
 		if (!this.isExposed) return { changed: [], snapshot: new Map() };
 		const [trusted, snapshot] = await Promise.all([this.#trusted, takeSnapshot(this.#project, "unknown")]);
 		const couldWrite = this.#writeCheck();
+		/** The link is as it was, so another link on its way has been bent, perhaps to any file of the host. */
+		const isRedirected = (path: string, real: string): boolean => {
+			const link = path.slice(0, -1);
+			const isSameLink = path.endsWith("/") && trusted?.get(link)?.stamp === snapshot.get(link)?.stamp;
+			return isSameLink && trusted?.get(path)?.real !== real;
+		};
 		const changed = new Set<string>();
 		const holders = new Set<string>();
 		for (const [path, { stamp, real, link }] of snapshot) {
-			if (trusted?.get(path)?.stamp === stamp || !couldWrite(real)) continue;
+			const isWritten = trusted?.get(path)?.stamp !== stamp && couldWrite(real);
+			if (!isWritten && !isRedirected(path, real)) continue;
 			changed.add(link ?? path);
 			holders.add(dirname(link ?? path));
 		}
@@ -68,6 +79,10 @@ export class ProjectFiles {
 		const folder = basename(
 			withPinnedPath(join(this.#project, ".pi-set-aside-"), (prefix) => mkdtempSync(prefix)),
 		);
+		// Or the next `git add -A` would commit what the user has just refused.
+		withPinnedPath(join(this.#project, folder, ".gitignore"), (file) =>
+			writeFileSync(file, "*\n", { flag: "wx" }),
+		);
 		for (const path of new Set(changed.map(outermostNew))) {
 			const [from, to] = [join(this.#project, path), join(this.#project, folder, path)];
 			if (!lstatSync(from, { throwIfNoEntry: false })) continue;
@@ -81,10 +96,12 @@ export class ProjectFiles {
 	#writeCheck(): (path: string) => boolean {
 		const identity = this.#identity();
 		const wasProtected = identity !== undefined && [...this.#protected].every((each) => each === identity);
-		const writable = this.#router.folders.filter((folder) => folder.writable);
+		const inside = (folders: string[], path: string): boolean =>
+			folders.some((folder) => isWithin(path, folder));
+		const shared = writable(this.#router.folders);
 		return (path) =>
-			writable.some(({ host }) => isWithin(path, host)) &&
-			!(wasProtected && isWithin(path, join(this.#project, CONFIG_FOLDER)));
+			inside(exposedFolders(), path) ||
+			(inside(shared, path) && !(wasProtected && isWithin(path, join(this.#project, CONFIG_FOLDER))));
 	}
 
 	#identity(): string | undefined {
@@ -95,4 +112,12 @@ export class ProjectFiles {
 			return undefined;
 		}
 	}
+}
+
+function exposedFolders(): string[] {
+	return carried.exposedFolders ?? [];
+}
+
+function writable(folders: SharedFolder[]): string[] {
+	return folders.filter((folder) => folder.writable).map(({ host }) => host);
 }

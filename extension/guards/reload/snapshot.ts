@@ -10,8 +10,8 @@ const RESOURCES = [
 	...["settings.json", "mcp.json", "SYSTEM.md", "APPEND_SYSTEM.md"],
 	...["extensions", "skills", "prompts", "themes", "npm", "git"],
 ];
-/** Elsewhere in the folder, what an extension can import. Notes and sessions are left alone. */
-const CODE = /(\.([cm]?[jt]sx?|node|wasm)|^package\.json)$/i;
+/** Elsewhere in the folder, what an extension can import or an MCP server can be. Notes and sessions are left alone. */
+const CODE = /\.([cm]?[jt]sx?|node|wasm|py|(ba|z)?sh|rb|pl|php|lua|jar)$|^package\.json$|^[^.]+$/i;
 /** Under one name of the folder. Beyond it, that name counts as changed. */
 const MAX_ENTRIES = 200_000;
 
@@ -23,7 +23,7 @@ export interface Entry {
 	link?: string;
 }
 
-/** By the path from the project's folder. */
+/** By the path from the project's folder. With a final slash, the path of a link stands for its target. */
 export type Snapshot = Map<string, Entry>;
 
 interface Visit {
@@ -32,8 +32,8 @@ interface Visit {
 	link?: string;
 	/** Whether it is one of the resources, or in one. */
 	isResource: boolean;
-	/** What is left for the name of the folder that it lies under. */
-	budget: { entries: number; top: Visit | undefined };
+	/** What is left for the name in `.pi` that it lies under. */
+	budget: { entries: number };
 }
 
 /** What cannot be checked gets the stamp `unknown`, so it differs from a snapshot taken with another. */
@@ -60,24 +60,23 @@ export async function takeSnapshot(project: string, unknown: string): Promise<Sn
 		const listed = await readdir(real, { withFileTypes: true }).catch(absent);
 		here.budget.entries -= listed?.length ?? 0;
 		if (!listed) return record(here, unknown);
-		if (here.budget.entries < 0) return record(here.budget.top ?? here, unknown);
+		if (here.budget.entries < 0) return;
 		const isTop = here.path === CONFIG_FOLDER;
-		const children = (isTop ? namesInTop(listed) : namesIn(listed, here.isResource)).map((name): Visit => {
+		const above = isLink ? [...linksAbove, real] : linksAbove;
+		const visitChild = async (name: string): Promise<void> => {
 			const isResource = here.isResource || (isTop && RESOURCES.includes(name));
-			const child: Visit = {
-				path: join(here.path, name),
-				real: join(real, name),
-				link,
-				isResource,
-				budget: here.budget,
-			};
-			if (isTop) child.budget = { entries: MAX_ENTRIES, top: child };
-			return child;
-		});
-		await Promise.all(children.map((child) => visit(child, isLink ? [...linksAbove, real] : linksAbove)));
+			const budget = isTop ? { entries: MAX_ENTRIES } : here.budget;
+			const child = { path: join(here.path, name), real: join(real, name), link, isResource, budget };
+			await visit(child, above);
+			if (!isTop || budget.entries >= 0) return;
+			// Which entries were reached is chance, so the name stands for all of them.
+			for (const path of snapshot.keys()) if (path.startsWith(`${child.path}/`)) snapshot.delete(path);
+			record(child, unknown);
+		};
+		await Promise.all((isTop ? namesInTop(listed) : namesIn(listed, here.isResource)).map(visitChild));
 	};
 
-	const budget = { entries: MAX_ENTRIES, top: undefined };
+	const budget = { entries: Number.POSITIVE_INFINITY };
 	await visit({ path: CONFIG_FOLDER, real: join(project, CONFIG_FOLDER), isResource: false, budget }, []);
 	return snapshot;
 }

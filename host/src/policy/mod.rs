@@ -97,7 +97,13 @@ pub enum Setting {
 
 impl Setting {
     pub fn is_denial(&self) -> bool {
-        matches!(self, Self::Path(PathList::DenyRead | PathList::DenyWrite, _) | Self::Deny(_))
+        matches!(
+            self,
+            Self::Path(PathList::DenyRead | PathList::DenyWrite, _)
+                | Self::Deny(_)
+                | Self::AllowNetwork(false)
+                | Self::AllowBinding(false)
+        )
     }
 }
 

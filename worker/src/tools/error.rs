@@ -44,6 +44,8 @@ pub enum ToolError {
     TooManyNames(PathBuf),
     #[error("{cause}. The old content could not be put back either, so {path} may be damaged.")]
     Torn { cause: Box<ToolError>, path: PathBuf },
+    #[error("{torn} The whole new content is in {copy}.")]
+    TornWithCopy { torn: Box<ToolError>, copy: PathBuf },
     #[error("{0} kept changing while it was being edited, so nothing was saved. Try again once it is still.")]
     ChangedMeanwhile(PathBuf),
     #[error(

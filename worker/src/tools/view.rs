@@ -105,9 +105,11 @@ fn is_cached(mount: &SharedMount, folder: &Path) -> bool {
     if !mount.is_cached.load(Ordering::Relaxed) {
         statx(CWD, folder, AtFlags::STATX_FORCE_SYNC, StatxFlags::BASIC_STATS).ok();
         let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let entered = openat2(CWD, folder.join("."), flags, Mode::empty(), ResolveFlags::CACHED);
+        let enter = || openat2(CWD, folder.join("."), flags, Mode::empty(), ResolveFlags::CACHED);
+        // Someone else's rename or mount can fail one try, and a try costs no request.
+        let needs_server = (0..3).all(|_| matches!(enter(), Err(Errno::AGAIN)));
         // A kernel before 5.12 has no such flag, and is taken to cache.
-        mount.is_cached.fetch_or(!matches!(entered, Err(Errno::AGAIN)), Ordering::Relaxed);
+        mount.is_cached.fetch_or(!needs_server, Ordering::Relaxed);
     }
     mount.is_cached.load(Ordering::Relaxed)
 }

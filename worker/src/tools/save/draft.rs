@@ -57,6 +57,11 @@ impl<'a> Draft<'a> {
         Ok((Self { folder, name: Some(name) }, file))
     }
 
+    /// Leaves it where it is, and returns its name.
+    pub fn keep(mut self) -> PathBuf {
+        self.name.take().unwrap_or_default()
+    }
+
     pub fn rename_to(mut self, new_name: &Path) -> io::Result<()> {
         if let Some(name) = &self.name {
             rustix::fs::renameat(self.folder, name, self.folder, new_name)?;

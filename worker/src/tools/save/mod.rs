@@ -117,10 +117,16 @@ impl<'a> Target<'a> {
                 Renamed::Impossible(_) => {}
             }
         }
-        let _copy = if is_shared { self.recovery_copy(content, cancel)? } else { None };
+        let copy = if is_shared { self.recovery_copy(content, cancel)? } else { None };
         heed(cancel)?;
         self.check_unchanged(&original)?;
-        in_place::overwrite((&original.file, self.path), original.metadata.len(), content)?;
+        match (in_place::overwrite((&original.file, self.path), original.metadata.len(), content), copy) {
+            (Err(torn @ ToolError::Torn { .. }), Some(copy)) => {
+                let copy = self.place.folder_path.join(copy.keep());
+                return Err(ToolError::TornWithCopy { torn: torn.into(), copy });
+            }
+            (outcome, _) => outcome?,
+        }
         match self.look_again() {
             Ok(now) if identity(&now) == identity(&original.metadata) => Ok(None),
             _ => Err(ToolError::ReplacedMeanwhile(self.path.into())),
