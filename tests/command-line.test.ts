@@ -149,7 +149,7 @@ test("the debug log has states and calls, and no path, command, content or varia
 	await pi.call("write", { path: "secret-name", content: "secret-content" });
 	await pi.calls(["bash", { command: "cat secret-name" }], ["read", { path: "secret-missing" }]);
 	await pi.command(`/sbx unix:${world.path("secret-socket")}`);
-	await pi.untilFooter(/secret-socket/);
+	await pi.untilNotice(/secret-socket/);
 	await pi.close();
 	const path = join(world.agentDir, "pi-sbx/debug.log");
 	const log = readFileSync(path, "utf8");

@@ -153,7 +153,11 @@ describe("an image's own worker", { concurrency: 2 }, () => {
 describe("the channel", { concurrency: 2 }, () => {
 	test("may deliver single bytes and never end stdin", async (t) => {
 		const switches = { singleBytes: true, stdinEnd: "never" };
-		const { sandbox, pi } = await sandboxedPi(t, { sandbox: { image: "busybox" }, switches });
+		// A stopped sandbox has a minute to start, which the worker's four million bytes need on a busy machine.
+		const { sandbox, pi } = await sandboxedPi(t, {
+			sandbox: { image: "busybox", status: "stopped" },
+			switches,
+		});
 		assert.ok(readFileSync(sandbox.hostPath(await servingWorker(pi, sandbox))).equals(workerBytes));
 	});
 
