@@ -106,11 +106,11 @@ describe("a reload", { concurrency: 2 }, () => {
 		const files = {
 			".pi/APPEND_SYSTEM.md": { link: "../rules.md" },
 			"rules.md": "Rules.",
-			".pi/bin/serve": "",
+			".pi/bin/serve": "#!/bin/sh\n",
 		};
 		const { world, pi } = await sandboxedPi(t, { files, pi: TRUSTED });
 		const secret = join(world.folder("private", { key: "The secret." }), "key");
-		await pi.shell(`ln -sf ${secret} rules.md; echo >>.pi/bin/serve; echo >.pi/server.py`);
+		await pi.shell(`ln -sf ${secret} rules.md; echo >>.pi/bin/serve; echo >.pi/server.py; echo >.pi/TODO`);
 		assert.deepEqual(await reloadAnswering(pi, false), [
 			".pi/APPEND_SYSTEM.md",
 			".pi/bin/serve",

@@ -2,7 +2,7 @@
 
 import type { BigIntStats, Dirent } from "node:fs";
 import { lstat, readdir, realpath, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 
 export const CONFIG_FOLDER = ".pi";
 /** Pi loads these, with all that is in them. */
@@ -11,7 +11,9 @@ const RESOURCES = [
 	...["extensions", "skills", "prompts", "themes", "npm", "git"],
 ];
 /** Elsewhere in the folder, what an extension can import or an MCP server can be. Notes and sessions are left alone. */
-const CODE = /\.([cm]?[jt]sx?|node|wasm|py|(ba|z)?sh|rb|pl|php|lua|jar)$|^package\.json$|^[^.]+$/i;
+const CODE = /\.([cm]?[jt]sx?|node|wasm|py|(ba|z)?sh|rb|pl|php|lua|jar)$|^package\.json$/i;
+/** Such a name is a program if it is executable. */
+const NO_ENDING = /^[^.]+$/;
 /** Under one name of the folder. Beyond it, that name counts as changed. */
 const MAX_ENTRIES = 200_000;
 
@@ -45,6 +47,8 @@ export async function takeSnapshot(project: string, unknown: string): Promise<Sn
 	const visit = async (here: Visit, linksAbove: string[]): Promise<void> => {
 		const own = await lstat(here.real, { bigint: true }).catch(absent);
 		if (!own) return;
+		if (own.isFile() && !here.isResource && NO_ENDING.test(basename(here.path)) && !(own.mode & 0o111n))
+			return;
 		const isLink = own.isSymbolicLink();
 		if (!own.isDirectory()) record(here, stampOf(own));
 		else if (here.isResource) record(here, "folder");
@@ -87,7 +91,8 @@ function namesInTop(listed: Dirent[]): string[] {
 }
 
 function namesIn(listed: Dirent[], isResource: boolean): string[] {
-	const counts = (entry: Dirent): boolean => isResource || !entry.isFile() || CODE.test(entry.name);
+	const counts = (entry: Dirent): boolean =>
+		isResource || !entry.isFile() || CODE.test(entry.name) || NO_ENDING.test(entry.name);
 	return listed.filter(counts).map(({ name }) => name);
 }
 
