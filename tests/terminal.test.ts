@@ -11,21 +11,27 @@ const HOST = { execution_target: "host" };
 const decisions = (world) =>
 	readJsonLines(join(world.agentDir, "pi-sbx/audit.jsonl")).map(({ decision }) => decision);
 
-async function started(t, args: string[] = [], files = {}) {
-	const world = new World(t, { files });
+async function started(t, args: string[] = []) {
+	const world = new World(t);
 	world.sbx.create();
 	const terminal = new Terminal(world, { args });
 	await terminal.until(/sbx: (box|local)/);
 	return { world, terminal };
 }
 
-test("a message that is being typed as a host call's dialog opens approves nothing, and is kept", async (t) => {
+/** A turn that asks for a host call once the file `go` is there, so that a test can type first. */
+async function beforeHostCall(t) {
 	const { world, terminal } = await started(t);
 	terminal.startSteps(
 		[["bash", { command: "until [ -e go ]; do sleep 0.05; done" }]],
 		[["bash", { command: "touch pushed", ...HOST }]],
 	);
 	await terminal.until(/\$ until/);
+	return { world, terminal };
+}
+
+test("a message that is being typed as a host call's dialog opens approves nothing, and is kept", async (t) => {
+	const { world, terminal } = await beforeHostCall(t);
 	terminal.press("wait, ");
 	await terminal.until(/wait,/);
 	world.write({ go: "" });
@@ -48,12 +54,7 @@ test("a message that is being typed as a host call's dialog opens approves nothi
 });
 
 test("with a message under way, Down and Enter after a pause are no yes either", async (t) => {
-	const { world, terminal } = await started(t);
-	terminal.startSteps(
-		[["bash", { command: "until [ -e go ]; do sleep 0.05; done" }]],
-		[["bash", { command: "touch pushed", ...HOST }]],
-	);
-	await terminal.until(/\$ until/);
+	const { world, terminal } = await beforeHostCall(t);
 	terminal.paste("first line\nsecond line");
 	await terminal.until(/second line/);
 	world.write({ go: "" });

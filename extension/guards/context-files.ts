@@ -1,10 +1,9 @@
 /** Keeps a host file out of the prompt when `AGENTS.md` or its like is a link to it. */
 
-import { closeSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { isWithin, realPath } from "../host/files.ts";
-import { openRegularFile } from "../host/no-follow.ts";
+import { readRegularFile } from "../host/no-follow.ts";
 import type { Router } from "../router.ts";
 import type { CurrentSession } from "../session.ts";
 import { visible } from "../text.ts";
@@ -59,12 +58,9 @@ async function safeContent(router: Router, { path, content }: ContextFile): Prom
 		if (real !== place && router.hidesFiles)
 			await router.call({ tool: { name: "read", limit: 1 }, path: real, givenPath: real });
 		// Pi's copy will not do: the link may have been there when Pi read it, and be gone now.
-		const descriptor = openRegularFile(real);
-		try {
-			return readFileSync(descriptor, "utf8").replace(/^\uFEFF/, "");
-		} finally {
-			closeSync(descriptor);
-		}
+		return readRegularFile(real)
+			.toString("utf8")
+			.replace(/^\uFEFF/, "");
 	} catch {
 		return undefined;
 	}

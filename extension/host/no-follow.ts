@@ -11,6 +11,7 @@ import {
 	lstatSync,
 	mkdirSync,
 	openSync,
+	readFileSync,
 	readlinkSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -61,11 +62,23 @@ export function openNoFollow(path: string, flags: number): number {
 	return withPinnedPath(path, (pinned) => openSync(pinned, flags | safely, 0o666));
 }
 
-export function openRegularFile(path: string, flags = constants.O_RDONLY): number {
-	const descriptor = openNoFollow(path, flags);
+export function openRegularFile(path: string): number {
+	const descriptor = openNoFollow(path, constants.O_RDONLY);
 	if (fstatSync(descriptor).isFile()) return descriptor;
 	closeSync(descriptor);
 	throw new Error(`${path} is not a regular file.`);
+}
+
+export function readRegularFile(path: string): Buffer {
+	return closing(openRegularFile(path), (descriptor) => readFileSync(descriptor));
+}
+
+export function closing<T>(descriptor: number, use: (descriptor: number) => T): T {
+	try {
+		return use(descriptor);
+	} finally {
+		closeSync(descriptor);
+	}
 }
 
 export function makeFolders(folder: string): void {

@@ -16,7 +16,15 @@ import {
 import type { ToolInputs } from "../api.ts";
 import type { ToolName } from "../tools/names.ts";
 import { piTool, type ToolSettings } from "../tools/pi-tools.ts";
-import { makeFolders, openNoFollow, openRegularFile, pinFolder, whileUnmoved } from "./no-follow.ts";
+import {
+	closing,
+	makeFolders,
+	openNoFollow,
+	openRegularFile,
+	pinFolder,
+	readRegularFile,
+	whileUnmoved,
+} from "./no-follow.ts";
 
 const MAX_BYTES_AT_ONCE = 64 * 1024 * 1024;
 
@@ -75,7 +83,7 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], call: PinnedCall) =
 	edit(input, { target, context, signal }) {
 		const operations = {
 			access: async () => closeSync(openNoFollow(target, constants.O_RDWR)),
-			readFile: async () => closing(openRegularFile(target), (file) => readFileSync(file)),
+			readFile: async () => readRegularFile(target),
 			writeFile: writerOf(target),
 		};
 		return createEditToolDefinition(context.cwd, { operations }).execute(
@@ -115,12 +123,4 @@ function writerOf(target: string): (path: string, content: string) => Promise<vo
 	const flags = constants.O_WRONLY | constants.O_CREAT | constants.O_TRUNC;
 	return async (_path, content) =>
 		closing(openNoFollow(target, flags), (file) => writeFileSync(file, content));
-}
-
-function closing<T>(descriptor: number, use: (descriptor: number) => T): T {
-	try {
-		return use(descriptor);
-	} finally {
-		closeSync(descriptor);
-	}
 }

@@ -24,10 +24,14 @@ pub struct Repository {
     pub warning: Option<String>,
 }
 
+/// The workspace, then the folders above it that may be its project's. The home folder and those
+/// above it are not: what lies there, such as a repository of dotfiles, is no project's.
+pub fn project_folders<'a>(workspace: &'a Path, home: &'a Path) -> impl Iterator<Item = &'a Path> {
+    workspace.ancestors().take_while(move |folder| *folder == workspace || !home.starts_with(folder))
+}
+
 pub fn find(workspace: &Path, home: &Path) -> Repository {
-    // A repository of dotfiles in the home folder is no project's.
-    let mut trees =
-        workspace.ancestors().take_while(|folder| *folder == workspace || !home.starts_with(folder));
+    let mut trees = project_folders(workspace, home);
     let tree = trees.find(|folder| folder.join(".git").symlink_metadata().is_ok()).unwrap_or(workspace);
     let dot_git = tree.join(".git");
     let mut repository =

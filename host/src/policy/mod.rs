@@ -15,6 +15,7 @@ use pi_sbx_protocol::fence::compile_glob;
 
 use crate::host::{Host, canonical, home};
 use crate::problem::Problem;
+use crate::repository::project_folders;
 use crate::which::Which;
 
 const PROJECT_FILE: &str = ".pi/sandbox.json";
@@ -32,9 +33,7 @@ pub struct PolicyFile {
 /// No repository's edge stops the search, since a sandbox can run `git init`.
 pub fn files(host: &Host) -> Vec<PolicyFile> {
     let (workspace, home) = (canonical(&host.cwd), home());
-    let projects =
-        workspace.ancestors().take_while(|folder| *folder == workspace || !home.starts_with(folder));
-    let mut files: Vec<_> = projects
+    let mut files: Vec<_> = project_folders(&workspace, &home)
         .map(|folder| {
             let path = folder.join(PROJECT_FILE);
             let name = if folder == workspace { PROJECT_FILE.into() } else { path.display().to_string() };

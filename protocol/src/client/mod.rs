@@ -102,11 +102,11 @@ impl Client {
         Ok(Call::new(id, self.clone(), events, credit))
     }
 
-    /// For the frames that are too small to be refused.
     pub fn close_and_kill_jobs(&self) {
         self.control(&ToWorker::CloseAndKillJobs);
     }
 
+    /// For the frames that are too small to be refused.
     fn control(&self, frame: &ToWorker) {
         self.outbox.control(frame).expect("a control frame is far below the frame limit");
     }

@@ -33,7 +33,7 @@ impl View {
     pub fn of(path: &Path) -> Self {
         let mounts = shared_mounts::current();
         let view = Self { may_be_stale: !mounts.is_empty(), mounts };
-        let may_be_stale = view.may_be_stale && view.walk(path, &mut { MAX_LINKS }).is_ok();
+        let may_be_stale = view.may_be_stale && view.walk(path, MAX_LINKS).is_ok();
         Self { may_be_stale, ..view }
     }
 
@@ -46,7 +46,7 @@ impl View {
     /// Refreshes each name on the way, symbolic links' targets included.
     pub fn refresh_path(&self, path: &Path) {
         if self.may_be_stale {
-            self.walk(path, &mut { MAX_LINKS }).ok();
+            self.walk(path, MAX_LINKS).ok();
         }
     }
 
@@ -66,7 +66,7 @@ impl View {
         }
     }
 
-    fn walk(&self, path: &Path, links_left: &mut usize) -> Result<(), Uncached> {
+    fn walk(&self, path: &Path, links_left: usize) -> Result<(), Uncached> {
         let mut reached = PathBuf::new();
         let mut is_in_shared = false;
         let mut rest = path.components();
@@ -77,9 +77,8 @@ impl View {
             }
             let Some((kind, device)) = cached_type(CWD, &reached) else { return Ok(()) };
             if kind == FileType::Symlink {
-                let (Ok(target), 1..) = (fs::read_link(&reached), *links_left) else { return Ok(()) };
-                *links_left -= 1;
-                return self.walk(&reached.with_file_name("").join(target).join(rest), links_left);
+                let (Ok(target), 1..) = (fs::read_link(&reached), links_left) else { return Ok(()) };
+                return self.walk(&reached.with_file_name("").join(target).join(rest), links_left - 1);
             }
             let mount = self.mount(device);
             if kind == FileType::Directory && mount.is_some_and(|mount| !is_cached(mount, &reached)) {
