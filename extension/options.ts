@@ -5,7 +5,7 @@ import { visible } from "./text.ts";
 
 const OLDEST_PI = "1.6.1";
 /** The longest that a Node timer can wait. */
-const MOST_SECONDS = 2_147_483;
+const MAX_SECONDS = 2_147_483;
 
 export interface Options {
 	which?: string;
@@ -40,7 +40,7 @@ export function readOptions(pi: ExtensionAPI): Options {
 	const seconds = (name: string): number | undefined => {
 		const value = text(name);
 		if (value === undefined) return undefined;
-		if (Number(value) > 0 && Number(value) <= MOST_SECONDS) return Number(value);
+		if (Number(value) > 0 && Number(value) <= MAX_SECONDS) return Number(value);
 		obstacle ??= `--${name} is "${visible(value)}". Start Pi again with a number of seconds above 0, such as --${name} 60.`;
 		return undefined;
 	};

@@ -7,7 +7,7 @@ import type { CurrentSession } from "./session.ts";
 import { visible } from "./text.ts";
 import { isRouted } from "./tools/names.ts";
 
-const MOST_HOST_TOOLS = 10;
+const MAX_HOST_TOOLS = 10;
 /** What could start a line of its own in the prompt, reorder one, or close its section. */
 const UNSAFE_IN_PROMPT = /[\p{Cc}\p{Zl}\p{Zp}\u202A-\u202E\u2066-\u2069<]/gu;
 /** The time for a listing, a stopped sandbox's start and its startup hooks. */
@@ -64,9 +64,9 @@ function describe({ choice, status, options, sharesWorkspace }: Router, hostTool
 		'Set execution_target to "host" only for what cannot be done in the sandbox. The user must approve each such call.',
 	);
 	if (hostTools.length > 0) {
-		const more = hostTools.length > MOST_HOST_TOOLS ? `, and ${hostTools.length - MOST_HOST_TOOLS} more` : "";
+		const more = hostTools.length > MAX_HOST_TOOLS ? `, and ${hostTools.length - MAX_HOST_TOOLS} more` : "";
 		lines.push(
-			`These tools run on the host: ${hostTools.slice(0, MOST_HOST_TOOLS).map(visible).join(", ")}${more}.`,
+			`These tools run on the host: ${hostTools.slice(0, MAX_HOST_TOOLS).map(visible).join(", ")}${more}.`,
 		);
 	}
 	return lines;

@@ -4,16 +4,16 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use pi_sbx_protocol::{Hello, Lobby};
+use pi_sbx_protocol::{Handshake, Hello};
 use tokio::io::AsyncReadExt;
 
 fn lines(first: &[u8], second: &[u8]) -> Vec<String> {
-    let (mut lobby, mut reader, mut lines) = (Lobby::default(), first.chain(second), Vec::new());
+    let (mut handshake, mut reader, mut lines) = (Handshake::default(), first.chain(second), Vec::new());
     let mut context = Context::from_waker(Waker::noop());
-    while let Poll::Ready(Ok(line)) = pin!(lobby.next_line(&mut reader)).poll(&mut context) {
+    while let Poll::Ready(Ok(line)) = pin!(handshake.next_line(&mut reader)).poll(&mut context) {
         lines.push(line);
     }
-    assert!(lobby.noise().chars().count() <= 2048, "the noise that is kept is bounded");
+    assert!(handshake.noise().chars().count() <= 2048, "the noise that is kept is bounded");
     lines
 }
 
@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let whole = lines(&text, &[]);
     assert_eq!(lines(first, second), whole, "where reads end does not matter");
     let greetings: Vec<_> = whole.iter().map(|line| Hello::parse(line)).collect();
-    if !String::from_utf8_lossy(noise).contains(Lobby::TOKEN) {
+    if !String::from_utf8_lossy(noise).contains(Handshake::TOKEN) {
         assert_eq!(greetings, [Some(Hello::current())], "noise hides no greeting");
     }
 });

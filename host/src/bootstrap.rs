@@ -5,7 +5,9 @@
 use std::fmt::Write;
 use std::io;
 
-use pi_sbx_protocol::{Hello, Lobby, LobbyError, PROTOCOL_VERSION, SandboxPath, content_hash, version_text};
+use pi_sbx_protocol::{
+    Handshake, HandshakeError, Hello, PROTOCOL_VERSION, SandboxPath, content_hash, version_text,
+};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use crate::kinds::{FarEnd, Sandbox, Unfit};
@@ -15,11 +17,11 @@ use crate::workers::Architecture;
 
 const SCRIPT: &str = include_str!("bootstrap.sh");
 /// One for each folder that the script may try.
-const MOST_UPLOADS: u32 = 5;
+const MAX_UPLOADS: u32 = 5;
 
 pub enum BootstrapError {
     /// The client's stderr will say more.
-    Channel(LobbyError),
+    Channel(HandshakeError),
     Refused(Problem),
 }
 
@@ -29,7 +31,7 @@ pub struct Greeted {
 }
 
 pub async fn greet(
-    lobby: &mut Lobby,
+    handshake: &mut Handshake,
     reader: &mut (impl AsyncRead + Unpin),
     writer: &mut (impl AsyncWrite + Unpin),
     far_end: &FarEnd,
@@ -46,8 +48,8 @@ pub async fn greet(
     let refused = |what: String, fix: &str| Err(BootstrapError::Refused(Problem::new(what, fix).lasting()));
     let mut writable = None;
     // One line on the workspace, the requests for a worker, and the greeting.
-    for _ in 0..MOST_UPLOADS + 2 {
-        let line = exchange(lobby, reader, writer, &outgoing).await.map_err(BootstrapError::Channel)?;
+    for _ in 0..MAX_UPLOADS + 2 {
+        let line = exchange(handshake, reader, writer, &outgoing).await.map_err(BootstrapError::Channel)?;
         if let Some(hello) = Hello::parse(&line) {
             tracing::debug!(protocol = hello.protocol, "the worker greeted");
             if hello.protocol == PROTOCOL_VERSION {
@@ -91,17 +93,17 @@ pub async fn greet(
 
 /// Writes while it reads, since a banner that fills the pipe would otherwise block both ends.
 async fn exchange(
-    lobby: &mut Lobby,
+    handshake: &mut Handshake,
     reader: &mut (impl AsyncRead + Unpin),
     writer: &mut (impl AsyncWrite + Unpin),
     outgoing: &[u8],
-) -> Result<String, LobbyError> {
+) -> Result<String, HandshakeError> {
     let write = async {
         // A client that has failed takes no input; what it printed says why.
         let _: io::Result<()> = async { writer.write_all(outgoing).await.and(writer.flush().await) }.await;
         Ok(())
     };
-    tokio::try_join!(lobby.next_line(reader), write).map(|(line, ())| line)
+    tokio::try_join!(handshake.next_line(reader), write).map(|(line, ())| line)
 }
 
 fn script(sandbox: &Sandbox, unfit: Option<&Unfit>, workspace: Option<&SandboxPath>) -> String {
@@ -120,7 +122,7 @@ fn script(sandbox: &Sandbox, unfit: Option<&Unfit>, workspace: Option<&SandboxPa
         set(&format!("bytes_{}", architecture.name()), &worker.map_or(0, |worker| worker.len()).to_string());
     }
     // In two halves, so that a shell that echoes its input does not seem to be speaking to us.
-    let (head, tail) = Lobby::TOKEN.split_at(2);
+    let (head, tail) = Handshake::TOKEN.split_at(2);
     let shared: Vec<_> = sandbox.mounts.iter().map(|mount| shell_word(&mount.sandbox.to_string())).collect();
     // The blank lines are for a profile that reads a line or two. The braces make the shell parse
     // everything before it runs anything, and the subshell keeps our variables from the worker.

@@ -3,12 +3,12 @@
 use std::future::pending;
 use std::time::Duration;
 
-use pi_sbx_protocol::{Client, Lobby, LobbyError, Loss, Open, Session, WorkerIdentity, WorkerInfo};
+use pi_sbx_protocol::{Client, ClientIo, Handshake, HandshakeError, Loss, Open, WorkerIdentity, WorkerInfo};
 use tokio::io::AsyncRead;
 use tokio::time::timeout;
 
 use crate::bootstrap::{self, BootstrapError, Greeted};
-use crate::host::Host;
+use crate::host::{Host, timing};
 use crate::kinds::{self, Channel, Sandbox, Workplace};
 use crate::mounts::PathMap;
 use crate::problem::Problem;
@@ -25,7 +25,7 @@ const ENDLESS_STDERR: &str = "the worker broke the protocol: its stderr has no e
 pub struct Connection {
     pub client: Client,
     pub greeted: Greeted,
-    session: Session<Box<dyn AsyncRead + Send + Unpin>>,
+    session: ClientIo<Box<dyn AsyncRead + Send + Unpin>>,
     far: FarSide,
 }
 
@@ -39,9 +39,9 @@ impl Connection {
         let Channel { mut reader, mut writer, process, far_end } =
             kinds::of(&sandbox.which).open(host, sandbox).await?;
         let mut far = FarSide { sandbox: sandbox.clone(), process };
-        let mut lobby = Lobby::default();
+        let mut handshake = Handshake::default();
         let greeting = bootstrap::greet(
-            &mut lobby,
+            &mut handshake,
             &mut reader,
             &mut writer,
             &far_end,
@@ -52,11 +52,20 @@ impl Connection {
             Ok(greeted) => greeted,
             Err(BootstrapError::Refused(problem)) => return Err(problem),
             Err(BootstrapError::Channel(error)) => {
-                let problem = far.explain_failed_start(&error, &lobby.noise()).await;
-                return Err(if matches!(error, LobbyError::TooNoisy) { problem.lasting() } else { problem });
+                let problem = far.explain_failed_start(&error, &handshake.noise()).await;
+                return Err(if matches!(error, HandshakeError::TooNoisy) {
+                    problem.lasting()
+                } else {
+                    problem
+                });
             }
         };
-        let (client, session) = Client::open(lobby.into_frames(reader), writer, Open { retire });
+        let (client, session) = Client::open(
+            handshake.into_frames(reader),
+            writer,
+            Open { retire },
+            timing("heartbeat", pi_sbx_protocol::limits::HEARTBEAT),
+        );
         Ok(Self { client, greeted, session, far })
     }
 
@@ -129,14 +138,14 @@ impl FarSide {
             biased;
             done = greeting => Ok(done),
             is_refused = process.says(shortage::tells_of_refused_fork) => Err(if is_refused {
-                self.explain_failed_start(&LobbyError::Closed, "").await
+                self.explain_failed_start(&HandshakeError::Closed, "").await
             } else {
                 self.broken(ENDLESS_STDERR)
             }),
         }
     }
 
-    async fn explain_failed_start(&mut self, error: &LobbyError, noise: &str) -> Problem {
+    async fn explain_failed_start(&mut self, error: &HandshakeError, noise: &str) -> Problem {
         let said = self.last_words(noise).await;
         let what = |why: &str| format!("Could not start a worker in {}: {why}.", self.sandbox.which);
         let why = if shortage::tells_of_refused_fork(&said) {
@@ -164,7 +173,7 @@ impl FarSide {
                 let said = self.last_words("").await;
                 if self.was_killed().await {
                     self.explain_kill(&lost, &said).await
-                } else if matches!(loss, Loss::Silent)
+                } else if matches!(loss, Loss::Silent(_))
                     && let Some(state) = self.why_not_running().await
                 {
                     // Without the cause's quotation, which would lose its marks.

@@ -61,3 +61,10 @@ pub fn is_program(path: &Path) -> bool {
 pub fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
+
+/// A timing, unless `PI_SBX_TIMINGS` sets it: `heartbeat=500,query=1000`, in milliseconds.
+pub fn timing(name: &str, default: std::time::Duration) -> std::time::Duration {
+    let settings = variable("PI_SBX_TIMINGS").unwrap_or_default();
+    let value = settings.split(',').find_map(|each| each.strip_prefix(name)?.strip_prefix('=')?.parse().ok());
+    value.map_or(default, std::time::Duration::from_millis)
+}

@@ -144,9 +144,10 @@ pub async fn query(command: &mut Command) -> Result<Vec<u8>, QueryError> {
     let (mut process, stdout, stdin) = ClientProcess::spawn(command)?;
     drop(stdin);
     let mut output = Vec::new();
-    let status = timeout(QUERY_TIME, collect(&mut process, stdout, &mut output))
-        .await
-        .map_err(|_| QueryError::TimedOut)??;
+    let status =
+        timeout(crate::host::timing("query", QUERY_TIME), collect(&mut process, stdout, &mut output))
+            .await
+            .map_err(|_| QueryError::TimedOut)??;
     if status.success() {
         return Ok(output);
     }

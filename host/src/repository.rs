@@ -12,7 +12,7 @@ use crate::watch::git_config;
 
 /// What git takes commands from, or the way to more of it.
 const OBEYED: [&str; 4] = ["config", "hooks", "config.worktree", "commondir"];
-const MOST_REPOSITORIES: usize = 200;
+const MAX_REPOSITORIES: usize = 200;
 
 #[derive(Default)]
 pub struct Repository {
@@ -78,7 +78,7 @@ fn store_of(git_dir: &Path, tree: &Path) -> Option<PathBuf> {
 /// The folders in which git keeps each linked work tree's index and HEAD.
 pub fn linked_states(store: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(store.join("worktrees")).into_iter().flatten().flatten();
-    entries.take(MOST_REPOSITORIES).map(|entry| entry.path())
+    entries.take(MAX_REPOSITORIES).map(|entry| entry.path())
 }
 
 /// The `.git` file of the work tree that such a folder belongs to, if the host has it.
@@ -89,9 +89,9 @@ pub fn linked_tree(state: &Path) -> Option<PathBuf> {
 
 fn nested_repositories(store: &Path) -> Vec<PathBuf> {
     let (mut found, mut holders) = (Vec::new(), vec![store.join("modules"), store.join("worktrees")]);
-    for _ in 0..2 * MOST_REPOSITORIES {
+    for _ in 0..2 * MAX_REPOSITORIES {
         let Some(holder) = holders.pop() else { break };
-        for entry in fs::read_dir(holder).into_iter().flatten().flatten().take(MOST_REPOSITORIES) {
+        for entry in fs::read_dir(holder).into_iter().flatten().flatten().take(MAX_REPOSITORIES) {
             let path = entry.path();
             if path.join("HEAD").exists() {
                 holders.push(path.join("modules"));
@@ -101,7 +101,7 @@ fn nested_repositories(store: &Path) -> Vec<PathBuf> {
             }
         }
     }
-    found.truncate(MOST_REPOSITORIES);
+    found.truncate(MAX_REPOSITORIES);
     found
 }
 

@@ -4,7 +4,7 @@
 use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 pub struct Trail {
     /// It need not exist.
@@ -26,7 +26,7 @@ impl Trail {
                 self.real.pop();
             } else if component != Component::CurDir {
                 self.real.push(component);
-                if let Some(target) = self.real.read_link().ok().filter(|_| self.links.len() < MOST_LINKS) {
+                if let Some(target) = self.real.read_link().ok().filter(|_| self.links.len() < MAX_LINKS) {
                     self.links.push((self.real.clone(), target.clone()));
                     self.real.pop();
                     self.walk(&target);

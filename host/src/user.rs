@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::link::{FromController, Level, Output, RequestId, UserAnswer};
 
 /// The sandbox can cause notes without end, and a suspended Pi takes none.
-const MOST_UNREAD_NOTES: usize = 256;
+const MAX_UNREAD_NOTES: usize = 256;
 
 /// Until it is attached to Pi, nobody answers and notices go to stderr.
 #[derive(Clone, Default)]
@@ -45,7 +45,7 @@ impl User {
     }
 
     pub fn tell_model(&self, text: String, call: Option<RequestId>) {
-        if self.0.unread_notes.get() < MOST_UNREAD_NOTES {
+        if self.0.unread_notes.get() < MAX_UNREAD_NOTES {
             self.0.unread_notes.update(|count| count + 1);
             self.send(&FromController::Note { text, call });
         }
@@ -112,6 +112,6 @@ mod tests {
         user.tell_model("refused".into(), None);
         drop(user);
         writing.await.unwrap();
-        assert_eq!(String::from_utf8_lossy(&wire).matches("refused").count(), MOST_UNREAD_NOTES + 1);
+        assert_eq!(String::from_utf8_lossy(&wire).matches("refused").count(), MAX_UNREAD_NOTES + 1);
     }
 }

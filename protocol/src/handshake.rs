@@ -39,7 +39,7 @@ impl Hello {
         Self { protocol: PROTOCOL_VERSION, build: BUILD_VERSION.into() }
     }
 
-    /// Reads a line that [`Lobby::next_line`] returned.
+    /// Reads a line that [`Handshake::next_line`] returned.
     pub fn parse(line: &str) -> Option<Self> {
         let (protocol, build) = line.strip_prefix("hello ")?.split_once(' ')?;
         Some(Self { protocol: protocol.parse().ok()?, build: build.into() })
@@ -48,12 +48,12 @@ impl Hello {
 
 impl fmt::Display for Hello {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}hello {} {}", Lobby::TOKEN, self.protocol, self.build)
+        writeln!(f, "{}hello {} {}", Handshake::TOKEN, self.protocol, self.build)
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum LobbyError {
+pub enum HandshakeError {
     #[error("the channel closed before the worker greeted")]
     Closed,
     #[error("over {} bytes of other output came before the worker's greeting", limits::NOISE_BYTES)]
@@ -64,27 +64,30 @@ pub enum LobbyError {
 
 /// A channel before its frames: lines that start with a token, amid the noise of banners.
 #[derive(Default)]
-pub struct Lobby {
+pub struct Handshake {
     unread: BytesMut,
     noise: Vec<u8>,
     received: usize,
 }
 
-impl Lobby {
+impl Handshake {
     pub const TOKEN: &str = "@@pi-sbx ";
 
     /// The rest of the next line that has the token.
-    pub async fn next_line(&mut self, reader: &mut (impl AsyncRead + Unpin)) -> Result<String, LobbyError> {
+    pub async fn next_line(
+        &mut self,
+        reader: &mut (impl AsyncRead + Unpin),
+    ) -> Result<String, HandshakeError> {
         loop {
             if let Some(line) = self.take_line() {
                 return Ok(line);
             }
             if self.received > limits::NOISE_BYTES {
-                return Err(LobbyError::TooNoisy);
+                return Err(HandshakeError::TooNoisy);
             }
             self.unread.reserve(4096);
             match reader.read_buf(&mut self.unread).await? {
-                0 => return Err(LobbyError::Closed),
+                0 => return Err(HandshakeError::Closed),
                 bytes => self.received += bytes,
             }
         }

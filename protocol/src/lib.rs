@@ -19,18 +19,20 @@
 
 mod client;
 mod codec;
-pub mod fence;
 mod frame;
 mod handshake;
 pub mod limits;
 mod outbox;
 mod path;
+pub mod path_rules;
 mod tool;
 
-pub use client::{Answer, Call, CallEvent, Client, Loss, Refusal, Session, Upload, Violation};
+pub use client::{Answer, Call, CallEvent, Client, ClientIo, Loss, Refusal, Upload, Violation};
 pub use codec::{Codec, Frame, FrameError, encode};
 pub use frame::{CallId, FromWorker, Open, ToWorker, WorkerIdentity, WorkerInfo};
-pub use handshake::{BUILD_VERSION, Hello, Lobby, LobbyError, PROTOCOL_VERSION, content_hash, version_text};
+pub use handshake::{
+    BUILD_VERSION, Handshake, HandshakeError, Hello, PROTOCOL_VERSION, content_hash, version_text,
+};
 pub use outbox::Outbox;
 pub use path::SandboxPath;
 pub use tool::{

@@ -15,11 +15,11 @@ fn request(tool: Tool) -> Request {
     Request { tool, path: SandboxPath::new("/"), given_path: String::new(), body_bytes: 0 }
 }
 
-fn open<R: AsyncRead>(reader: R) -> (Client, Session<R>) {
-    Client::open(Lobby::default().into_frames(reader), sink(), Open::default())
+fn open<R: AsyncRead>(reader: R) -> (Client, ClientIo<R>) {
+    Client::open(Handshake::default().into_frames(reader), sink(), Open::default(), HEARTBEAT)
 }
 
-fn open_pipe() -> (Client, Session<DuplexStream>, DuplexStream) {
+fn open_pipe() -> (Client, ClientIo<DuplexStream>, DuplexStream) {
     let (reader, worker) = duplex(4 * CHUNK_BYTES);
     let (client, session) = open(reader);
     (client, session, worker)
@@ -182,7 +182,7 @@ async fn silence_is_given_up_even_inside_a_frame() {
     let (_client, mut session, mut worker) = open_pipe();
     worker.write_all(&wire(&[data(9)])[..6]).await.unwrap();
     let started = Instant::now();
-    assert!(matches!(session.run().await, Loss::Silent));
+    assert!(matches!(session.run().await, Loss::Silent(_)));
     assert_eq!(started.elapsed(), HEARTBEAT * (limits::CONTROLLER_PATIENCE_TICKS + 1));
 }
 

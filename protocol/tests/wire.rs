@@ -168,17 +168,17 @@ async fn the_greeting_is_found_amid_noise_however_it_is_split() {
     for piece_bytes in 1..=wire.len() {
         let ((mut reader, mut writer), wire) = (duplex(piece_bytes), wire.clone());
         tokio::spawn(async move { writer.write_all(&wire).await });
-        let mut lobby = Lobby::default();
-        assert_eq!(Hello::parse(&lobby.next_line(&mut reader).await.unwrap()), Some(hello.clone()));
-        assert_eq!(lobby.into_frames(reader).next().await.unwrap().unwrap(), FromWorker::Pong);
+        let mut handshake = Handshake::default();
+        assert_eq!(Hello::parse(&handshake.next_line(&mut reader).await.unwrap()), Some(hello.clone()));
+        assert_eq!(handshake.into_frames(reader).next().await.unwrap().unwrap(), FromWorker::Pong);
     }
 }
 
 #[tokio::test]
 async fn without_a_greeting_the_noise_is_bounded_and_its_end_is_kept() {
-    let mut lobby = Lobby::default();
-    assert!(matches!(lobby.next_line(&mut &b"sh: not found\n"[..]).await, Err(LobbyError::Closed)));
-    assert_eq!(lobby.noise(), "sh: not found\n");
-    assert!(matches!(lobby.next_line(&mut tokio::io::repeat(b'x')).await, Err(LobbyError::TooNoisy)));
-    assert_eq!(lobby.noise(), "x".repeat(2048));
+    let mut handshake = Handshake::default();
+    assert!(matches!(handshake.next_line(&mut &b"sh: not found\n"[..]).await, Err(HandshakeError::Closed)));
+    assert_eq!(handshake.noise(), "sh: not found\n");
+    assert!(matches!(handshake.next_line(&mut tokio::io::repeat(b'x')).await, Err(HandshakeError::TooNoisy)));
+    assert_eq!(handshake.noise(), "x".repeat(2048));
 }

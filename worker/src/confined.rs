@@ -15,7 +15,7 @@ use landlock::{
     RulesetStatus, path_beneath_rules,
 };
 use pi_sbx_protocol::SandboxPath;
-use pi_sbx_protocol::fence::{Confinement, Fence};
+use pi_sbx_protocol::path_rules::{Confinement, PathRules};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 use crate::tools;
@@ -27,7 +27,7 @@ pub fn confine(mut controller: UnixStream) -> io::Result<()> {
     controller.read_to_end(&mut bytes)?;
     let Confinement { proxy_port, may_bind, sockets, rules } =
         Confinement::from_bytes(&bytes).ok_or(io::Error::other("the controller's rules are malformed"))?;
-    tools::set_fence(Fence::new(rules).map_err(io::Error::other)?);
+    tools::set_path_rules(PathRules::new(rules).map_err(io::Error::other)?);
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, proxy_port))?;
     let (namespace, root) = (File::open("/proc/self/ns/mnt")?, File::open("/")?);

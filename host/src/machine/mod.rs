@@ -27,7 +27,7 @@ pub const READINESS_TIME: Duration = Duration::from_secs(65);
 /// How long a call waits for a sandbox that is not ready.
 pub const CALL_WAIT: Duration = Duration::from_secs(2);
 /// Workers in a row that may be lost soon after their start, with no call made, before recovery ends.
-const MOST_IDLE_LOSSES: u32 = 5;
+const MAX_IDLE_LOSSES: u32 = 5;
 
 pub type Attempt = u64;
 
@@ -271,7 +271,7 @@ impl Machine {
             State::Ready { which, since } => {
                 self.stop();
                 self.idle_losses = if now < since + SEARCH_TIME { self.idle_losses + 1 } else { 0 };
-                if self.idle_losses > MOST_IDLE_LOSSES {
+                if self.idle_losses > MAX_IDLE_LOSSES {
                     return self.fail(Some(which), wording::keeps_being_lost(problem));
                 }
                 self.notify(Level::Info, wording::reconnecting(&problem));

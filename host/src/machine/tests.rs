@@ -287,7 +287,7 @@ fn a_worker_that_keeps_dying_is_given_up_unless_it_is_used_or_lasts() {
         (60_000, false, Phase::Reconnecting),
     ] {
         let mut rig = Rig::connecting("running");
-        for id in 0..=MOST_IDLE_LOSSES {
+        for id in 0..=MAX_IDLE_LOSSES {
             assert_ne!(rig.phase(), Phase::Failed);
             rig.connected();
             if is_used {

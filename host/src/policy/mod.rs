@@ -11,7 +11,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use pattern::Pattern;
-use pi_sbx_protocol::fence::compile_glob;
+use pi_sbx_protocol::path_rules::compile_glob;
 
 use crate::host::{Host, canonical, home};
 use crate::problem::Problem;
@@ -19,7 +19,7 @@ use crate::repository::project_folders;
 use crate::which::Which;
 
 const PROJECT_FILE: &str = ".pi/sandbox.json";
-const MOST_FILE_BYTES: u64 = 256 << 10;
+const MAX_FILE_BYTES: u64 = 256 << 10;
 
 pub struct PolicyFile {
     pub path: PathBuf,
@@ -150,8 +150,8 @@ pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    if file.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_FILE_BYTES {
-        return Err(io::Error::other(format!("it is over {} KiB", MOST_FILE_BYTES >> 10)));
+    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is over {} KiB", MAX_FILE_BYTES >> 10)));
     }
     Ok(bytes)
 }

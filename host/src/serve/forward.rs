@@ -21,7 +21,7 @@ use crate::user::User;
 use crate::which::Which;
 
 /// Over all ports. The rest of the channel's calls are kept for tools.
-const MOST_CONNECTIONS: usize = limits::CALLS / 2;
+const MAX_CONNECTIONS: usize = limits::CALLS / 2;
 const USAGE: &str = "Use `/sbx forward PORT [HOST_PORT]`, or `/sbx forward stop PORT`.";
 
 pub struct Forwards {
@@ -34,7 +34,7 @@ pub struct Forwards {
 
 impl Default for Forwards {
     fn default() -> Self {
-        let room = Rc::new(Semaphore::new(MOST_CONNECTIONS));
+        let room = Rc::new(Semaphore::new(MAX_CONNECTIONS));
         Self { which: RefCell::default(), client: RefCell::default(), ports: RefCell::default(), room }
     }
 }
@@ -100,7 +100,7 @@ impl Forwards {
         let forward =
             Rc::new(Forward { all: Rc::downgrade(self), port, user: user.clone(), failing: false.into() });
         let closed = CancellationToken::new();
-        let serving = serve_each(listener, MOST_CONNECTIONS, move |stream| forward.clone().serve(stream));
+        let serving = serve_each(listener, MAX_CONNECTIONS, move |stream| forward.clone().serve(stream));
         spawn_local(closed.clone().run_until_cancelled_owned(serving));
         self.ports.borrow_mut().insert(port, (address.port(), closed.drop_guard()));
         Ok(route(address.port(), port))

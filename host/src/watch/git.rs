@@ -9,7 +9,7 @@ use crate::host::variable;
 
 /// Submodules and their folders under `modules/` nest; real ones not nearly this deep.
 const DEEPEST: usize = 16;
-const MOST_NESTED: usize = 1000;
+const MAX_NESTED: usize = 1000;
 
 pub fn scan_work_tree(scan: &mut Scan, tree: &Path) {
     work_tree(scan, tree, DEEPEST);
@@ -32,7 +32,7 @@ fn work_tree(scan: &mut Scan, tree: &Path, depth: usize) {
         follow(scan, &file, &git_config::parse(&read_text(&file).unwrap_or_default()), tree);
     }
     let submodules = git_config::parse(&read_text(&tree.join(".gitmodules")).unwrap_or_default());
-    for submodule in submodules.iter().filter(|setting| setting.is("submodule", "path")).take(MOST_NESTED) {
+    for submodule in submodules.iter().filter(|setting| setting.is("submodule", "path")).take(MAX_NESTED) {
         let folder = tree.join(&submodule.value);
         if depth > 0 && scan.first_visit("work tree", &folder) {
             work_tree(scan, &folder, depth - 1);
@@ -68,7 +68,7 @@ fn repository(scan: &mut Scan, git_dir: &Path, tree: &Path, depth: usize) {
 fn nested_repositories(scan: &mut Scan, holder: &Path, tree: &Path, depth: usize) {
     for (count, entry) in fs::read_dir(holder).into_iter().flatten().flatten().enumerate() {
         let path = entry.path();
-        if count >= MOST_NESTED {
+        if count >= MAX_NESTED {
             return scan.note(holder, Fingerprint::TooManyFiles);
         } else if path.join("HEAD").exists() {
             repository(scan, &path, tree, depth);

@@ -9,7 +9,7 @@ use std::str::Chars;
 use sha2::{Digest, Sha256};
 
 /// Each setting is judged with its header, so a longer one gives way to its digest.
-const MOST_HEADER_BYTES: usize = 256;
+const MAX_HEADER_BYTES: usize = 256;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Setting {
@@ -87,7 +87,7 @@ fn header(chars: &mut Peekable<Chars>) -> String {
         header.push(c);
         header.extend((c == '\\').then(|| chars.next()).flatten());
     }
-    if header.len() > MOST_HEADER_BYTES { format!("{:x?}", &Sha256::digest(header)[..]) } else { header }
+    if header.len() > MAX_HEADER_BYTES { format!("{:x?}", &Sha256::digest(header)[..]) } else { header }
 }
 
 fn value(chars: &mut Peekable<Chars>) -> String {

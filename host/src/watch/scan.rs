@@ -8,10 +8,10 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// In one watched folder. Passing it is itself reported as a change.
-const MOST_ENTRIES: usize = 20_000;
-const MOST_TEXT_BYTES: u64 = 1 << 20;
+const MAX_ENTRIES: usize = 20_000;
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 /// Repositories and configuration files, which can point to more of their kind.
-const MOST_VISITS: usize = 2000;
+const MAX_VISITS: usize = 2000;
 
 pub type Snapshot = BTreeMap<PathBuf, Fingerprint>;
 
@@ -40,7 +40,7 @@ impl<'a> Scan<'a> {
 
     /// Whether this is the first time here in this role, so that a loop of references ends.
     pub fn first_visit(&mut self, role: &'static str, path: &Path) -> bool {
-        if self.visited.len() >= MOST_VISITS {
+        if self.visited.len() >= MAX_VISITS {
             self.note(path, Fingerprint::TooManyFiles);
             return false;
         }
@@ -99,7 +99,7 @@ impl<'a> Scan<'a> {
             }
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
                 entries += 1;
-                if entries > MOST_ENTRIES {
+                if entries > MAX_ENTRIES {
                     return self.note(root, Fingerprint::TooManyFiles);
                 }
                 if self.file(&entry.path()) && depth > 1 {
@@ -120,9 +120,6 @@ pub fn read_text(path: &Path) -> Option<String> {
         OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
     let mut bytes = Vec::new();
     file.metadata().ok().filter(Metadata::is_file)?;
-    file.take(MOST_TEXT_BYTES)
-        .read_to_end(&mut bytes)
-        .ok()
-        .filter(|&read| (read as u64) < MOST_TEXT_BYTES)?;
+    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok().filter(|&read| (read as u64) < MAX_TEXT_BYTES)?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }

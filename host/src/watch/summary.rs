@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::problem::printable;
 
-const MOST_IN_A_FOLDER: usize = 20;
-const MOST_LINES: usize = 400;
+const MAX_IN_A_FOLDER: usize = 20;
+const MAX_LINES: usize = 400;
 
 pub fn lines<'a>(paths: impl Iterator<Item = &'a PathBuf>, cwd: &Path) -> Vec<String> {
     let mut groups: BTreeMap<_, Vec<&Path>> = BTreeMap::new();
@@ -16,15 +16,15 @@ pub fn lines<'a>(paths: impl Iterator<Item = &'a PathBuf>, cwd: &Path) -> Vec<St
     let shown = |path: &Path| printable(&path.to_string_lossy());
     let mut lines = Vec::new();
     for group in groups.values() {
-        if group.len() <= MOST_IN_A_FOLDER {
+        if group.len() <= MAX_IN_A_FOLDER {
             lines.extend(group.iter().copied().map(shown));
         } else {
             let holder = group[0].ancestors().find(|up| group.iter().all(|path| path.starts_with(up)));
             lines.push(format!("{}/ ({} files)", shown(holder.unwrap_or(group[0])), group.len()));
         }
     }
-    if lines.len() > MOST_LINES {
-        let more = lines.split_off(MOST_LINES).len();
+    if lines.len() > MAX_LINES {
+        let more = lines.split_off(MAX_LINES).len();
         lines.push(format!("and {more} more"));
     }
     lines
@@ -47,6 +47,6 @@ mod tests {
     #[test]
     fn the_list_is_bounded() {
         let paths: Vec<_> = (0..1000).map(|n| PathBuf::from(format!("/w/{n}"))).collect();
-        assert_eq!(lines(paths.iter(), "/w".as_ref())[MOST_LINES..], ["and 600 more"]);
+        assert_eq!(lines(paths.iter(), "/w".as_ref())[MAX_LINES..], ["and 600 more"]);
     }
 }

@@ -6,6 +6,7 @@ mod ledger;
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -27,8 +28,8 @@ pub enum Loss {
     Cut,
     #[error("the channel failed: {0}")]
     Io(io::Error),
-    #[error("the worker has not answered for {} s", (limits::HEARTBEAT * limits::CONTROLLER_PATIENCE_TICKS).as_secs())]
-    Silent,
+    #[error("the worker has not answered for {} s", .0.as_secs_f32())]
+    Silent(Duration),
     /// The worker's own words.
     #[error("{0}")]
     NotReady(String),
@@ -59,7 +60,7 @@ pub enum Refusal {
     BodyTooLarge,
 }
 
-/// Starts calls. They make progress while their [`Session`] is run.
+/// Starts calls. They make progress while their [`ClientIo`] is run.
 #[derive(Clone)]
 pub struct Client {
     ledger: Arc<Mutex<Ledger>>,
@@ -67,17 +68,22 @@ pub struct Client {
 }
 
 impl Client {
-    /// Opens a channel whose greeting has been read.
-    pub fn open<R, W>(frames: FramedRead<R, Codec<FromWorker>>, writer: W, open: Open) -> (Self, Session<R>)
+    /// Opens a channel whose greeting has been read. `heartbeat` is the time between pings.
+    pub fn open<R, W>(
+        frames: FramedRead<R, Codec<FromWorker>>,
+        writer: W,
+        open: Open,
+        heartbeat: Duration,
+    ) -> (Self, ClientIo<R>)
     where
         W: AsyncWrite + Send + Unpin + 'static,
     {
         let (outbox, writing) = Outbox::new(writer);
         let client = Self { ledger: Arc::default(), outbox };
         client.control(&ToWorker::Open(open));
-        let mut ticks = interval_at(Instant::now() + limits::HEARTBEAT, limits::HEARTBEAT);
+        let mut ticks = interval_at(Instant::now() + heartbeat, heartbeat);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let session = Session {
+        let session = ClientIo {
             client: client.clone(),
             frames,
             writing: Some(Box::pin(writing)),
@@ -117,7 +123,7 @@ impl Client {
 }
 
 /// The channel's I/O and heartbeat. Dropping it ends every call.
-pub struct Session<R> {
+pub struct ClientIo<R> {
     client: Client,
     frames: FramedRead<R, Codec<FromWorker>>,
     /// `None` once a write has failed.
@@ -127,7 +133,7 @@ pub struct Session<R> {
     unanswered_pings: u32,
 }
 
-impl<R: AsyncRead + Unpin> Session<R> {
+impl<R: AsyncRead + Unpin> ClientIo<R> {
     /// Waits until the worker takes calls.
     pub async fn ready(&mut self, on_initializing: impl FnOnce()) -> Result<WorkerInfo, Loss> {
         let mut on_initializing = Some(on_initializing);
@@ -168,7 +174,7 @@ impl<R: AsyncRead + Unpin> Session<R> {
                 _ = self.ticks.tick() => {
                     self.silent_ticks += 1;
                     if self.silent_ticks > limits::CONTROLLER_PATIENCE_TICKS {
-                        return Err(Loss::Silent);
+                        return Err(Loss::Silent(self.ticks.period() * limits::CONTROLLER_PATIENCE_TICKS));
                     }
                     self.unanswered_pings += 1;
                     self.client.control(&ToWorker::Ping);
@@ -187,7 +193,7 @@ impl<R: AsyncRead + Unpin> Session<R> {
     }
 }
 
-impl<R> Drop for Session<R> {
+impl<R> Drop for ClientIo<R> {
     fn drop(&mut self) {
         self.client.ledger().close();
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use pi_sbx_protocol::{
-    BashOutput, Call, CallEvent, Client, EditSpan, Lobby, Open, Reply, Request, SandboxPath, Tool,
+    BashOutput, Call, CallEvent, Client, EditSpan, Handshake, Open, Reply, Request, SandboxPath, Tool,
     version_text,
 };
 use rustix::process::Pid;
@@ -97,9 +97,14 @@ async fn patiently<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
 async fn connect(channel: UnixStream) -> Outcome<Client> {
     channel.set_nonblocking(true)?;
     let (mut reader, writer) = tokio::net::UnixStream::from_std(channel)?.into_split();
-    let mut lobby = Lobby::default();
-    lobby.next_line(&mut reader).await?;
-    let (client, mut session) = Client::open(lobby.into_frames(reader), writer, Open::default());
+    let mut handshake = Handshake::default();
+    handshake.next_line(&mut reader).await?;
+    let (client, mut session) = Client::open(
+        handshake.into_frames(reader),
+        writer,
+        Open::default(),
+        pi_sbx_protocol::limits::HEARTBEAT,
+    );
     session.ready(|| {}).await?;
     tokio::spawn(async move { session.run().await });
     Ok(client)

@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixStream;
 
-use pi_sbx_protocol::{Answer, Client, Lobby, Open, Reply, SandboxPath, Tool, limits};
+use pi_sbx_protocol::{Answer, Client, Handshake, Open, Reply, SandboxPath, Tool, limits};
 use tokio::io::{DuplexStream, duplex, split};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
@@ -26,9 +26,10 @@ fn start() -> (DuplexStream, JoinHandle<Result<(), ServeError>>) {
 
 async fn connect(channel: DuplexStream) -> Client {
     let (mut reader, writer) = split(channel);
-    let mut lobby = Lobby::default();
-    lobby.next_line(&mut reader).await.unwrap();
-    let (client, mut session) = Client::open(lobby.into_frames(reader), writer, Open::default());
+    let mut handshake = Handshake::default();
+    handshake.next_line(&mut reader).await.unwrap();
+    let (client, mut session) =
+        Client::open(handshake.into_frames(reader), writer, Open::default(), limits::HEARTBEAT);
     session.ready(|| {}).await.unwrap();
     tokio::spawn(async move { session.run().await });
     client

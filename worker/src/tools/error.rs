@@ -53,7 +53,7 @@ pub enum ToolError {
     )]
     ReplacedMeanwhile(PathBuf),
     #[error("The sandbox does not allow {} {path}: {reason}.", if *.writes { "writing" } else { "reading" })]
-    Fenced { path: PathBuf, writes: bool, reason: String },
+    Denied { path: PathBuf, writes: bool, reason: String },
     #[error("The request is malformed: {0}.")]
     Malformed(&'static str),
 }

@@ -3,10 +3,10 @@
 
 pub mod edit;
 mod error;
-mod fence;
 mod files;
 mod head;
 mod ls;
+mod path_rules;
 mod place;
 mod read;
 mod save;
@@ -23,7 +23,7 @@ use pi_sbx_protocol::{Answer, Reply, Request, Tool, limits};
 use tokio_util::sync::CancellationToken;
 
 pub use error::ToolError;
-pub use fence::set_fence;
+pub use path_rules::set_path_rules;
 use view::View;
 
 pub struct Finished {
@@ -49,7 +49,7 @@ fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Resul
     heed(cancel)?;
     let path = request.path.as_path();
     let view = &View::of(path);
-    fence::check(path, matches!(request.tool, Tool::Write | Tool::Edit { .. }))?;
+    path_rules::check(path, matches!(request.tool, Tool::Write | Tool::Edit { .. }))?;
     // Any amount of `a/../` can come before a name, and results repeat it.
     let given = &request.given_path[..request.given_path.floor_char_boundary(limits::TEXT_BYTES / 2)];
     match &request.tool {

@@ -141,9 +141,9 @@ async fn the_helper_is_waited_for_and_calls_meanwhile_are_refused() {
         "echo \"$*\" >~/arguments; echo noise; until [ -e ~/go ]; do sleep .01; done",
     );
     let mut child = place.command(&["serve"]).spawn().unwrap();
-    let (mut reader, mut lobby) = (child.stdout.take().unwrap(), Lobby::default());
-    soon(lobby.next_line(&mut reader)).await.unwrap();
-    let mut frames = lobby.into_frames(reader);
+    let (mut reader, mut handshake) = (child.stdout.take().unwrap(), Handshake::default());
+    soon(handshake.next_line(&mut reader)).await.unwrap();
+    let mut frames = handshake.into_frames(reader);
     let mut next = async || soon(futures_util::StreamExt::next(&mut frames)).await.unwrap().unwrap();
     let (outbox, writing) = Outbox::new(child.stdin.take().unwrap());
     tokio::spawn(writing);

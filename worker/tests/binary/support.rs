@@ -110,7 +110,7 @@ impl Place {
     }
 
     /// A worker that has greeted, and may not be ready.
-    pub async fn open(&self, open: Open) -> (Child, Client, Session<ChildStdout>) {
+    pub async fn open(&self, open: Open) -> (Child, Client, ClientIo<ChildStdout>) {
         let mut child = self.command(&["serve"]).spawn().unwrap();
         let (client, session) = greet(child.stdout.take().unwrap(), child.stdin.take().unwrap(), open).await;
         (child, client, session)
@@ -126,15 +126,15 @@ impl Place {
     }
 }
 
-pub async fn greet<R, W>(mut reader: R, writer: W, open: Open) -> (Client, Session<R>)
+pub async fn greet<R, W>(mut reader: R, writer: W, open: Open) -> (Client, ClientIo<R>)
 where
     R: AsyncRead + Unpin,
     W: AsyncWrite + Send + Unpin + 'static,
 {
-    let mut lobby = Lobby::default();
-    let line = soon(lobby.next_line(&mut reader)).await.unwrap();
+    let mut handshake = Handshake::default();
+    let line = soon(handshake.next_line(&mut reader)).await.unwrap();
     assert_eq!(Hello::parse(&line), Some(Hello::current()));
-    Client::open(lobby.into_frames(reader), writer, open)
+    Client::open(handshake.into_frames(reader), writer, open, pi_sbx_protocol::limits::HEARTBEAT)
 }
 
 pub struct Worker {
@@ -154,7 +154,7 @@ impl Worker {
         place: &Place,
         child: Option<Child>,
         client: Client,
-        mut session: Session<R>,
+        mut session: ClientIo<R>,
     ) -> Self
     where
         R: AsyncRead + Send + Unpin + 'static,

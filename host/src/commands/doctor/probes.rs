@@ -15,7 +15,7 @@ use crate::problem::Problem;
 use crate::{probe, workspace};
 
 const ROUND_TRIPS: usize = 21;
-const MOST_CHECKS: usize = 100;
+const MAX_CHECKS: usize = 100;
 
 pub struct Probes {
     pub client: Client,
@@ -35,7 +35,7 @@ impl Probes {
             // BASH_ENV may have printed something first.
             let json = output
                 .match_indices('{')
-                .take(MOST_CHECKS)
+                .take(MAX_CHECKS)
                 .find_map(|(start, _)| serde_json::from_str(&output[start..]).ok());
             json.ok_or_else(|| {
                 Problem::new(
@@ -56,7 +56,7 @@ impl Probes {
                 &format!("{passed} of {} checks passed, none failed", checks.len()),
             );
         }
-        for check in checks.iter().filter(|check| check.status != Status::Passed).take(MOST_CHECKS) {
+        for check in checks.iter().filter(|check| check.status != Status::Passed).take(MAX_CHECKS) {
             let detail = format!("{:.60}: {:.500}", check.name, check.detail);
             match &check.fix {
                 Some(fix) => report.object(

@@ -12,7 +12,7 @@ const LISTS: [(&str, &str); 3] = [
     ("initContainerStatuses", "initContainers"),
     ("ephemeralContainerStatuses", "ephemeralContainers"),
 ];
-const LONGEST_WORD: usize = 64;
+const MAX_WORD_BYTES: usize = 64;
 pub const MORE_MEMORY: &str = "Create the pod again with a higher `resources.limits.memory`.";
 
 pub struct Container<'a> {
@@ -83,7 +83,7 @@ impl<'a> Container<'a> {
 
 /// Only such a word of the cluster's may stand unquoted in a message.
 fn word(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| text.len() <= LONGEST_WORD && is_plain_name(text, "."))
+    value.as_str().filter(|text| text.len() <= MAX_WORD_BYTES && is_plain_name(text, "."))
 }
 
 #[cfg(test)]

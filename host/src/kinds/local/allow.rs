@@ -102,9 +102,9 @@ async fn path(host: &Host, text: &str, writes: bool) -> Result<(Consent, String)
             return Err(Problem::new(warning, "`/sbx policy` shows the rules."));
         }
         let denial = if writes {
-            layout.fence.against_writing(&trail.real)
+            layout.rules.write_denial(&trail.real)
         } else {
-            layout.fence.against_reading(&trail.real)
+            layout.rules.read_denial(&trail.real)
         };
         let why = denial.map_or("it is hidden, or the sandbox has its own", |rule| &rule.reason);
         return Err(Problem::new(

@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 use std::path::Path;
 
-use pi_sbx_protocol::fence::Effect;
+use pi_sbx_protocol::path_rules::Effect;
 
 use super::consents::{Consent, Consents};
 use super::layout::{Layout, Role, globs};
@@ -18,7 +18,7 @@ use crate::problem::{Problem, printable};
 const LATER_MATCHES: &str = "Mounts cannot deny a name that does not exist yet, and globs expand on connecting. A later \
 match of a deny rule is refused by the file tools at once, but commands can use it until the turn ends. It is then \
 reported and protected.";
-const MOST_DOMAINS: usize = 30;
+const MAX_DOMAINS: usize = 30;
 
 pub async fn describe(host: &Host) -> Result<String, Problem> {
     let Some(warden) = host.local.warden() else {
@@ -100,7 +100,7 @@ fn denials(policy: &Policy, layout: &Layout) -> Vec<String> {
     });
     let built_in = || {
         layout
-            .fence
+            .rules
             .0
             .iter()
             .map(|each| &each.rule)
@@ -168,7 +168,7 @@ fn scalar(policy: &Policy, default: Setting) -> String {
 
 pub fn briefing(policy: &Policy) -> Briefing {
     let rules = Rules::of(policy);
-    let listed: Vec<_> = rules.allowed.iter().take(MOST_DOMAINS).map(ToString::to_string).collect();
+    let listed: Vec<_> = rules.allowed.iter().take(MAX_DOMAINS).map(ToString::to_string).collect();
     let reach = match () {
         () if rules.allows_all || rules.is_shadow => {
             "Public domains are open, unless the policy denies them.".into()

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_protocol::SandboxPath;
-use pi_sbx_protocol::fence::{Confinement, Effect, PathRule};
+use pi_sbx_protocol::path_rules::{Confinement, Effect, PathRule};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
@@ -129,7 +129,7 @@ fn confinement(policy: &Policy, layout: &Layout) -> Confinement {
         proxy_port: PROXY_PORT,
         may_bind: policy.allows_binding(),
         sockets: layout.sockets.iter().map(SandboxPath::new).collect(),
-        rules: layout.fence.0.iter().map(|each| each.rule.clone()).filter(|rule| !is_systems(rule)).collect(),
+        rules: layout.rules.0.iter().map(|each| each.rule.clone()).filter(|rule| !is_systems(rule)).collect(),
     }
 }
 

@@ -10,7 +10,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pi_sbx_protocol::fence::Effect;
+use pi_sbx_protocol::path_rules::Effect;
 use rustix::fs::{AtFlags, CWD, FileType, Statx, StatxAttributes, StatxFlags, fstat, statx};
 use rustix::io::Errno;
 
@@ -24,7 +24,7 @@ use crate::repository;
 use crate::trail::Trail;
 
 /// How many seals are looked at before each call, at a system call each. The rest wait for the patrol.
-const MOST_FOR_EACH_CALL: usize = 64;
+const MAX_FOR_EACH_CALL: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Round {
@@ -78,7 +78,7 @@ impl Seals {
         seals.add(&layout.workspace.join(".git"), Seal::Pinned);
         seals.add(&layout.workspace.join(".pi"), Seal::ReadOnly);
         for rule in
-            layout.fence.0.iter().map(|each| &each.rule).filter(|rule| rule.effect != Effect::AllowRead)
+            layout.rules.0.iter().map(|each| &each.rule).filter(|rule| rule.effect != Effect::AllowRead)
         {
             let base = rule.base.as_path();
             // A folder that is renamed would take its files out of the rule's reach at the next start.
@@ -143,7 +143,7 @@ impl Seals {
         if is_needless || !writable && seal != Seal::Hidden {
             return;
         }
-        let for_each_call = !path.starts_with("/etc") && self.for_each_call < MOST_FOR_EACH_CALL;
+        let for_each_call = !path.starts_with("/etc") && self.for_each_call < MAX_FOR_EACH_CALL;
         let entry = self.entries.entry(path).or_insert_with(|| {
             self.for_each_call += usize::from(for_each_call);
             Entry { seal, applied: false, for_each_call }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use pi_sbx_protocol::fence::{Effect, Matcher};
+use pi_sbx_protocol::path_rules::{Effect, Matcher};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::TcpListener;
 use tokio::task::{spawn_blocking, spawn_local};
@@ -31,7 +31,7 @@ use crate::user::User;
 
 /// How long a background job can have a protected file that the host replaced, or a new host socket.
 const PATROL_TIME: Duration = Duration::from_secs(1);
-const MOST_NAMED: usize = 40;
+const MAX_NAMED: usize = 40;
 
 type Matches = BTreeMap<PathBuf, Match>;
 
@@ -107,9 +107,8 @@ impl Warden {
                 let name = |path: &PathBuf| {
                     printable(&path.strip_prefix(&self.layout.workspace).unwrap_or(path).to_string_lossy())
                 };
-                let mut names: Vec<_> = new.iter().take(MOST_NAMED).map(name).collect();
-                names
-                    .extend((new.len() > MOST_NAMED).then(|| format!("and {} more", new.len() - MOST_NAMED)));
+                let mut names: Vec<_> = new.iter().take(MAX_NAMED).map(name).collect();
+                names.extend((new.len() > MAX_NAMED).then(|| format!("and {} more", new.len() - MAX_NAMED)));
                 self.user.warn(format!(
                     "These files are new, and match a deny rule of the sandbox's policy:\n  {}\n\
                      A command could have read or written them until now. From now on they are protected.",

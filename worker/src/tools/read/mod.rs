@@ -27,7 +27,7 @@ pub fn run(
     let (path, place, metadata) =
         names::locate(path, view).map_err(|cause| ToolError::at(cause, "access", path))?;
     // It may be another spelling than the one that was checked.
-    super::fence::check(&path, false)?;
+    super::path_rules::check(&path, false)?;
     files::refuse_special(&path, &metadata)?;
     let file = files::persist(|| place.open(OFlags::RDONLY))
         .map_err(|cause| ToolError::at(cause, "access", &path))?;

@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::ignores::{Ignores, Layer};
 use super::schedule::{self, Key, Keyed, Made, Weigh};
-use crate::tools::fence;
 use crate::tools::files::{self, Entries};
+use crate::tools::path_rules;
 use crate::tools::view::View;
 
 /// One thread's part in a search. Paths are relative to the root.
@@ -112,7 +112,7 @@ impl<V: Visitor> Walker<'_, V> {
             if !(wanted || is_folder) || self.ignores.hides(layer.as_deref(), &self.path, is_folder) {
                 continue;
             }
-            if fence::hides(&self.path) {
+            if path_rules::hides(&self.path) {
                 continue;
             }
             if is_folder {

@@ -5,15 +5,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_protocol::SandboxPath;
-use pi_sbx_protocol::fence::{Effect, Matcher, PathRule};
+use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRule};
 
 use crate::mounts::normalize;
 use crate::problem::Problem;
 
 pub const SPECIAL: [char; 4] = ['*', '?', '[', '{'];
-const MOST_ENTRIES: usize = 2_000_000;
+const MAX_ENTRIES: usize = 2_000_000;
 /// Each becomes a mount.
-const MOST_MATCHES: usize = 2000;
+const MAX_MATCHES: usize = 2000;
 
 pub fn literal(effect: Effect, path: &Path, reason: &str) -> Matcher {
     let rule = PathRule { effect, base: SandboxPath::new(path), glob: None, reason: reason.into() };
@@ -85,10 +85,10 @@ pub fn expand(root: &Path, globs: &[&Matcher]) -> Result<Vec<(PathBuf, usize)>, 
                 folders.push(path);
             }
             entries += 1;
-            if entries > MOST_ENTRIES {
-                return Err(too_broad(format!("would have to look at over {MOST_ENTRIES} files")));
-            } else if matches.len() > MOST_MATCHES {
-                return Err(too_broad(format!("match over {MOST_MATCHES} names")));
+            if entries > MAX_ENTRIES {
+                return Err(too_broad(format!("would have to look at over {MAX_ENTRIES} files")));
+            } else if matches.len() > MAX_MATCHES {
+                return Err(too_broad(format!("match over {MAX_MATCHES} names")));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_protocol::SandboxPath;
-use pi_sbx_protocol::fence::{Effect, Fence, Matcher, PathRule};
+use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRule, PathRules};
 
 use super::globs::{self, literal};
 use super::{Grant, Layout, Places, Role, defaults};
@@ -68,8 +68,9 @@ impl Layout {
             }
         }
         let allowed = self.grants.iter().map(|grant| literal(Effect::AllowRead, &grant.path, ""));
-        self.fence =
-            Fence(denials.0.into_iter().filter(|denial| self.is_touched_by(denial)).chain(allowed).collect());
+        self.rules = PathRules(
+            denials.0.into_iter().filter(|denial| self.is_touched_by(denial)).chain(allowed).collect(),
+        );
         Ok(())
     }
 
@@ -141,7 +142,7 @@ impl Layout {
         policy: &Policy,
         repository: &Repository,
         wishes: &[Wish],
-    ) -> Result<Fence, Problem> {
+    ) -> Result<PathRules, Problem> {
         let (workspace, home) = (&self.workspace, &self.home);
         let mut denials: Vec<_> =
             repository.read_only.iter().map(|path| literal(Effect::DenyWrite, path, GIT_REASON)).collect();
@@ -200,13 +201,13 @@ impl Layout {
             [denial.clone()].into_iter().chain(real.flatten())
         };
         self.own_denials = denials[built_in..].iter().flat_map(with_real).collect();
-        Ok(Fence(denials.iter().flat_map(with_real).collect()))
+        Ok(PathRules(denials.iter().flat_map(with_real).collect()))
     }
 
     fn consider(
         &mut self,
         Wish { trail, writable, role, origin }: Wish,
-        denials: &Fence,
+        denials: &PathRules,
         all_writable: &[PathBuf],
     ) {
         let path = &trail.real;
@@ -224,8 +225,7 @@ impl Layout {
         let is_sweeping = |rule: &PathRule| rule.glob.is_none() && self.home.starts_with(rule.base.as_path());
         let is_denied =
             denials.0.iter().any(|denial| denial.rule.effect == Effect::DenyRead && denial.names(path))
-                || role != Role::Named
-                    && denials.against_reading(path).is_some_and(|rule| !is_sweeping(rule));
+                || role != Role::Named && denials.read_denial(path).is_some_and(|rule| !is_sweeping(rule));
         if is_denied
             || !trail.exists()
             || NEVER_SHARED.iter().any(|own| path.starts_with(own))

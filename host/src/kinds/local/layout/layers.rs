@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use pi_sbx_protocol::fence::Effect;
+use pi_sbx_protocol::path_rules::Effect;
 
 use super::{Layout, Role, defaults};
 use crate::trail::Trail;
@@ -70,7 +70,7 @@ impl Layers {
         let mut wanted =
             BTreeMap::from(["/tmp", "/var/tmp"].map(|path| (PathBuf::from(path), Layer::Scratch)));
         let is_hidden = |path: &Path| {
-            layout.fence.0.iter().any(|each| each.rule.effect == Effect::DenyRead && each.names(path))
+            layout.rules.0.iter().any(|each| each.rule.effect == Effect::DenyRead && each.names(path))
         };
         for grant in &layout.grants {
             wanted.extend(
@@ -86,7 +86,7 @@ impl Layers {
             .grants
             .iter()
             .any(|grant| grant.role != Role::System && layout.home.starts_with(&grant.path));
-        if !has_home || layout.fence.against_reading(&layout.home).is_some() {
+        if !has_home || layout.rules.read_denial(&layout.home).is_some() {
             wanted.insert(layout.home.clone(), Layer::Scratch);
         }
         for writable in [false, true] {

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use pi_sbx_protocol::SandboxPath;
-use pi_sbx_protocol::fence::{Fence, Matcher};
+use pi_sbx_protocol::path_rules::{Matcher, PathRules};
 use tokio::task::spawn_blocking;
 
 use super::consents::Consents;
@@ -52,7 +52,7 @@ pub struct Layout {
     pub git_store: Option<PathBuf>,
     /// Where this project's caches are kept.
     pub caches: Option<PathBuf>,
-    pub fence: Fence,
+    pub rules: PathRules,
     /// Those of the fence's rules that the user wrote.
     pub own_denials: Vec<Matcher>,
     pub warnings: Vec<String>,

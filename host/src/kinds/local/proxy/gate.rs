@@ -17,8 +17,8 @@ use crate::user::User;
 const OPTIONS: [&str; 5] =
     ["No", "Allow once", "Allow for this session", "Allow for this project", "Always allow"];
 /// So that the sandbox cannot bury the user in dialogs.
-const MOST_QUESTIONS: usize = 8;
-const MOST_REPORTS: usize = 200;
+const MAX_QUESTIONS: usize = 8;
+const MAX_REPORTS: usize = 200;
 
 /// Why not, for the model.
 type Decision = Result<(), String>;
@@ -79,8 +79,8 @@ impl Gate {
 
     pub fn report(&self, target: &Target, why: String) {
         let mut reports = self.reports.borrow_mut();
-        if reports.len() < MOST_REPORTS && !reports.contains_key(target) {
-            let last = if reports.len() + 1 == MOST_REPORTS { " No more will be reported." } else { "" };
+        if reports.len() < MAX_REPORTS && !reports.contains_key(target) {
+            let last = if reports.len() + 1 == MAX_REPORTS { " No more will be reported." } else { "" };
             self.user
                 .warn(format!("Shadow mode waived a rule for {target}. Enforce would stop it: {why}.{last}"));
             reports.insert(target.clone(), why);
@@ -100,9 +100,9 @@ impl Gate {
             questions.retain(|_, question| question.upgrade().is_some());
             match questions.get(target).and_then(WeakShared::upgrade) {
                 Some(question) => question,
-                None if questions.len() >= MOST_QUESTIONS => {
+                None if questions.len() >= MAX_QUESTIONS => {
                     return Err(format!(
-                        "it is not in allowedDomains, and {MOST_QUESTIONS} questions already wait for the user"
+                        "it is not in allowedDomains, and {MAX_QUESTIONS} questions already wait for the user"
                     ));
                 }
                 None => {

@@ -33,7 +33,7 @@ use crate::accept::serve_each;
 use crate::policy::pattern::Target;
 
 /// Each takes two descriptors, and the controller must keep some.
-const MOST_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
 const BUFFER_BYTES: usize = 64 << 10;
 /// They concern one connection. Hyper itself sees to the framing of bodies.
 const HOP_HEADERS: [&str; 7] = [
@@ -61,7 +61,7 @@ impl From<hyper::Error> for Failure {
 
 pub async fn serve(listener: TcpListener, gate: Rc<Gate>, outside: Outside, callers: Callers) {
     let outside = Rc::new(outside);
-    serve_each(listener, MOST_CONNECTIONS, |stream: TcpStream| {
+    serve_each(listener, MAX_CONNECTIONS, |stream: TcpStream| {
         let port = stream.peer_addr().map_or(0, |address| address.port());
         Visit {
             gate: gate.clone(),

@@ -84,9 +84,9 @@ pub fn compile_glob(glob: &str) -> Result<GlobMatcher, globset::Error> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Fence(pub Vec<Matcher>);
+pub struct PathRules(pub Vec<Matcher>);
 
-impl Fence {
+impl PathRules {
     pub fn new(rules: impl IntoIterator<Item = PathRule>) -> Result<Self, globset::Error> {
         rules.into_iter().map(Matcher::new).collect::<Result<_, _>>().map(Self)
     }
@@ -96,16 +96,16 @@ impl Fence {
     }
 
     /// The more specific rule wins, and a denial wins a tie.
-    pub fn against_reading(&self, path: &Path) -> Option<&PathRule> {
+    pub fn read_denial(&self, path: &Path) -> Option<&PathRule> {
         let reaches = |effect| self.with(effect).filter_map(|each| Some((each.reach(path)?, &each.rule)));
         let (denied, rule) = reaches(Effect::DenyRead).max_by_key(|(reach, _)| *reach)?;
         reaches(Effect::AllowRead).all(|(allowed, _)| allowed <= denied).then_some(rule)
     }
 
     /// Any denial wins.
-    pub fn against_writing(&self, path: &Path) -> Option<&PathRule> {
+    pub fn write_denial(&self, path: &Path) -> Option<&PathRule> {
         let denial = self.with(Effect::DenyWrite).find(|each| each.reach(path).is_some());
-        denial.map(|each| &each.rule).or_else(|| self.against_reading(path))
+        denial.map(|each| &each.rule).or_else(|| self.read_denial(path))
     }
 
     fn with(&self, effect: Effect) -> impl Iterator<Item = &Matcher> {
@@ -130,7 +130,7 @@ mod tests {
             (DenyRead, "/home/p/tie", None),
             (DenyWrite, "/home/p", Some("*.lock")),
         ];
-        let fence = Fence::new(rules.map(|(effect, base, glob)| PathRule {
+        let rules = PathRules::new(rules.map(|(effect, base, glob)| PathRule {
             effect,
             base: SandboxPath::new(base),
             glob: glob.map(Into::into),
@@ -152,7 +152,7 @@ mod tests {
             ("/home/p/sub/a.lock", true, true),
         ] {
             let path = Path::new(path);
-            let found = (fence.against_reading(path).is_none(), fence.against_writing(path).is_none());
+            let found = (rules.read_denial(path).is_none(), rules.write_denial(path).is_none());
             assert_eq!(found, (reads, writes), "{path:?}");
         }
     }

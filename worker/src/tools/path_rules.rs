@@ -5,32 +5,31 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use pi_sbx_protocol::fence::Fence;
+use pi_sbx_protocol::path_rules::PathRules;
 
 use super::{ToolError, files};
 
 /// Halved at each dangling link, which keeps the work small however they nest.
 const LINK_BUDGET: usize = 64;
 
-static FENCE: OnceLock<Fence> = OnceLock::new();
+static RULES: OnceLock<PathRules> = OnceLock::new();
 
-pub fn set_fence(fence: Fence) {
-    FENCE.set(fence).ok();
+pub fn set_path_rules(rules: PathRules) {
+    RULES.set(rules).ok();
 }
 
 pub(super) fn check(path: &Path, writes: bool) -> Result<(), ToolError> {
-    let Some(fence) = FENCE.get().filter(|fence| writes || fence.hides_anything()) else { return Ok(()) };
-    let against =
-        |path: &Path| if writes { fence.against_writing(path) } else { fence.against_reading(path) };
+    let Some(rules) = RULES.get().filter(|rules| writes || rules.hides_anything()) else { return Ok(()) };
+    let against = |path: &Path| if writes { rules.write_denial(path) } else { rules.read_denial(path) };
     match against(path).or_else(|| against(&destination(path, LINK_BUDGET))) {
-        Some(rule) => Err(ToolError::Fenced { path: path.into(), writes, reason: rule.reason.clone() }),
+        Some(rule) => Err(ToolError::Denied { path: path.into(), writes, reason: rule.reason.clone() }),
         None => Ok(()),
     }
 }
 
 /// For a walk, whose paths have no links.
 pub(super) fn hides(path: &[u8]) -> bool {
-    FENCE.get().is_some_and(|fence| fence.against_reading(files::path_of(path)).is_some())
+    RULES.get().is_some_and(|rules| rules.read_denial(files::path_of(path)).is_some())
 }
 
 /// Where a write to this path would land, whether or not anything is there yet.
