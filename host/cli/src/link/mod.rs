@@ -1,0 +1,10 @@
+//! The link between the Pi extension and the controller.
+
+mod codec;
+mod convert;
+mod messages;
+#[cfg(test)]
+mod typescript;
+
+pub use codec::{LinkCodec, Output};
+pub use messages::*;

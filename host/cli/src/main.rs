@@ -1,0 +1,70 @@
+//! `pi-sbx`: the command line, and the controller that the Pi extension starts with `serve`.
+//!
+//! Each subcommand is a thin adapter: `serve` and `doctor` both drive the engine's `Session`. What
+//! is particular to Pi is here too: the `link` to the extension, the `/sbx` commands in `slash`, and
+//! the `wording` of the engine's notices and failures.
+//!
+//! It must not know which kind of sandbox it has, and it decides nothing about a connection or a rule.
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod doctor;
+mod export;
+mod link;
+mod log;
+mod ls;
+mod serve;
+mod setup;
+mod slash;
+mod stdout;
+mod wording;
+
+use std::process::ExitCode;
+
+use arguments::{Cli, Command, Location, WorkerCommand};
+use clap::Parser;
+use pi_sbx_base::Problem;
+use pi_sbx_kinds::Architecture;
+use setup::Setup;
+use tokio::runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::LocalSet;
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let runtime = runtime::Builder::new_current_thread().enable_all().build().expect("a runtime can be made");
+    let outcome = LocalSet::new().block_on(&runtime, run(command));
+    // A thread that is stuck on a hung mount must not keep the process alive.
+    runtime.shutdown_background();
+    outcome.unwrap_or_else(|problem| {
+        eprintln!("pi-sbx: {problem}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(command: Command) -> Result<ExitCode, Problem> {
+    match command {
+        Command::Ls { all, json } => {
+            interruptible(ls::run(&Setup::unattended(Location::default())?.kinds, all, json)).await
+        }
+        Command::Doctor { which, json, location } => {
+            interruptible(doctor::run(Setup::unattended(location)?, which, json)).await
+        }
+        Command::Worker(WorkerCommand::Export { arch, file }) => {
+            export::run(arch.unwrap_or(Architecture::NATIVE), &file)
+        }
+        Command::Seal { arguments } => pi_sbx_kinds::run_mount_helper(&arguments).map(|()| ExitCode::SUCCESS),
+        Command::Serve(arguments) => serve::run(arguments).await.map(|()| ExitCode::SUCCESS),
+    }
+}
+
+/// Drops `work` on Ctrl-C. That is what ends its client programs, which have process groups of their own.
+async fn interruptible(work: impl Future<Output = ExitCode>) -> Result<ExitCode, Problem> {
+    let received = async |kind| signal(kind).ok()?.recv().await;
+    Ok(tokio::select! {
+        biased;
+        Some(()) = received(SignalKind::interrupt()) => ExitCode::from(130),
+        Some(()) = received(SignalKind::terminate()) => ExitCode::from(143),
+        code = work => code,
+    })
+}

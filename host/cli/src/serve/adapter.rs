@@ -1,0 +1,154 @@
+//! Translates between the link's messages and a session.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use pi_sbx_base::Frontend;
+use pi_sbx_engine::{CallOutput, CallRequest, Connection, Event, Notice, Phase, Session, checks};
+use pi_sbx_kinds::Kinds;
+use pi_sbx_workspace::{Changes, Scope, Watcher};
+use tokio::task::spawn_local;
+
+use super::frontend::PiFrontend;
+use super::names;
+use crate::link::{
+    FailureKind, FromController, Level, Output, ReadySandbox, RequestId, SandboxName, ToController,
+};
+use crate::{slash, wording};
+
+pub struct Adapter {
+    pub session: Session,
+    pub kinds: Rc<Kinds>,
+    pub watcher: Watcher,
+    pub frontend: Rc<PiFrontend>,
+    pub output: Output,
+}
+
+impl Adapter {
+    pub fn on_message(&mut self, message: ToController, body: Bytes) {
+        self.frontend.mark_notes_read();
+        match message {
+            ToController::Select { generation, selection } => {
+                self.session.select(generation, selection.into())
+            }
+            ToController::Call { id, generation, tool, path, given_path, body_bytes } => {
+                self.session.call(
+                    id,
+                    generation,
+                    Scope::agent(id),
+                    CallRequest { tool, path, given_path, body_bytes },
+                );
+            }
+            ToController::Data { id } => self.session.upload(id, body),
+            ToController::Credit { id, chunks } => self.session.grant(id, chunks),
+            ToController::Cancel { id } => self.session.cancel(id),
+            ToController::Resolve { id, text, is_typed } => {
+                self.output.send(&names::resolve(&self.kinds, id, &text, is_typed))
+            }
+            ToController::List { id } => {
+                let in_use = self.session.connection().map(|connection| connection.sandbox.id.clone());
+                self.answer_later(names::offers(self.kinds.clone(), id, in_use));
+            }
+            ToController::Inspect { id, ignore } => {
+                let (connection, watcher) = (self.session.connection(), self.watcher.clone());
+                self.answer_later(async move {
+                    if let Some(connection) = connection {
+                        connection.running.after_turn().await;
+                    }
+                    let Changes { all, loaded } = watcher.changes(ignore).await;
+                    FromController::Changes { id, paths: all, loaded }
+                });
+            }
+            ToController::Command { id, name, argument } => {
+                let command = slash::run(&self.kinds, &self.session, name, argument);
+                self.answer_later(async move {
+                    match command.await {
+                        Ok(outcome) => FromController::Outcome {
+                            id,
+                            level: Level::Info,
+                            text: outcome.text,
+                            restart: outcome.restart,
+                        },
+                        Err(problem) => FromController::Outcome {
+                            id,
+                            level: Level::Warning,
+                            text: problem.to_string(),
+                            restart: false,
+                        },
+                    }
+                });
+            }
+            ToController::KillJobs => {
+                self.session.connection().iter().for_each(|connection| connection.kill_jobs())
+            }
+            ToController::Answer { question, answer } => self.frontend.on_answer(question, answer.into()),
+        }
+    }
+
+    pub fn on_event(&self, event: Event) {
+        match event {
+            Event::Call { id, output } => self.on_call_output(id, output),
+            Event::Status { generation, phase, id, connection } => {
+                let capabilities = self.kinds.searched_for(id.as_ref()).capabilities();
+                self.output.send(&FromController::Status {
+                    generation,
+                    phase: phase.into(),
+                    name: id.map(|id| SandboxName::new(&id, capabilities)),
+                    capabilities: (phase != Phase::Off).then(|| capabilities.into()),
+                    sandbox: connection.as_deref().map(ReadySandbox::from),
+                });
+                if let Some(connection) = connection {
+                    self.warn_of_findings(connection);
+                }
+            }
+            Event::Notice(notice) => {
+                let (level, absent) = match notice {
+                    Notice::Waiting { generation, .. } => {
+                        (Level::Info, Some(FromController::Absent { generation }))
+                    }
+                    Notice::Reconnecting(_) => (Level::Info, None),
+                    Notice::Failed(_) => (Level::Warning, None),
+                };
+                self.output.send(&FromController::Notice { level, text: wording::notice(notice) });
+                absent.inspect(|absent| self.output.send(absent));
+            }
+            Event::Found(_) | Event::Greeted => {}
+        }
+    }
+
+    fn on_call_output(&self, id: RequestId, output: CallOutput) {
+        match output {
+            CallOutput::Data(bytes) => self.output.send_with(&FromController::Data { id }, &bytes),
+            CallOutput::Snapshot { text, state } => {
+                self.output.send_with(&FromController::Snapshot { id, state }, &text)
+            }
+            CallOutput::Credit => self.output.send(&FromController::Credit { id, chunks: 1 }),
+            CallOutput::Done(Ok(reply)) => self.output.send(&FromController::Done { id, reply }),
+            CallOutput::Done(Err(failure)) => {
+                let kind = FailureKind::from(&failure);
+                self.output.send(&FromController::Failed { id, kind, message: wording::failure(failure) });
+            }
+        }
+    }
+
+    /// An exposure is reported at each connection, and the other findings once.
+    fn warn_of_findings(&self, connection: Rc<Connection>) {
+        if let Some(finding) = checks::unenforced_policy(&self.kinds, &connection.sandbox) {
+            self.frontend.warn_once(finding.problem.to_string());
+        }
+        for finding in checks::exposures(&self.kinds, &connection.sandbox) {
+            self.frontend.warn(finding.problem.to_string());
+        }
+        let (kinds, frontend) = (self.kinds.clone(), self.frontend.clone());
+        spawn_local(async move {
+            for finding in checks::workspace(&kinds, &connection).await {
+                frontend.warn_once(finding.problem.to_string());
+            }
+        });
+    }
+
+    fn answer_later(&self, answer: impl Future<Output = FromController> + 'static) {
+        let output = self.output.clone();
+        spawn_local(async move { output.send(&answer.await) });
+    }
+}

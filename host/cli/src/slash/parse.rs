@@ -1,0 +1,35 @@
+//! Parses what the user typed after a subcommand of `/sbx`.
+
+use clap::Parser;
+use pi_sbx_base::Problem;
+
+/// `usage` is the fix for any mistake.
+pub fn parse<'a, T: Parser>(words: impl IntoIterator<Item = &'a str>, usage: &str) -> Result<T, Problem> {
+    T::try_parse_from([""].into_iter().chain(words)).map_err(|error| {
+        let message = error.to_string();
+        // After the first paragraph come tips and a usage that are meant for a shell.
+        let cause: Vec<_> = message.lines().map(str::trim).take_while(|line| !line.is_empty()).collect();
+        let cause = cause.join(" ");
+        let cause = cause.trim_start_matches("error: ");
+        Problem::new(format!("That is not valid: {cause}."), usage)
+    })
+}
+
+/// Splits a line into the options at its two ends, and the one operand between them. The operand stays
+/// as it was typed, less a pair of quotes, because a path may have spaces, apostrophes and backslashes.
+pub fn options_and_operand(line: &str) -> Vec<&str> {
+    let is_option =
+        |word: &str| word.starts_with("--") && word.chars().all(|c| c == '-' || c.is_ascii_alphabetic());
+    let (mut words, mut operand) = (Vec::new(), line.trim());
+    while let Some((word, rest)) = operand.split_once(' ').filter(|(word, _)| is_option(word)) {
+        words.push(word);
+        operand = rest.trim_start();
+    }
+    while let Some((rest, word)) = operand.rsplit_once(' ').filter(|(_, word)| is_option(word)) {
+        words.push(word);
+        operand = rest.trim_end();
+    }
+    let unquoted = ['"', '\''].iter().find_map(|quote| operand.strip_prefix(*quote)?.strip_suffix(*quote));
+    words.push(unquoted.unwrap_or(operand));
+    words
+}

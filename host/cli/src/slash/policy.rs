@@ -1,0 +1,150 @@
+//! `/sbx policy`: the rules in force, each with its origin.
+
+use std::mem::discriminant;
+use std::path::Path;
+
+use pi_sbx_base::Problem;
+use pi_sbx_base::text::printable;
+use pi_sbx_kinds::{Context, EnforcedPolicy};
+use pi_sbx_policy::plan::{GrantSource, globs};
+use pi_sbx_policy::{AccessPlan, Entry, Mode, Policy, Setting};
+use pi_sbx_protocol::path_rules::Effect;
+
+const LATER_MATCHES: &str = "Shell commands can use a newly created file that matches a deny rule until the turn ends. \
+                             It is then reported and protected. The file tools refuse it at once.";
+
+pub fn in_force(context: &Context, EnforcedPolicy { policy, plan, waived }: EnforcedPolicy) -> String {
+    let is_current = context.policies.load().is_ok_and(|now| now.settings().eq(policy.settings()));
+    let title = match is_current {
+        true => "The built-in sandbox's policy.",
+        false => "The built-in sandbox's policy. Its files have changed since; `/sbx on` applies them.",
+    };
+    let waived = waived.iter().map(|(target, reason)| format!("{target}: {reason}")).collect();
+    Page { context, policy, plan }.render(title, waived)
+}
+
+pub async fn preview(context: &Context) -> Result<String, Problem> {
+    let policy = &context.policies.load()?;
+    let plan = &context.policies.plan(policy).await?;
+    let title = "The built-in sandbox is not in use. With `/sbx local`, this would be its policy.";
+    Ok(Page { context, policy, plan }.render(title, Vec::new()))
+}
+
+struct Page<'a> {
+    context: &'a Context,
+    policy: &'a Policy,
+    plan: &'a AccessPlan,
+}
+
+impl Page<'_> {
+    fn render(&self, title: &str, waived: Vec<String>) -> String {
+        let mut lines = vec![title.to_owned()];
+        for (heading, rows) in [
+            ("Writable", self.grants(true)),
+            ("Denied", self.denials()),
+            ("Network", self.network()),
+            ("Readable", self.grants(false)),
+            ("Other", self.other()),
+            ("Waived in shadow mode", waived),
+            ("No such path now", self.absent_paths()),
+            ("Not in force", self.plan.all_warnings(self.policy, &*self.context.frontend)),
+        ] {
+            if !rows.is_empty() {
+                lines.push(format!("{heading}:"));
+                lines.extend(rows.iter().map(|row| format!("  {}", printable(row))));
+            }
+        }
+        lines.push(LATER_MATCHES.into());
+        lines.join("\n")
+    }
+
+    fn grants(&self, writable: bool) -> Vec<String> {
+        let grants = self.plan.grants.iter().filter(|grant| grant.writable == writable);
+        let (mut defaults, chosen): (Vec<_>, Vec<_>) = grants.partition(|grant| grant.is_default());
+        let mut rows: Vec<_> =
+            chosen.iter().map(|grant| format!("{}  ({})", self.short(&grant.path), grant.origin)).collect();
+        defaults.sort_by_key(|grant| &grant.path);
+        defaults.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
+        for (source, origin) in [(GrantSource::Toolchain, "toolchains"), (GrantSource::System, "the system")]
+        {
+            let paths: Vec<_> = defaults
+                .iter()
+                .filter(|grant| grant.source == source)
+                .map(|grant| self.short(&grant.path))
+                .collect();
+            rows.extend((!paths.is_empty()).then(|| format!("{}  (default: {origin})", paths.join(", "))));
+        }
+        rows.extend(
+            writable.then(|| "/tmp and the rest of ~, which are the sandbox's own  (default)".into()),
+        );
+        rows
+    }
+
+    fn denials(&self) -> Vec<String> {
+        let mut rows = self.rows(|setting| matches!(setting, Setting::DenyRead(_) | Setting::DenyWrite(_)));
+        let all = self.plan.rules.0.iter().map(|each| &each.rule);
+        let built_in = all.filter(|rule| !self.plan.user_denials.iter().any(|own| own.rule == **rule));
+        for (effect, key) in [(Effect::DenyWrite, "denyWrite"), (Effect::DenyRead, "denyRead")] {
+            let rules = built_in.clone().filter(|rule| rule.effect == effect);
+            let paths: Vec<_> = rules.map(|rule| self.short(rule.base.as_path())).collect();
+            rows.extend((!paths.is_empty()).then(|| format!("{key} {}  (default)", paths.join(", "))));
+        }
+        rows
+    }
+
+    fn network(&self) -> Vec<String> {
+        let defaults =
+            [Setting::Mode(Mode::Enforce), Setting::AllowNetwork(false), Setting::AllowBinding(true)];
+        let mut rows = Vec::from(defaults.map(|default| self.last_row_or(default)));
+        rows.extend(self.rows(|setting| {
+            matches!(setting, Setting::AllowDomain(_) | Setting::DenyDomain(_) | Setting::AllowSocket(_))
+        }));
+        for (domain, scope) in self.context.policies.approvals.domains() {
+            rows.push(format!("allowedDomains {domain}  (approved {})", scope.phrase()));
+        }
+        rows
+    }
+
+    fn other(&self) -> Vec<String> {
+        let mut rows = self.rows(|setting| matches!(setting, Setting::PassVariable(_)));
+        rows.extend(self.rows(|setting| matches!(setting, Setting::MemoryLimit(_))).pop());
+        rows.push(match &self.plan.caches {
+            Some(caches) => format!("caches are kept in {}  (default)", self.short(caches)),
+            None => "caches are not kept, because the sandbox could write their place".into(),
+        });
+        rows
+    }
+
+    /// The entries whose path does not exist. That is no warning, since the user's file serves many
+    /// projects, but a misspelt denial shows here.
+    fn absent_paths(&self) -> Vec<String> {
+        let is_absent = |entry: &&Entry| {
+            let literal = entry.setting.path().filter(|text| !text.contains(globs::SPECIAL));
+            literal.is_some_and(|text| {
+                !globs::absolute(text, entry.base_or(&self.plan.workspace), &self.plan.home).exists()
+            })
+        };
+        self.policy.entries.iter().filter(is_absent).map(row).collect()
+    }
+
+    fn rows(&self, is_wanted: impl Fn(&Setting) -> bool) -> Vec<String> {
+        self.policy.entries.iter().filter(|entry| is_wanted(&entry.setting)).map(row).collect()
+    }
+
+    fn last_row_or(&self, default: Setting) -> String {
+        let last = self.rows(|setting| discriminant(setting) == discriminant(&default)).pop();
+        last.unwrap_or_else(|| format!("{default}  (default)"))
+    }
+
+    fn short(&self, path: &Path) -> String {
+        match (path.strip_prefix(&self.plan.workspace), path.strip_prefix(&self.plan.home)) {
+            (Ok(rest), _) if path != self.plan.workspace => rest.display().to_string(),
+            (_, Ok(rest)) => format!("~/{}", rest.display()),
+            _ => path.display().to_string(),
+        }
+    }
+}
+
+fn row(entry: &Entry) -> String {
+    format!("{}  ({})", entry.setting, entry.origin)
+}

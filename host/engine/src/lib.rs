@@ -1,0 +1,35 @@
+//! Finds a sandbox, stays connected to its worker, and runs calls there. It runs no tool itself.
+//!
+//! - A [`Session`] takes selections and calls, and gives [`Event`]s. Every front end drives one.
+//! - A [`Connection`] is a sandbox whose worker is ready.
+//! - A [`Failure`] says why a call has no result, and whether it may have run.
+//! - [`Timings`] has every deadline.
+//!
+//! Inside, `machine` decides as a pure state machine, and the session carries out its effects. This
+//! crate must not know which kind of sandbox it has, nor stdio, nor how a front end words things.
+//! It runs on one thread, in a Tokio `LocalSet`.
+#![forbid(unsafe_code)]
+
+mod attempts;
+mod bootstrap;
+mod channel;
+pub mod checks;
+mod connection;
+mod diagnosis;
+mod failure;
+mod forward;
+mod machine;
+mod relay;
+mod session;
+mod status;
+#[cfg(test)]
+mod tests;
+mod timings;
+
+pub use connection::{CallRequest, Connection};
+pub use failure::{Failure, NotRun};
+pub use forward::{ForwardError, Forwards};
+pub use relay::CallOutput;
+pub use session::{Event, Options, Selection, Session};
+pub use status::{Cause, Generation, Notice, Phase};
+pub use timings::Timings;

@@ -1,0 +1,154 @@
+//! One call between its caller and the worker. Credit passes straight through, so nothing piles up here.
+
+use std::future::pending;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use pi_sbx_base::CallId;
+use pi_sbx_protocol::{Call, CallEvent, OutputState, Reply, Tool};
+use pi_sbx_workspace::Scope;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::connection::{CallRequest, Connection};
+use crate::failure::Failure;
+
+#[derive(Debug)]
+pub enum CallOutput {
+    /// A chunk of the reply's body. It uses one of the caller's credits.
+    Data(Vec<u8>),
+    /// The tail of a command's output so far. It uses one credit too.
+    Snapshot { text: Vec<u8>, state: OutputState },
+    /// The caller may upload one more chunk.
+    Credit,
+    /// The call's last output. The reply is never `Reply::Failed`.
+    Done(Result<Reply, Failure>),
+}
+
+pub type OutputSender = UnboundedSender<(CallId, CallOutput)>;
+
+/// The caller's end of a call.
+pub struct RelayHandle {
+    body: UnboundedSender<Bytes>,
+    credit: UnboundedSender<u32>,
+    cancelled: CancellationToken,
+}
+
+impl RelayHandle {
+    pub fn upload(&self, chunk: Bytes) {
+        self.body.send(chunk).ok();
+    }
+
+    pub fn grant(&self, chunks: u32) {
+        self.credit.send(chunks).ok();
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.cancel();
+    }
+}
+
+/// A call that has not been sent. Sending consumes it, so it cannot be sent twice.
+pub struct Relay {
+    scope: Scope,
+    request: CallRequest,
+    pipes: Pipes,
+}
+
+struct Pipes {
+    id: CallId,
+    output: OutputSender,
+    body: UnboundedReceiver<Bytes>,
+    credit: UnboundedReceiver<u32>,
+    cancelled: CancellationToken,
+}
+
+impl Relay {
+    pub fn new(id: CallId, scope: Scope, request: CallRequest, output: OutputSender) -> (Self, RelayHandle) {
+        let ((body_in, body), (credit_in, credit)) = (unbounded_channel(), unbounded_channel());
+        let cancelled = CancellationToken::new();
+        let handle = RelayHandle { body: body_in, credit: credit_in, cancelled: cancelled.clone() };
+        (Self { scope, request, pipes: Pipes { id, output, body, credit, cancelled } }, handle)
+    }
+
+    /// Sends the call now, which keeps calls in order. The future relays it until it ends.
+    pub fn send(self, connection: Rc<Connection>, abort_time: Duration) -> impl Future<Output = ()> {
+        let Self { scope, request, mut pipes } = self;
+        let (tool, body_bytes, started) = (request.tool.name(), request.body_bytes, Instant::now());
+        let timeout = match request.tool {
+            Tool::Bash { timeout, .. } => timeout.filter(|seconds| *seconds > 0.0),
+            _ => None,
+        };
+        let call = connection.send(&scope, request);
+        async move {
+            let outcome = match call {
+                Ok(call) => pipes.relay(call, body_bytes, &connection, abort_time).await,
+                Err(failure) => Err(failure),
+            };
+            // Protocol 1 gives only a message, so a failure is classified by what is known on this side.
+            let is_overdue = timeout.is_some_and(|seconds| started.elapsed().as_secs_f64() >= seconds);
+            let outcome = match outcome {
+                Ok(Reply::Failed { message }) if pipes.cancelled.is_cancelled() => {
+                    Err(Failure::Aborted(message))
+                }
+                Ok(Reply::Failed { message }) if is_overdue => Err(Failure::TimedOut(message)),
+                Ok(Reply::Failed { message }) => Err(Failure::Tool(message)),
+                other => other,
+            };
+            let (id, failed) = (pipes.id, outcome.is_err());
+            tracing::debug!(id, tool, sent_bytes = body_bytes, failed, took = ?started.elapsed(), "call");
+            pipes.output.send((id, CallOutput::Done(outcome))).ok();
+        }
+    }
+}
+
+impl Pipes {
+    async fn relay(
+        &mut self,
+        mut call: Call,
+        body_bytes: u32,
+        connection: &Connection,
+        abort_time: Duration,
+    ) -> Result<Reply, Failure> {
+        let Self { id, output, body, credit, cancelled } = self;
+        let emit = |event| drop(output.send((*id, event)));
+        let upload = call.upload();
+        let mut uploading = pin!(async {
+            let mut remaining = body_bytes as usize;
+            while let Some(chunk) = body.recv().await {
+                upload.send(&chunk).await;
+                remaining = remaining.saturating_sub(chunk.len());
+                if remaining > 0 {
+                    emit(CallOutput::Credit);
+                }
+            }
+            pending::<()>().await
+        });
+        let mut abort_deadline = pin!(async {
+            cancelled.cancelled().await;
+            sleep(abort_time).await
+        });
+        let mut is_cancel_sent = false;
+        loop {
+            tokio::select! {
+                biased;
+                () = cancelled.cancelled(), if !is_cancel_sent => {
+                    call.cancel();
+                    is_cancel_sent = true;
+                }
+                () = &mut abort_deadline => return Err(Failure::AbortUnconfirmed),
+                () = &mut uploading => {}
+                Some(chunks) = credit.recv() => call.grant(chunks),
+                event = call.next() => match event {
+                    Some(CallEvent::Data(bytes)) => emit(CallOutput::Data(bytes)),
+                    Some(CallEvent::Snapshot { text, state }) => emit(CallOutput::Snapshot { text, state }),
+                    Some(CallEvent::Done(reply)) => return Ok(reply),
+                    None => return Err(connection.interruption()),
+                },
+            }
+        }
+    }
+}

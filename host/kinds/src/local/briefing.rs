@@ -1,0 +1,36 @@
+//! What the model is told of the built-in sandbox's rules.
+
+use pi_sbx_base::Frontend;
+use pi_sbx_policy::Policy;
+use pi_sbx_policy::domain::HOST_ALIAS;
+use pi_sbx_policy::network::Rules;
+
+use crate::running::Briefing;
+
+const MAX_DOMAINS: usize = 30;
+
+pub fn briefing(policy: &Policy, frontend: &dyn Frontend) -> Briefing {
+    let rules = Rules::of(policy);
+    let listed: Vec<_> = rules.allowed.iter().take(MAX_DOMAINS).map(ToString::to_string).collect();
+    let reach = if rules.allows_all || rules.is_shadow {
+        "Public domains are open, unless the policy denies them.".into()
+    } else if listed.is_empty() {
+        "Each new domain needs the user's approval.".into()
+    } else {
+        format!("Domains other than {} need the user's approval.", listed.join(", "))
+    };
+    let (allow, forward) = (frontend.command("allow"), frontend.command("forward PORT"));
+    Briefing {
+        files: format!(
+            "The sandbox keeps .git/config, .git/hooks and .pi/ read-only and .git in place, because the host runs what \
+             they name; so `git config`, `git remote add` and setting an upstream fail. System folders and toolchains \
+             are read-only too, and the user's policy may deny more. Do not work around this: the user can make the \
+             change on the host, or grant a path outside the project with `{allow}`. What you write outside the \
+             shared folders, also beside the project, is temporary and never reaches the user."
+        ),
+        network: format!(
+            "The only network is the HTTP proxy in the usual variables: there is no DNS or SSH. {reach} localhost is the \
+             sandbox's own, and the user can open a port of it with `{forward}`; the host's is {HOST_ALIAS}."
+        ),
+    }
+}

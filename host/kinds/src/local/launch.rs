@@ -1,0 +1,237 @@
+//! Starts the worker under bubblewrap, and takes over what it opens inside.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, IoSliceMut, Seek, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use pi_sbx_base::{ClientProcess, Problem};
+use pi_sbx_policy::plan::defaults;
+use pi_sbx_policy::{AccessPlan, Policy};
+use pi_sbx_protocol::SandboxPath;
+use pi_sbx_protocol::path_rules::{Confinement, Effect, PathRule};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use tokio::io::{AsyncWriteExt, Interest};
+use tokio::net::UnixStream;
+use tokio::process::{ChildStdin, ChildStdout, Command};
+
+use super::layers::{Layer, Layers};
+use super::memory::MemoryLimit;
+use super::{bubblewrap, git_settings, mount_helper};
+use crate::client;
+use crate::kind::Context;
+use crate::workers::Architecture;
+
+const WORKER: &str = "/.pi-sbx/pi-sbx-worker";
+/// The proxy's port on the sandbox's loopback. No development server is known to use it.
+const PROXY_PORT: u16 = 23128;
+const FIXED_VARIABLES: [(&str, &str); 3] = [
+    ("LANG", "C.UTF-8"),
+    ("NODE_USE_ENV_PROXY", "1"),
+    // Without it, `npm test` would raise a question about the registry.
+    ("npm_config_update_notifier", "false"),
+];
+
+/// A sandbox whose worker waits for its channel to be opened.
+pub struct Launched {
+    pub process: ClientProcess,
+    pub layers: Layers,
+    /// The proxy's listener on the sandbox's loopback.
+    pub listener: OwnedFd,
+    /// The sandbox's mount namespace.
+    pub namespace: OwnedFd,
+    /// The sandbox's root directory.
+    pub root: OwnedFd,
+}
+
+pub async fn start(
+    context: &Context,
+    policy: &Policy,
+    plan: &AccessPlan,
+) -> Result<(Launched, ChildStdout, ChildStdin), Problem> {
+    let failed = |error: io::Error| {
+        Problem::new(format!("The built-in sandbox could not be prepared: {error}."), bubblewrap::advice(""))
+    };
+    let mut layers = Layers::of(plan);
+    layers.prepare_caches().map_err(|error| {
+        let caches = plan.caches.as_deref().unwrap_or(&plan.home).display();
+        Problem::new(
+            format!("The sandbox's caches cannot be kept in {caches}: {error}."),
+            "Set XDG_CACHE_HOME to a folder that you can write.",
+        )
+    })?;
+    for (path, content) in git_settings::files(&context.programs, plan).await {
+        layers.add_if_free(path, Layer::File(content));
+    }
+    let limit = policy.memory_limit().map(|(bytes, origin)| MemoryLimit { bytes, origin });
+    let mut words = match &limit {
+        Some(limit) => limit.wrapper(&context.programs, &plan.workspace).await?,
+        None => Vec::new(),
+    };
+    words.push(bubblewrap::find(context)?.into());
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    if limit.is_none() {
+        // Not --clearenv: bubblewrap's own environment can be read inside, in /proc/1.
+        command.env_clear();
+    }
+    let arguments = Arguments::of(&layers, &variables(policy, plan), &Architecture::NATIVE.worker_path()?);
+    let socket = arguments.and_then(|arguments| arguments.give_to(&mut command)).map_err(failed)?;
+    let (mut process, reader, writer) = client::spawn(&context.programs, &mut command)?;
+    // The command holds the worker's end of the socket, which must close if the worker never starts.
+    drop(command);
+
+    let Ok(([listener, namespace, root], binding_forbidden)) =
+        hand_over(socket, &confinement(policy, plan)).await
+    else {
+        let stderr = process.stderr_tail().await;
+        return Err(
+            Problem::new("The built-in sandbox did not start.", bubblewrap::advice(&stderr)).quoting(&stderr)
+        );
+    };
+    if let Some(limit) = limit {
+        limit.check(process.id().unwrap_or_default())?;
+    }
+    if !policy.allows_binding() && !binding_forbidden {
+        context.frontend.warn("allowLocalBinding: false needs Landlock, from Linux 6.7 on. Commands can bind ports, but only on the sandbox's own loopback.".into());
+    }
+    Ok((Launched { process, layers, listener, namespace, root }, reader, writer))
+}
+
+fn variables(policy: &Policy, plan: &AccessPlan) -> Vec<(String, OsString)> {
+    let mut variables = Vec::from(FIXED_VARIABLES.map(|(name, value)| (name.into(), value.into())));
+    variables.extend(policy.passed_variables().filter_map(|name| Some((name.into(), env::var_os(name)?))));
+    let mut path = Vec::new();
+    for folder in plan.search_path.iter().cloned().chain(defaults::SYSTEM_PATH.map(PathBuf::from)) {
+        if !path.contains(&folder) {
+            path.push(folder);
+        }
+    }
+    variables.push(("PATH".into(), env::join_paths(path).expect("they were split at colons")));
+    variables.push(("HOME".into(), plan.home.clone().into()));
+    let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
+    let own = "localhost,127.0.0.1,::1,0.0.0.0";
+    for (name, value) in
+        [("http_proxy", &proxy[..]), ("https_proxy", &proxy), ("all_proxy", &proxy), ("no_proxy", own)]
+    {
+        variables.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
+    }
+    variables
+}
+
+fn confinement(policy: &Policy, plan: &AccessPlan) -> Confinement {
+    // The system's credentials always exist, so a mount hides them. With no rule for them, reads need no check.
+    let is_system_credential = |rule: &PathRule| {
+        rule.effect == Effect::DenyRead
+            && defaults::CREDENTIALS.iter().any(|path| rule.base.as_path() == Path::new(path))
+    };
+    Confinement {
+        proxy_port: PROXY_PORT,
+        may_bind: policy.allows_binding(),
+        sockets: plan.sockets.iter().map(SandboxPath::new).collect(),
+        rules: plan
+            .rules
+            .0
+            .iter()
+            .map(|each| each.rule.clone())
+            .filter(|rule| !is_system_credential(rule))
+            .collect(),
+    }
+}
+
+/// Bubblewrap's arguments. It reads them from a descriptor, which keeps the values of variables out of `ps`.
+#[derive(Default)]
+struct Arguments {
+    bytes: Vec<u8>,
+    inherited: Vec<OwnedFd>,
+}
+
+impl Arguments {
+    fn of(layers: &Layers, variables: &[(String, OsString)], worker: &Path) -> io::Result<Self> {
+        let mut all = Self::default();
+        all.add(bubblewrap::NAMESPACES).add(["--proc", "/proc", "--dev", "/dev", "--chdir", "/"]);
+        for (name, value) in variables {
+            all.add(["--setenv", name]).add([value]);
+        }
+        for (path, layer) in &layers.0 {
+            match layer {
+                Layer::Shared { writable } => {
+                    all.add([if *writable { "--bind" } else { "--ro-bind" }]).add([path])
+                }
+                Layer::Scratch | Layer::EmptyReadOnly => all.add(["--tmpfs"]),
+                Layer::Cache(kept) => all.add(["--bind"]).add([kept]),
+                Layer::Symlink(target) => all.add(["--symlink"]).add([target]),
+                Layer::File(content) => all.add(["--perms", "0644", "--file"]).add_file(content)?,
+            }
+            .add([path]);
+        }
+        all.add(["--ro-bind"]).add([worker]).add([WORKER]);
+        all.add(["--perms", "0000", "--dir", mount_helper::COVER_FOR_FOLDERS]);
+        all.add(["--perms", "0000", "--file"]).add_file(&[])?.add([mount_helper::COVER_FOR_FILES]);
+        for (path, _) in layers.0.iter().filter(|(_, layer)| **layer == Layer::EmptyReadOnly) {
+            all.add(["--remount-ro"]).add([path]);
+        }
+        all.add(["--remount-ro", "/"]);
+        Ok(all)
+    }
+
+    fn add(&mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        for word in words {
+            self.bytes.extend(word.as_ref().as_bytes().iter().chain(&[0]));
+        }
+        self
+    }
+
+    fn add_file(&mut self, content: &[u8]) -> io::Result<&mut Self> {
+        let number = self.inherit(memory_file(content)?);
+        Ok(self.add([number]))
+    }
+
+    fn inherit(&mut self, descriptor: OwnedFd) -> String {
+        self.inherited.push_mut(descriptor).as_raw_fd().to_string()
+    }
+
+    /// Returns the controller's end of the socket for the handover.
+    fn give_to(mut self, command: &mut Command) -> io::Result<UnixStream> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (list, socket) = (self.inherit(memory_file(&self.bytes)?), self.inherit(theirs.into()));
+        command.args(["--args", &list, "--", WORKER, "serve", "--confined", &socket]);
+        let keep_open =
+            move || Ok(self.inherited.iter().try_for_each(|each| fcntl_setfd(each, FdFlags::empty()))?);
+        // SAFETY: between fork and exec it only makes system calls.
+        unsafe { command.pre_exec(keep_open) };
+        ours.set_nonblocking(true)?;
+        UnixStream::from_std(ours)
+    }
+}
+
+fn memory_file(content: &[u8]) -> io::Result<OwnedFd> {
+    let mut file = File::from(memfd_create("pi-sbx", MemfdFlags::CLOEXEC)?);
+    file.write_all(content).and_then(|()| file.rewind())?;
+    Ok(file.into())
+}
+
+/// Sends the worker its rules. Returns its three descriptors, and whether it has forbidden binding.
+/// The worker can be trusted here, since nothing else has run in its sandbox yet.
+async fn hand_over(mut socket: UnixStream, confinement: &Confinement) -> io::Result<([OwnedFd; 3], bool)> {
+    socket.write_all(&confinement.to_bytes()).await?;
+    socket.shutdown().await?;
+    socket.async_io(Interest::READABLE, || receive(socket.as_fd())).await
+}
+
+fn receive(socket: BorrowedFd) -> io::Result<([OwnedFd; 3], bool)> {
+    let (mut flag, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))]);
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut flag)], &mut attached, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptors: Vec<_> = match attached.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
+        _ => Vec::new(),
+    };
+    Ok((descriptors.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?, flag == [1]))
+}

@@ -1,0 +1,171 @@
+//! The built-in sandbox: the worker under bubblewrap. `docs/local.md` is its manual.
+//!
+//! The policy's plan becomes `layers`, which bubblewrap mounts at `launch`. A `RunningSandbox` then
+//! mounts over the `protected_paths`, keeps them protected, and serves the proxy.
+
+mod briefing;
+mod bubblewrap;
+mod callers;
+mod git_settings;
+mod launch;
+mod layers;
+mod matches;
+mod memory;
+mod monitor;
+mod mount_helper;
+mod name;
+mod placeholder;
+mod protected_paths;
+mod running;
+#[cfg(test)]
+mod tests;
+
+use std::rc::Rc;
+
+pub use mount_helper::run as run_mount_helper;
+use pi_sbx_base::text::printable;
+use pi_sbx_base::{Answer, Problem};
+use pi_sbx_policy::{AccessPlan, Policy, Unapproved};
+use pi_sbx_protocol::SandboxPath;
+use pi_sbx_workspace::{Mount, exposure};
+use running::RunningSandbox;
+
+use crate::kind::{Context, Kind, Nameless, Pending};
+use crate::running::{Channel, FarEnd};
+use crate::sandbox::{Capabilities, Sandbox};
+
+pub struct Local {
+    context: Rc<Context>,
+}
+
+impl Local {
+    pub fn new(context: &Rc<Context>) -> Self {
+        Self { context: context.clone() }
+    }
+
+    async fn plan(&self) -> Result<(Policy, AccessPlan), Problem> {
+        let policy = self.context.policies.load()?;
+        let plan = self.context.policies.plan(&policy).await?;
+        Ok((policy, plan))
+    }
+
+    /// The sandbox with the mounts that the model and the watcher of changes are told of.
+    fn describe(&self, plan: &AccessPlan) -> Sandbox {
+        let project = &self.context.project;
+        let mut sandbox = self.sandbox("", "built-in");
+        for grant in plan.grants.iter().filter(|grant| !grant.is_default()) {
+            let project_path = if grant.path == plan.workspace { &project.cwd } else { &grant.path };
+            let mount = Mount::new(project_path.clone(), SandboxPath::new(&grant.path), grant.writable);
+            let is_covered = sandbox
+                .mounts
+                .iter()
+                .any(|known| grant.path.starts_with(&known.source) && known.writable >= grant.writable);
+            // Pi's agent directory is hidden inside such a mount, so listing it would raise a false warning.
+            if !is_covered && !exposure::exposes_credentials(&mount, project) {
+                sandbox.mounts.push(mount);
+            }
+        }
+        sandbox
+    }
+
+    async fn ask_for_approval(&self, file: Unapproved) -> Result<(), Problem> {
+        let entries: String = file.entries.iter().map(|entry| format!("\n  {}", printable(entry))).collect();
+        let (name, count) = (printable(&file.name), file.entries.len());
+        let title = format!(
+            "{name} would widen the sandbox's access:{entries}\nA sandbox could have written this file. Approve all {count}?"
+        );
+        let options = [("No, go on without them", false), ("Yes, until the file changes", true)];
+        match self.context.frontend.choose(title, &options).await {
+            Answer::Picked(true) => self.context.policies.approve(file),
+            Answer::Picked(false) | Answer::Dismissed | Answer::CannotAsk => Ok(()),
+        }
+    }
+}
+
+impl Kind for Local {
+    fn id(&self) -> &'static str {
+        name::ID
+    }
+
+    fn syntax(&self) -> &'static str {
+        name::ID
+    }
+
+    fn check_name(&self, name: &str) -> Result<(), String> {
+        name::check(name)
+    }
+
+    fn nameless(&self) -> Option<Nameless> {
+        Some(name::NAMELESS)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            enforces_policy: true,
+            uses_host_system: true,
+            is_restorable: true,
+            ..Capabilities::default()
+        }
+    }
+
+    fn is_installed(&self) -> bool {
+        bubblewrap::find(&self.context).is_ok()
+    }
+
+    /// A mistake in the policy does not take it off the menu: choosing it names the mistake.
+    fn list(&self) -> Pending<'_, Vec<Sandbox>> {
+        Box::pin(async {
+            bubblewrap::check_kernel(&self.context).await?;
+            let plan = match self.plan().await {
+                Ok((_, plan)) => plan,
+                Err(_) => self.context.policies.plan(&Policy::default()).await?,
+            };
+            Ok(vec![self.describe(&plan)])
+        })
+    }
+
+    /// The user is asked here, since opening has a deadline.
+    fn find<'a>(&'a self, _: &'a str) -> Pending<'a, Option<Sandbox>> {
+        Box::pin(async {
+            bubblewrap::find(&self.context)?;
+            for file in self.context.policies.load()?.unapproved {
+                self.ask_for_approval(file).await?;
+            }
+            Ok(Some(self.describe(&self.plan().await?.1)))
+        })
+    }
+
+    fn open<'a>(&'a self, _: &'a Sandbox) -> Pending<'a, Channel> {
+        Box::pin(async {
+            let frontend = &*self.context.frontend;
+            let (policy, plan) = self.plan().await?;
+            let (launched, reader, writer) = launch::start(&self.context, &policy, &plan).await?;
+            let warnings: Vec<_> =
+                plan.all_warnings(&policy, frontend).iter().map(|line| printable(line)).collect();
+            if !warnings.is_empty() {
+                frontend.warn(warnings.join("\n"));
+            }
+            let running = Box::new(RunningSandbox::start(&self.context, policy, plan, launched).await?);
+            Ok(Channel {
+                reader: Box::new(reader),
+                writer: Box::new(writer),
+                far_end: FarEnd::Worker,
+                running,
+            })
+        })
+    }
+
+    fn how_to_create(&self, _: Option<&str>) -> String {
+        "Install bubblewrap.".into()
+    }
+
+    fn how_to_run_as(&self, uid: u32) -> String {
+        format!(
+            "Start Pi as uid {uid}: in the built-in sandbox, even root has no power over other users' files."
+        )
+    }
+
+    fn advice(&self, _: &Sandbox, stderr: &str) -> String {
+        bubblewrap::advice(stderr).into()
+    }
+}

@@ -1,0 +1,102 @@
+//! An open channel into a sandbox, and the hooks that go with it.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+
+use futures_util::future::LocalBoxFuture;
+use pi_sbx_base::Problem;
+use pi_sbx_policy::domain::Target;
+use pi_sbx_policy::{AccessPlan, Policy};
+use pi_sbx_workspace::Scope;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// A byte stream into a sandbox.
+pub struct Channel {
+    pub reader: Box<dyn AsyncRead + Send + Unpin>,
+    pub writer: Box<dyn AsyncWrite + Send + Unpin>,
+    pub far_end: FarEnd,
+    pub running: Box<dyn Running>,
+}
+
+/// What reads the stream in the sandbox.
+pub enum FarEnd {
+    Worker,
+    /// A POSIX `sh`, which takes a script that starts the worker.
+    Shell {
+        reject: Option<RejectIfPresent>,
+    },
+}
+
+/// A folder whose presence shows that a sandbox must not be used.
+pub struct RejectIfPresent {
+    pub folder: &'static str,
+    pub problem: Problem,
+}
+
+/// All that a kind keeps going for one channel, such as a client process or a proxy. Dropping it ends that.
+pub trait Running {
+    /// Makes sure that a call may be sent. Returns environment variables for it, if it is a command.
+    fn before_call(&self, _scope: &Scope) -> Result<Vec<(String, String)>, Problem> {
+        Ok(Vec::new())
+    }
+
+    /// Runs after each of the agent's turns and each of the user's commands.
+    fn after_turn(&self) -> LocalBoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    fn briefing(&self) -> Option<Briefing> {
+        None
+    }
+
+    fn enforced_policy(&self) -> Option<EnforcedPolicy<'_>> {
+        None
+    }
+
+    /// Returns when something other than the stream shows that the channel is of no use. It must be
+    /// awaited for as long as the stream is in use, and is safe to cancel.
+    fn alarm(&self, _is_starting: bool) -> LocalBoxFuture<'_, Alarm> {
+        Box::pin(pending())
+    }
+
+    /// What is known of why the stream ended.
+    fn diagnostics(&self) -> LocalBoxFuture<'_, Diagnostics> {
+        Box::pin(async { Diagnostics::default() })
+    }
+
+    /// Waits for a clean end, once the worker has been asked to exit. The caller sets the deadline.
+    fn close(&self) -> LocalBoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alarm {
+    /// The client's stderr has no end.
+    Flooded,
+    /// The shell that starts the worker cannot fork. Bash would go on trying until we time out.
+    CannotFork,
+}
+
+#[derive(Default)]
+pub struct Diagnostics {
+    /// The end of the client's stderr. It is not safe to print as it is.
+    pub stderr: String,
+    /// Whether the worker got SIGKILL.
+    pub was_killed: bool,
+}
+
+/// What the model should know of a sandbox's rules.
+#[derive(Clone, Debug)]
+pub struct Briefing {
+    pub files: String,
+    pub network: String,
+}
+
+/// The policy that a sandbox was started with.
+pub struct EnforcedPolicy<'a> {
+    pub policy: &'a Policy,
+    pub plan: &'a AccessPlan,
+    /// What shadow mode has let pass, and why it would have been refused.
+    pub waived: BTreeMap<Target, String>,
+}

@@ -1,0 +1,65 @@
+//! Finds and reads the `sandbox.json` files of a project.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use pi_sbx_base::files::read_bounded;
+use pi_sbx_base::{Problem, Project};
+use sha2::{Digest, Sha256};
+
+use crate::parse::{self, ParseError, Parsed};
+
+pub const PROJECT_FILE: &str = ".pi/sandbox.json";
+pub const USER_FILE: &str = "sandbox.json";
+const MAX_FILE_BYTES: u64 = 256 << 10;
+
+pub struct PolicyFile {
+    pub path: PathBuf,
+    /// What messages call it.
+    pub name: String,
+    /// The folder that holds its `.pi`. The user's own file has none.
+    pub project: Option<PathBuf>,
+}
+
+pub struct FileContent {
+    pub content: Parsed,
+    /// The SHA-256 of its bytes, which is what an approval is given for.
+    pub digest: String,
+}
+
+/// The files that exist: the user's, then each project's from the outermost down to the workspace.
+/// The search does not stop at a repository's top, since a sandbox can run `git init`.
+pub fn find(project: &Project) -> Vec<PolicyFile> {
+    let mut files = Vec::new();
+    for folder in project.folders() {
+        let path = folder.join(PROJECT_FILE);
+        let name = if folder == project.workspace { PROJECT_FILE.into() } else { path.display().to_string() };
+        files.push(PolicyFile { path, name, project: Some(folder.into()) });
+    }
+    let own = project.agent_dir.join(USER_FILE);
+    files.push(PolicyFile { name: own.display().to_string(), path: own, project: None });
+    // A file that cannot be looked at stays, so that reading it fails and its denials are not dropped.
+    files.retain(|file| match file.path.symlink_metadata() {
+        Ok(_) => true,
+        Err(error) => !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+    });
+    files.reverse();
+    files
+}
+
+impl PolicyFile {
+    pub fn read(&self) -> Result<FileContent, Problem> {
+        let name = &self.name;
+        let invalid = |what| Problem::new(what, "Correct the file; docs/local.md describes it.").permanent();
+        let bytes = read_bounded(&self.path, MAX_FILE_BYTES)
+            .map_err(|error| invalid(format!("{name} cannot be read: {error}.")))?;
+        let content = parse::parse(&bytes).map_err(|ParseError { line, cause }| {
+            invalid(format!("{name}:{line}: {cause}{}", if cause.ends_with('?') { "" } else { "." }))
+        })?;
+        Ok(FileContent { content, digest: hex_digest(&bytes) })
+    }
+}
+
+pub fn hex_digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,27 @@
+//! What a sandbox may reach, from `sandbox.json` and the user's approvals.
+//!
+//! - [`PolicyStore`] loads a [`Policy`]: each [`Setting`] in force, with its file and line.
+//! - [`Approvals`] keeps what the user has allowed in dialogs.
+//! - [`network::Rules`] decides on a domain or an address.
+//! - [`AccessPlan`] is what a policy means on this machine now: the paths to share, and the rules that
+//!   narrow them. Planning only reads.
+//!
+//! It must not know any kind of sandbox, or how one enforces a plan, and it builds on macOS too.
+#![forbid(unsafe_code)]
+
+mod approvals;
+pub mod domain;
+mod files;
+mod merge;
+pub mod network;
+mod parse;
+pub mod plan;
+mod schema;
+mod setting;
+mod store;
+
+pub use approvals::{Approval, ApprovalScope, Approvals};
+pub use merge::{Entry, Policy, Unapproved};
+pub use plan::AccessPlan;
+pub use setting::{Mode, Setting};
+pub use store::{PathRefusal, PolicyStore};

@@ -1,0 +1,197 @@
+//! The settings in force: the user's file, then each project's, less what needs an approval that it lacks.
+
+use std::path::{Path, PathBuf};
+
+use pi_sbx_base::Frontend;
+
+use crate::files::{FileContent, PolicyFile};
+use crate::setting::{Mode, Setting};
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub setting: Setting,
+    /// Its file and line.
+    pub origin: String,
+    /// What a relative path in it starts from, if that is a project above the workspace.
+    pub base: Option<PathBuf>,
+}
+
+impl Entry {
+    pub fn base_or<'a>(&'a self, workspace: &'a Path) -> &'a Path {
+        self.base.as_deref().unwrap_or(workspace)
+    }
+
+    /// The entry as the reason for a refusal.
+    pub fn as_reason(&self) -> String {
+        let (key, value) = self.setting.key_and_value();
+        format!("the policy has {key} \"{value}\" ({})", self.origin)
+    }
+}
+
+/// A path that the user approved in a dialog. It is never a glob.
+#[derive(Clone, Debug)]
+pub(crate) struct ApprovedPath {
+    pub path: PathBuf,
+    pub writable: bool,
+    pub origin: String,
+}
+
+/// A file that a sandbox could have written, with the entries that are left out until the user approves it.
+#[derive(Clone, Debug)]
+pub struct Unapproved {
+    pub name: String,
+    pub entries: Vec<String>,
+    pub(crate) digest: String,
+    /// The project for which an approval is kept.
+    pub(crate) project: PathBuf,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// In the order of reading. Of a key that is not a list, the last entry counts.
+    pub entries: Vec<Entry>,
+    pub(crate) approved_paths: Vec<ApprovedPath>,
+    pub unapproved: Vec<Unapproved>,
+    /// The folders whose `.pi` has a policy file.
+    pub(crate) projects: Vec<PathBuf>,
+    /// Messages on lines that have no effect.
+    pub(crate) notices: Vec<String>,
+}
+
+impl Policy {
+    /// A file that is not trusted can only narrow what the earlier ones allow.
+    pub(crate) fn add_file(
+        &mut self,
+        file: &PolicyFile,
+        read: FileContent,
+        workspace: &Path,
+        is_trusted: bool,
+    ) {
+        let name = &file.name;
+        for (line, key) in read.content.ignored {
+            self.notices.push(format!(
+                "{name}:{line}: {key} belongs to another sandbox tool, and has no effect here."
+            ));
+        }
+        let mut left_out = Vec::new();
+        for (line, setting) in read.content.settings {
+            if !is_trusted && self.is_widened_by(&setting) {
+                left_out.push(setting.to_string());
+                continue;
+            }
+            // A default grant needs no approval, so its `.` must mean the workspace even in an outer project.
+            let base =
+                file.project.clone().filter(|project| project != workspace && !is_default_grant(&setting));
+            self.entries.push(Entry { setting, origin: format!("{name}:{line}"), base });
+        }
+        if !left_out.is_empty() {
+            let project = file.project.as_deref().unwrap_or(workspace).into();
+            self.unapproved.push(Unapproved {
+                name: name.clone(),
+                entries: left_out,
+                digest: read.digest,
+                project,
+            });
+        }
+    }
+
+    fn is_widened_by(&self, setting: &Setting) -> bool {
+        match setting {
+            Setting::DenyRead(_) | Setting::DenyWrite(_) | Setting::DenyDomain(_) => false,
+            Setting::AllowRead(_) | Setting::AllowWrite(_) => !is_default_grant(setting),
+            Setting::AllowSocket(_) | Setting::AllowDomain(_) | Setting::PassVariable(_) => true,
+            Setting::AllowNetwork(allowed) => *allowed && !self.allows_network(),
+            Setting::AllowBinding(allowed) => *allowed && !self.allows_binding(),
+            Setting::MemoryLimit(size) => self.memory_limit().is_some_and(|(limit, _)| size.bytes > limit),
+            Setting::Mode(mode) => *mode == Mode::Shadow && !self.is_shadow(),
+        }
+    }
+
+    /// Messages on all that was written and is not in force.
+    pub(crate) fn warnings(&self, frontend: &dyn Frontend) -> Vec<String> {
+        let unapproved = self.unapproved.iter().map(|Unapproved { name, entries, .. }| {
+            let (entries, again) = (entries.join(", "), frontend.command("on"));
+            format!("{name} is not approved, so these entries are left out: {entries}. `{again}` asks again.")
+        });
+        self.notices.iter().cloned().chain(unapproved).collect()
+    }
+
+    pub fn settings(&self) -> impl DoubleEndedIterator<Item = &Setting> {
+        self.entries.iter().map(|entry| &entry.setting)
+    }
+
+    pub fn allows_network(&self) -> bool {
+        self.settings().rfind(|each| matches!(each, Setting::AllowNetwork(_)))
+            == Some(&Setting::AllowNetwork(true))
+    }
+
+    pub fn allows_binding(&self) -> bool {
+        self.settings().rfind(|each| matches!(each, Setting::AllowBinding(_)))
+            != Some(&Setting::AllowBinding(false))
+    }
+
+    pub fn is_shadow(&self) -> bool {
+        self.settings().rfind(|each| matches!(each, Setting::Mode(_))) == Some(&Setting::Mode(Mode::Shadow))
+    }
+
+    /// The limit in bytes, and its origin.
+    pub fn memory_limit(&self) -> Option<(u64, &str)> {
+        self.entries.iter().rev().find_map(|entry| match &entry.setting {
+            Setting::MemoryLimit(size) => Some((size.bytes, entry.origin.as_str())),
+            _ => None,
+        })
+    }
+
+    /// The names of the host's environment variables that the sandbox gets.
+    pub fn passed_variables(&self) -> impl Iterator<Item = &str> {
+        self.settings().filter_map(|setting| match setting {
+            Setting::PassVariable(name) => Some(name.0.as_str()),
+            _ => None,
+        })
+    }
+}
+
+/// Whether it allows only what every sandbox has. Files written for other tools often do.
+fn is_default_grant(setting: &Setting) -> bool {
+    matches!(setting, Setting::AllowRead(_) | Setting::AllowWrite(_))
+        && matches!(setting.path(), Some("." | "./" | "/dev/null"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unapproved_file_narrows_and_never_widens() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut policy = Policy::default();
+        let mut add = |text: &str, trusted: bool| {
+            std::fs::write(folder.path().join("p"), text).unwrap();
+            let file = PolicyFile { path: folder.path().join("p"), name: "p".into(), project: None };
+            policy.add_file(&file, file.read().unwrap(), folder.path(), trusted);
+            policy.clone()
+        };
+        add(r#"{"memoryLimit": "2G", "network": {"allowNetwork": true, "allowLocalBinding": false}}"#, true);
+        let narrowed = add(
+            r#"{"memoryLimit": "1G", "network": {"allowNetwork": false}, "filesystem": {"allowWrite": ["."]}}"#,
+            false,
+        );
+        assert!(narrowed.unapproved.is_empty());
+        let wide = r#"{"memoryLimit": "8G", "mode": "shadow", "environment": {"pass": ["A"]},
+            "filesystem": {"allowRead": ["a"], "allowWrite": ["/b"], "denyRead": ["c"]},
+            "network": {"allowNetwork": true, "allowLocalBinding": true, "allowedDomains": ["a.test"], "allowUnixSockets": ["/s"]}}"#;
+        let scalars = |policy: &Policy| {
+            (
+                policy.memory_limit().unwrap().0 >> 30,
+                policy.is_shadow(),
+                policy.allows_network(),
+                policy.allows_binding(),
+            )
+        };
+        let refused = add(wide, false);
+        assert_eq!(refused.unapproved[0].entries.len(), 9);
+        assert_eq!(refused.entries.len(), narrowed.entries.len() + 1);
+        assert_eq!(scalars(&refused), (1, false, false, false));
+        assert_eq!(scalars(&add(wide, true)), (8, true, true, true));
+    }
+}

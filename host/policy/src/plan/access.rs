@@ -1,0 +1,105 @@
+//! The result of planning.
+
+use std::path::PathBuf;
+
+use pi_sbx_base::Frontend;
+use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_protocol::path_rules::{Matcher, PathRules};
+
+use crate::merge::Policy;
+
+/// Each path in it is the same inside the sandbox as outside.
+#[derive(Clone, Default)]
+pub struct AccessPlan {
+    pub workspace: PathBuf,
+    pub home: PathBuf,
+    /// The host's part of the sandbox's PATH.
+    pub search_path: Vec<PathBuf>,
+    pub grants: Vec<Grant>,
+    /// The symlinks that the sandbox needs in order to reach the grants as the host does, with their targets.
+    pub symlinks: Vec<(PathBuf, PathBuf)>,
+    /// The host's Unix sockets that may be used, or folders of them.
+    pub sockets: Vec<PathBuf>,
+    /// The git directory that a commit writes.
+    pub git_store: Option<PathBuf>,
+    /// Where this project's caches are kept, if there is a place that the sandbox cannot redirect.
+    pub caches: Option<PathBuf>,
+    /// The denials that narrow the grants, and an `AllowRead` for each grant.
+    pub rules: PathRules,
+    /// The denials that the user wrote.
+    pub user_denials: Vec<Matcher>,
+    pub warnings: Vec<Warning>,
+}
+
+impl AccessPlan {
+    /// Messages on all that the policy asks for and the sandbox does not get.
+    pub fn all_warnings(&self, policy: &Policy, frontend: &dyn Frontend) -> Vec<String> {
+        policy
+            .warnings(frontend)
+            .into_iter()
+            .chain(self.warnings.iter().map(|each| each.explain(frontend)))
+            .collect()
+    }
+
+    /// Whether the sandbox could change what the host finds at this path.
+    pub fn can_redirect(&self, path: &ResolvedPath) -> bool {
+        self.grants.iter().any(|grant| grant.writable && path.is_controlled_by(&grant.path))
+    }
+}
+
+/// A path of the host that the sandbox gets.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    /// It has no symlink in it.
+    pub path: PathBuf,
+    pub writable: bool,
+    pub source: GrantSource,
+    /// Why it is shared, for the user.
+    pub origin: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GrantSource {
+    /// The user named this very path, so it beats a denial of a folder above it.
+    Named,
+    /// A glob matched it, or it belongs to the workspace's repository.
+    Implied,
+    Toolchain,
+    System,
+}
+
+impl Grant {
+    /// Whether every sandbox on this machine gets it, whatever the project and its policy.
+    pub fn is_default(&self) -> bool {
+        matches!(self.source, GrantSource::Toolchain | GrantSource::System)
+    }
+}
+
+/// A path that was left out of the plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Warning {
+    /// `.git` points to a git directory that does not point back.
+    UnverifiedGitDir { dot_git: PathBuf, git_dir: PathBuf },
+    /// The way to `path` goes through a symlink that the sandbox can write.
+    UntrustedSymlink { path: PathBuf, origin: String, symlink: PathBuf },
+}
+
+impl Warning {
+    pub fn explain(&self, frontend: &dyn Frontend) -> String {
+        match self {
+            Self::UnverifiedGitDir { dot_git, git_dir } => format!(
+                "{} leads to {}, which does not name this worktree as its own, so the sandbox does not get it. \
+                 If it is yours, run `git worktree repair`, or `{}` it.",
+                dot_git.display(),
+                git_dir.display(),
+                frontend.command("allow --write")
+            ),
+            Self::UntrustedSymlink { path, origin, symlink } => format!(
+                "{} ({origin}) is left out: the symlink {} leads there, and the sandbox could have made it. \
+                 Name the real path.",
+                path.display(),
+                symlink.display()
+            ),
+        }
+    }
+}

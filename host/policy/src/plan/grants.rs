@@ -1,0 +1,153 @@
+//! Decides which of the requested paths the sandbox gets.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use pi_sbx_base::Problem;
+use pi_sbx_base::git::repository::Repository;
+use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRules};
+
+use super::access::{AccessPlan, Grant, GrantSource, Warning};
+use super::facts::HostFacts;
+use super::requests::{self, Access, GrantRequest};
+use super::{denials, globs};
+use crate::files::hex_digest;
+use crate::merge::Policy;
+
+/// The sandbox has its own of these.
+const NEVER_SHARED: [&str; 2] = ["/dev", "/proc"];
+
+pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
+    let project = &facts.project;
+    if project.workspace == Path::new("/") {
+        let what = "The built-in sandbox would expose the whole machine, with Pi's credentials.";
+        return Err(Problem::new(what, "Start Pi in a project's folder.").permanent());
+    }
+    let repository = Repository::find(project);
+    let requests = requests::collect(facts, policy, &repository)?;
+    let user_denials = denials::from_policy(facts, policy, &repository)?;
+    let denials =
+        PathRules([denials::built_in(facts, policy, &repository, &requests), user_denials.clone()].concat());
+
+    let mut plan = AccessPlan {
+        workspace: project.workspace.clone(),
+        home: project.home.clone(),
+        search_path: facts.search_path.clone(),
+        symlinks: facts.home_symlinks.clone(),
+        git_store: repository.store,
+        user_denials,
+        ..AccessPlan::default()
+    };
+    if let Some((dot_git, git_dir)) = repository.unverified {
+        plan.warnings.push(Warning::UnverifiedGitDir { dot_git, git_dir });
+    }
+    grant_all(&mut plan, requests, &denials);
+    check_workspace_is_shared(&plan)?;
+    check_credentials_are_safe(&plan, facts)?;
+
+    if let Some(rustup) = &facts.rustup_home {
+        plan.symlinks.push((plan.home.join(".rustup"), rustup.clone()));
+    }
+    // A rule about a path that the sandbox does not have would only slow its searches.
+    let relevant = denials.0.into_iter().filter(|denial| affects_a_grant(denial, &plan.grants));
+    let allowed = plan.grants.iter().map(|grant| globs::literal(Effect::AllowRead, &grant.path, ""));
+    plan.rules = PathRules(relevant.chain(allowed).collect());
+    plan.caches = cache_folder(&plan, facts);
+    Ok(plan)
+}
+
+fn grant_all(plan: &mut AccessPlan, requests: Vec<GrantRequest>, denials: &PathRules) {
+    let writable: Vec<_> = requests
+        .iter()
+        .filter(|each| each.access == Access::Write)
+        .map(|each| each.path.real.clone())
+        .collect();
+    for GrantRequest { path, access, source, origin } in requests {
+        // The sandbox could have made such a symlink, to reach any path that it likes.
+        if let Some(symlink) = writable.iter().find_map(|folder| path.symlink_in(folder)) {
+            if source != GrantSource::Toolchain && !path.real.starts_with(&plan.workspace) {
+                let symlink = symlink.to_owned();
+                plan.warnings.push(Warning::UntrustedSymlink { path: path.real, origin, symlink });
+            }
+            continue;
+        }
+        if access == Access::Socket {
+            plan.sockets.push(path.real.clone());
+        }
+        if !can_be_shared(&path) || is_hidden(&path.real, source, denials, &plan.home) {
+            continue;
+        }
+        let writable = access == Access::Write && !is_read_only(&path.real, denials);
+        plan.symlinks.extend(path.symlinks);
+        plan.grants.push(Grant { path: path.real, writable, source, origin });
+    }
+}
+
+fn can_be_shared(path: &ResolvedPath) -> bool {
+    path.exists() && path.real != Path::new("/") && !NEVER_SHARED.iter().any(|own| path.real.starts_with(own))
+}
+
+fn is_hidden(path: &Path, source: GrantSource, denials: &PathRules, home: &Path) -> bool {
+    if denials.0.iter().any(|denial| denial.rule.effect == Effect::DenyRead && denial.names(path)) {
+        return true;
+    }
+    // A path that the user named is more specific than a denial of a folder above it.
+    if source == GrantSource::Named {
+        return false;
+    }
+    let Some(denial) = denials.read_denial(path) else { return false };
+    // A denial of the whole home directory is meant for its files, not for its toolchains.
+    let covers_whole_home = denial.glob.is_none() && home.starts_with(denial.base.as_path());
+    !covers_whole_home
+}
+
+fn is_read_only(path: &Path, denials: &PathRules) -> bool {
+    let mut write_denials = denials.0.iter().filter(|denial| denial.rule.effect == Effect::DenyWrite);
+    write_denials.any(|denial| path.ancestors().any(|above| denial.names(above)))
+}
+
+fn check_workspace_is_shared(plan: &AccessPlan) -> Result<(), Problem> {
+    if plan.grants.iter().any(|grant| grant.path == plan.workspace) {
+        return Ok(());
+    }
+    Err(Problem::new("The policy's denyRead hides the workspace itself.", "Remove that entry.").permanent())
+}
+
+/// Hiding Pi's files is not enough inside a writable folder, where the sandbox could rename their parent.
+fn check_credentials_are_safe(plan: &AccessPlan, facts: &HostFacts) -> Result<(), Problem> {
+    let secrets: Vec<_> = facts.agent_files().map(|file| ResolvedPath::new(&file)).collect();
+    for grant in plan.grants.iter().filter(|grant| grant.writable) {
+        if secrets.iter().any(|secret| secret.is_controlled_by(&grant.path)) {
+            let (agent_dir, path, origin) =
+                (facts.project.agent_dir.display(), grant.path.display(), &grant.origin);
+            return Err(Problem::new(
+                format!("The built-in sandbox would expose Pi's credentials in {agent_dir}, by way of {path} ({origin})."),
+                "Start Pi in a project's folder, and allow writing only to folders that do not hold Pi's.",
+            )
+            .permanent());
+        }
+    }
+    Ok(())
+}
+
+fn affects_a_grant(denial: &Matcher, grants: &[Grant]) -> bool {
+    let base = denial.rule.base.as_path();
+    // A plain denyRead above a grant has already lost to it.
+    let applies_below = denial.rule.glob.is_some() || denial.rule.effect == Effect::DenyWrite;
+    grants
+        .iter()
+        .any(|grant| base.starts_with(&grant.path) || (applies_below && grant.path.starts_with(base)))
+}
+
+/// The first of the usual places that the sandbox cannot replace with a symlink.
+fn cache_folder(plan: &AccessPlan, facts: &HostFacts) -> Option<PathBuf> {
+    let name = &hex_digest(plan.workspace.as_os_str().as_bytes())[..16];
+    let roots = facts
+        .cache_home
+        .clone()
+        .into_iter()
+        .chain([".cache", ".local/state"].map(|root| plan.home.join(root)));
+    let mut places = roots.map(|root| ResolvedPath::new(&root.join("pi-sbx/projects").join(name)));
+    places.find(|place| !plan.can_redirect(place)).map(|place| place.real)
+}

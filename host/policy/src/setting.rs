@@ -1,0 +1,187 @@
+//! The keys of `sandbox.json`. The parser, the schema and the display of a setting all come from here.
+
+use std::fmt;
+
+use pi_sbx_protocol::path_rules::compile_glob;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::domain::Pattern;
+
+const MIN_MEMORY_BYTES: u64 = 16 << 20;
+
+/// One entry of a list, or the value of another key. The doc comments become the schema's descriptions.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum Setting {
+    /// Paths or globs to share read-only.
+    #[serde(rename = "filesystem.allowRead")]
+    AllowRead(#[schemars(with = "Vec<PathGlob>")] PathGlob),
+
+    /// Paths or globs to hide. The more specific rule wins.
+    #[serde(rename = "filesystem.denyRead")]
+    DenyRead(#[schemars(with = "Vec<PathGlob>")] PathGlob),
+
+    /// Paths or globs to share writable.
+    #[serde(rename = "filesystem.allowWrite")]
+    AllowWrite(#[schemars(with = "Vec<PathGlob>")] PathGlob),
+
+    /// Paths or globs to keep read-only. It always wins.
+    #[serde(rename = "filesystem.denyWrite")]
+    DenyWrite(#[schemars(with = "Vec<PathGlob>")] PathGlob),
+
+    /// Reached without asking: example.com, *.example.com, example.com:443, 10.0.0.5.
+    #[serde(rename = "network.allowedDomains")]
+    AllowDomain(#[schemars(with = "Vec<Pattern>")] Pattern),
+
+    /// Refused without asking. It always wins.
+    #[serde(rename = "network.deniedDomains")]
+    DenyDomain(#[schemars(with = "Vec<Pattern>")] Pattern),
+
+    /// Let every public domain that is not denied through the proxy.
+    #[serde(rename = "network.allowNetwork")]
+    AllowNetwork(#[schemars(extend("default" = false))] bool),
+
+    /// Let commands bind TCP ports on the sandbox's own loopback.
+    #[serde(rename = "network.allowLocalBinding")]
+    AllowBinding(#[schemars(extend("default" = true))] bool),
+
+    /// Unix sockets of the host that commands may use.
+    #[serde(rename = "network.allowUnixSockets")]
+    AllowSocket(#[schemars(with = "Vec<PathGlob>")] PathGlob),
+
+    /// Environment variables of the host to pass in, by name.
+    #[serde(rename = "environment.pass")]
+    PassVariable(#[schemars(with = "Vec<VariableName>")] VariableName),
+
+    /// A limit on the whole sandbox's memory, such as 4G.
+    #[serde(rename = "memoryLimit")]
+    MemoryLimit(MemorySize),
+
+    /// shadow lets requests for any public domain pass, and reports those that enforce would refuse.
+    #[serde(rename = "mode")]
+    Mode(#[schemars(extend("default" = "enforce"))] Mode),
+}
+
+impl Setting {
+    pub fn is_denial(&self) -> bool {
+        matches!(
+            self,
+            Self::DenyRead(_)
+                | Self::DenyWrite(_)
+                | Self::DenyDomain(_)
+                | Self::AllowNetwork(false)
+                | Self::AllowBinding(false)
+        )
+    }
+
+    /// The path or glob, if this is an entry of a list of them.
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Self::AllowRead(path)
+            | Self::DenyRead(path)
+            | Self::AllowWrite(path)
+            | Self::DenyWrite(path)
+            | Self::AllowSocket(path) => Some(&path.0),
+            _ => None,
+        }
+    }
+
+    /// The key as messages name it, and the value.
+    pub fn key_and_value(&self) -> (String, String) {
+        let Ok(Value::Object(object)) = serde_json::to_value(self) else {
+            unreachable!("each variant has a value")
+        };
+        let (key, value) = object.into_iter().next().expect("the key is the variant's name");
+        // The keys of these two sections are clear without it.
+        let key = key.trim_start_matches("filesystem.").trim_start_matches("network.");
+        (key.into(), value.as_str().map_or_else(|| value.to_string(), Into::into))
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, value) = self.key_and_value();
+        write!(f, "{key} {value}")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Enforce,
+    Shadow,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(extend("pattern" = "^([^~$]|~$|~/)"))]
+pub struct PathGlob(pub String);
+
+/// Refuses a path that would silently match nothing.
+impl TryFrom<String> for PathGlob {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.trim().is_empty() || text.contains('\0') {
+            return Err("that is not a path".into());
+        }
+        if text.starts_with('$') {
+            return Err("variables are not expanded; use ~ or the full path".into());
+        }
+        if text.starts_with('~') && text != "~" && !text.starts_with("~/") {
+            return Err("only ~ and ~/ are expanded".into());
+        }
+        compile_glob(&text).map_err(|error| error.kind().to_string())?;
+        Ok(Self(text))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(extend("pattern" = "^[A-Za-z_][A-Za-z0-9_]*$"))]
+pub struct VariableName(pub String);
+
+impl TryFrom<String> for VariableName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, &'static str> {
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if is_name { Ok(Self(name)) } else { Err("that is not the name of an environment variable") }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(extend("pattern" = "^[0-9.]+ ?[MGTmgt]([iI]?[Bb])?$", "patternErrorMessage" = EXPECTED_SIZE))]
+pub struct MemorySize {
+    pub bytes: u64,
+}
+
+const EXPECTED_SIZE: &str = "a size with its unit, such as \"4G\" or \"512M\", and at least 16M";
+
+/// Units are powers of 1024, as for Docker and systemd.
+impl TryFrom<String> for MemorySize {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, &'static str> {
+        let (number, unit) =
+            text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).ok_or(EXPECTED_SIZE)?);
+        let shift = match unit.trim().to_ascii_uppercase().as_str() {
+            "M" | "MB" | "MIB" => 20,
+            "G" | "GB" | "GIB" => 30,
+            "T" | "TB" | "TIB" => 40,
+            _ => return Err(EXPECTED_SIZE),
+        };
+        let number: f64 = number.trim().parse().map_err(|_| EXPECTED_SIZE)?;
+        let bytes = (number * (1u64 << shift) as f64) as u64;
+        if bytes >= MIN_MEMORY_BYTES { Ok(Self { bytes }) } else { Err(EXPECTED_SIZE) }
+    }
+}
+
+impl From<MemorySize> for String {
+    fn from(size: MemorySize) -> Self {
+        format!("{}M", size.bytes >> 20)
+    }
+}

@@ -1,0 +1,108 @@
+//! Loads a project's policy from its files and the user's approvals.
+
+use std::path::Path;
+
+use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_base::{Problem, Project};
+use tokio::task::spawn_blocking;
+
+use crate::approvals::{Approval, ApprovalScope, Approvals};
+use crate::files::{self, PolicyFile};
+use crate::merge::{ApprovedPath, Policy, Unapproved};
+use crate::plan::{AccessPlan, HostFacts, Warning};
+
+/// Why allowing a path would have no effect.
+pub enum PathRefusal {
+    LeftOut(Warning),
+    Denied { reason: String },
+}
+
+/// Every method reads the files again, so that an edit or another Pi's approval counts.
+pub struct PolicyStore {
+    project: Project,
+    pub approvals: Approvals,
+}
+
+impl PolicyStore {
+    pub fn new(project: &Project) -> Self {
+        let file = project.agent_dir.join("pi-sbx/approvals.jsonl");
+        Self { approvals: Approvals::new(file, project.workspace.clone()), project: project.clone() }
+    }
+
+    pub fn load(&self) -> Result<Policy, Problem> {
+        let workspace = &self.project.workspace;
+        let stored = self.approvals.read();
+        let mut policy = Policy { notices: stored.errors.clone(), ..Policy::default() };
+        for file in files::find(&self.project) {
+            let parsed = file.read()?;
+            let approval = Approval::Policy(parsed.digest.clone());
+            let is_approved =
+                stored.of(file.project.as_ref().unwrap_or(workspace)).any(|(each, _)| *each == approval);
+            policy.add_file(&file, parsed, workspace, is_approved || self.is_out_of_reach(&file));
+            policy.projects.extend(file.project);
+        }
+        for (approval, scope) in stored.of(workspace) {
+            let (path, writable) = match approval {
+                Approval::Read(path) => (path, false),
+                Approval::Write(path) => (path, true),
+                Approval::Domain(_) | Approval::Policy(_) => continue,
+            };
+            let origin = format!("approved {}", scope.phrase());
+            policy.approved_paths.push(ApprovedPath { path: workspace.join(path), writable, origin });
+        }
+        Ok(policy)
+    }
+
+    /// Whether no sandbox can have written the file. Even the user's own may be a symlink into a
+    /// repository of dotfiles, which may be this workspace.
+    fn is_out_of_reach(&self, file: &PolicyFile) -> bool {
+        file.project.is_none() && !ResolvedPath::new(&file.path).is_controlled_by(&self.project.workspace)
+    }
+
+    /// Trusts a file for as long as its content stays the same.
+    pub fn approve(&self, file: Unapproved) -> Result<(), Problem> {
+        self.approvals.for_project(&file.project).add(Approval::Policy(file.digest), ApprovalScope::Project)
+    }
+
+    /// Plans on another thread, since globs can take long to expand.
+    pub async fn plan(&self, policy: &Policy) -> Result<AccessPlan, Problem> {
+        let (project, approvals_file, policy) =
+            (self.project.clone(), self.approvals.file.clone(), policy.clone());
+        let planning =
+            spawn_blocking(move || crate::plan::plan(&HostFacts::gather(project, approvals_file), &policy));
+        planning.await.expect("planning does not panic")
+    }
+
+    /// Plans as if the path were approved, so that no approval is stored that would have no effect or
+    /// would keep the sandbox from starting. `origin` must differ from that of every other entry.
+    pub async fn try_path(
+        &self,
+        path: &Path,
+        writable: bool,
+        origin: &str,
+    ) -> Result<Result<(), PathRefusal>, Problem> {
+        let mut policy = self.load()?;
+        policy.approved_paths.push(ApprovedPath { path: path.into(), writable, origin: origin.into() });
+        let plan = self.plan(&policy).await?;
+        if plan.grants.iter().any(|grant| grant.origin == origin && grant.writable == writable) {
+            return Ok(Ok(()));
+        }
+        let is_ours = |warning: &&Warning| matches!(warning, Warning::UntrustedSymlink { origin: own, .. } if own == origin);
+        if let Some(warning) = plan.warnings.iter().find(is_ours) {
+            return Ok(Err(PathRefusal::LeftOut(warning.clone())));
+        }
+        let real = ResolvedPath::new(path).real;
+        let denial = if writable { plan.rules.write_denial(&real) } else { plan.rules.read_denial(&real) };
+        let reason = denial.map_or("it is hidden, or the sandbox has its own", |rule| &rule.reason).into();
+        Ok(Err(PathRefusal::Denied { reason }))
+    }
+
+    /// The names of the files that deny anything, or that cannot be read and so might.
+    pub fn files_with_denials(&self) -> Vec<String> {
+        let may_deny = |file: &PolicyFile| match file.read() {
+            Ok(parsed) => parsed.content.settings.iter().any(|(_, setting)| setting.is_denial()),
+            Err(_) => true,
+        };
+        files::find(&self.project).into_iter().filter(may_deny).map(|file| file.name).collect()
+    }
+}

@@ -1,0 +1,147 @@
+//! Notices changes to files that the sandbox can write and that can run code on the host.
+//!
+//! It looks at a fixed set of places, so its cost does not grow with the workspace.
+
+mod git;
+mod git_config;
+mod scan;
+mod summary;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pi_sbx_base::paths::canonical;
+use scan::{Scan, Snapshot};
+use tokio::task::spawn_blocking;
+
+use crate::mounts::Mount;
+
+/// Names that can run code, in any folder from which the user might start Pi, an editor, git or a shell.
+const CODE_SOURCES: &[&str] = &[
+    ".pi",
+    ".agents",
+    ".mcp.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".claude/hooks",
+    ".codex/config.toml",
+    ".cursor/mcp.json",
+    ".cursor/hooks.json",
+    ".envrc",
+    "mise.toml",
+    ".mise.toml",
+    ".vscode",
+    ".zed",
+    ".idea/runConfigurations",
+    ".devcontainer",
+    ".devcontainer.json",
+    ".exrc",
+    ".nvim.lua",
+    ".dir-locals.el",
+    ".gitmodules",
+    ".husky",
+    ".pre-commit-config.yaml",
+    "lefthook.yml",
+    ".lefthook.yml",
+    ".gitconfig",
+    ".profile",
+    ".bash_profile",
+    ".bashrc",
+    ".zshenv",
+    ".zshrc",
+];
+/// What Pi loads or starts from this package.
+const OWN_FILES: &[&str] = &["package.json", "extension", "bin", "dist", "scripts"];
+
+/// Changed paths, as lines that are safe to print.
+pub struct Changes {
+    pub all: Vec<String>,
+    /// Those that decide what Pi loads.
+    pub loaded: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Watcher(Arc<Mutex<Watch>>);
+
+impl Watcher {
+    pub fn new(cwd: PathBuf, package_dir: PathBuf) -> Self {
+        let (cwd, package_dir) = (canonical(&cwd), canonical(&package_dir));
+        Self(Arc::new(Mutex::new(Watch { cwd, package_dir, writable: Vec::new(), seen: Snapshot::new() })))
+    }
+
+    /// Starts to watch these mounts too. Earlier ones stay: a job there may still be running.
+    pub async fn add_mounts(&self, mounts: &[Mount]) {
+        let folders =
+            mounts.iter().filter(|mount| mount.writable).map(|mount| mount.source.clone()).collect();
+        self.with(|watch| watch.add_folders(folders)).await;
+    }
+
+    /// What changed since the last call, but for the files in `ignore`.
+    pub async fn changes(&self, ignore: Vec<String>) -> Changes {
+        self.with(move |watch| {
+            let ignore: Vec<_> = ignore.iter().map(|path| canonical(Path::new(path))).collect();
+            let mut changed = watch.changes();
+            changed.retain(|path| !ignore.contains(path));
+            let folders = [&watch.cwd.join(".pi"), &watch.package_dir];
+            let loaded = changed.iter().filter(|path| folders.iter().any(|folder| path.starts_with(folder)));
+            Changes {
+                all: summary::lines(changed.iter(), &watch.cwd),
+                loaded: summary::lines(loaded, &watch.cwd),
+            }
+        })
+        .await
+    }
+
+    async fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Watch) -> T + Send + 'static) -> T {
+        let watch = self.0.clone();
+        let looked = spawn_blocking(move || work(&mut watch.lock().unwrap_or_else(PoisonError::into_inner)));
+        looked.await.expect("a failure to look must not pass for no change")
+    }
+}
+
+struct Watch {
+    cwd: PathBuf,
+    package_dir: PathBuf,
+    writable: Vec<PathBuf>,
+    seen: Snapshot,
+}
+
+impl Watch {
+    fn add_folders(&mut self, folders: Vec<PathBuf>) {
+        let earlier = self.writable.clone();
+        self.writable.extend(folders.into_iter().filter(|folder| !earlier.contains(folder)));
+        if self.writable != earlier {
+            let (known, all) = (self.snapshot(&earlier), self.snapshot(&self.writable));
+            self.seen.extend(all.into_iter().filter(|(path, _)| !known.contains_key(path)));
+        }
+    }
+
+    fn changes(&mut self) -> BTreeSet<PathBuf> {
+        let now = self.snapshot(&self.writable);
+        let changed =
+            now.keys().chain(self.seen.keys()).filter(|path| now.get(*path) != self.seen.get(*path));
+        let changed = changed.cloned().collect();
+        self.seen = now;
+        changed
+    }
+
+    fn snapshot(&self, writable: &[PathBuf]) -> Snapshot {
+        let mut scan = Scan::new(writable);
+        let folders: BTreeSet<_> =
+            self.cwd.ancestors().chain(writable.iter().map(PathBuf::as_path)).collect();
+        for folder in folders {
+            for name in CODE_SOURCES {
+                scan.tree(&folder.join(name));
+            }
+            git::scan_worktree(&mut scan, folder);
+        }
+        for name in OWN_FILES {
+            scan.tree(&self.package_dir.join(name));
+        }
+        scan.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests;
