@@ -1,6 +1,6 @@
 // 100 controllers at once, each with its worker. `node bench/many.ts [KIND...]` measures other kinds.
 import { readFileSync } from "node:fs";
-import type { Controller } from "../extension/controller.ts";
+import type { Controller } from "../extension/link/controller.ts";
 import { KINDS } from "../tests/kinds/index.ts";
 import { controller, until, World, writeFiles } from "../tests/support/index.ts";
 import type { Process } from "../tests/support/processes.ts";

@@ -165,7 +165,7 @@ async function doctor({ router }: Session, named: string): Promise<void> {
 	const which = named || (router.status.which ?? router.choice.which);
 	const args = [
 		"doctor",
-		...router.supervisor.placeArguments(),
+		...router.supervisor.directoryArguments(),
 		...(which === undefined ? [] : ["--", which]),
 	];
 	router.notify("info", "Checking each step to the sandbox…");

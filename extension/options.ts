@@ -14,7 +14,7 @@ export interface Options {
 	timeoutSeconds?: number;
 	strict: boolean;
 	/** Why no sandbox can be used, whatever is selected. */
-	obstacle?: string;
+	startupError?: string;
 }
 
 export function registerFlags(pi: ExtensionAPI): void {
@@ -32,7 +32,7 @@ export function registerFlags(pi: ExtensionAPI): void {
 
 /** Flags have their values only once a session has started. */
 export function readOptions(pi: ExtensionAPI): Options {
-	let obstacle = unsupported(process.platform, VERSION);
+	let startupError = unsupported(process.platform, VERSION);
 	const text = (name: string): string | undefined => {
 		const value = pi.getFlag(name);
 		return typeof value === "string" ? value : undefined;
@@ -41,7 +41,7 @@ export function readOptions(pi: ExtensionAPI): Options {
 		const value = text(name);
 		if (value === undefined) return undefined;
 		if (Number(value) > 0 && Number(value) <= MAX_SECONDS) return Number(value);
-		obstacle ??= `--${name} is "${visible(value)}". Start Pi again with a number of seconds above 0, such as --${name} 60.`;
+		startupError ??= `--${name} is "${visible(value)}". Start Pi again with a number of seconds above 0, such as --${name} 60.`;
 		return undefined;
 	};
 	return {
@@ -50,7 +50,7 @@ export function readOptions(pi: ExtensionAPI): Options {
 		waitSeconds: seconds("sbx-wait"),
 		timeoutSeconds: seconds("sbx-timeout"),
 		strict: Boolean(pi.getFlag("sbx-strict")),
-		obstacle,
+		startupError,
 	};
 }
 

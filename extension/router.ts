@@ -4,8 +4,7 @@
  */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Answer, Controller, ControllerEvents, Request } from "./controller.ts";
+import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { Questions } from "./dialogs/questions.ts";
 import {
 	CALL_WAIT_MS,
@@ -16,9 +15,10 @@ import {
 	type SharedFolder,
 } from "./generated.ts";
 import { isWithin, realPath } from "./host/files.ts";
+import type { Answer, Controller, ControllerEvents, Request } from "./link/controller.ts";
+import { Supervisor } from "./link/supervisor.ts";
 import { isBuiltIn, MAX_NAME_LENGTH } from "./names.ts";
 import type { Options } from "./options.ts";
-import { Supervisor } from "./supervisor.ts";
 import { abridged, messageOf, visible, visibleLines } from "./text.ts";
 import { Notes } from "./tools/notes.ts";
 
@@ -76,7 +76,7 @@ export class Router {
 		this.context = context;
 		this.options = options;
 		this.#onChange = onChange;
-		this.supervisor = new Supervisor(context.cwd, options, this.closed, {
+		this.supervisor = new Supervisor({ ...options, cwd: context.cwd, agentDir: getAgentDir() }, this.closed, {
 			progress: (progress) => this.#showBuild(progress),
 			started: () => this.#onControllerStart(),
 			message: (message) => this.#hear(message),

@@ -1,6 +1,7 @@
 // A controller driven directly, with no Pi.
-import { Controller, type ControllerEvents } from "../../extension/controller.ts";
+
 import { LINK_VERSION } from "../../extension/generated.ts";
+import { Controller, type ControllerEvents } from "../../extension/link/controller.ts";
 import { controller, root, type World } from "../../tests/support/index.ts";
 
 export function startController(world: World, events: ControllerEvents): Controller {

@@ -1,7 +1,7 @@
 /** The controller's questions to the user. */
 
-import type { Controller, Message } from "../controller.ts";
 import type { UserAnswer } from "../generated.ts";
+import type { Controller, Message } from "../link/controller.ts";
 import type { Router } from "../router.ts";
 import { visibleLines } from "../text.ts";
 import { select } from "./ask.ts";

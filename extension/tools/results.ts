@@ -9,8 +9,8 @@ import {
 	type ExtensionToolContext,
 	type TruncationResult,
 } from "@earendil-works/pi-coding-agent";
-import type { Answer } from "../controller.ts";
 import type { OutputState, Truncation } from "../generated.ts";
+import type { Answer } from "../link/controller.ts";
 import type { ToolSettings } from "./pi-tools.ts";
 import type { Invocation } from "./sandboxed.ts";
 

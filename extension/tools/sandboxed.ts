@@ -7,9 +7,9 @@ import type {
 	ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
 import type { ExecOptions, ToolInputs } from "../api.ts";
-import type { Answer, Request } from "../controller.ts";
 import type { BashOutput, Tool } from "../generated.ts";
 import { tidyPath } from "../host/files.ts";
+import type { Answer, Request } from "../link/controller.ts";
 import type { Router } from "../router.ts";
 import type { ToolName } from "./names.ts";
 import { Notes } from "./notes.ts";

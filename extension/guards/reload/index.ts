@@ -4,9 +4,9 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { PACKAGE_DIR } from "../../binaries.ts";
 import { carried } from "../../carried.ts";
 import { confirm } from "../../dialogs/ask.ts";
+import { PACKAGE_DIR } from "../../link/binaries.ts";
 import type { CurrentSession, Session } from "../../session.ts";
 import { messageOf, visible } from "../../text.ts";
 

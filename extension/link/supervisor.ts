@@ -1,16 +1,23 @@
-/** Finds the controller's program, and has at most one running. */
+/** Starts the controller on demand, and keeps at most one running. */
 
 import { setImmediate } from "node:timers/promises";
-import { getAgentDir } from "@earendil-works/pi-coding-agent";
+import { LINK_VERSION } from "../generated.ts";
 import { findController, PACKAGE_DIR } from "./binaries.ts";
 import { Controller, type ControllerEvents } from "./controller.ts";
-import { LINK_VERSION } from "./generated.ts";
-import type { Options } from "./options.ts";
+
+export interface ControllerOptions {
+	cwd: string;
+	agentDir: string;
+	sandboxCwd?: string;
+	waitSeconds?: number;
+	/** Why no controller may start, such as an unsupported platform or a bad flag. */
+	startupError?: string;
+}
 
 interface Events extends ControllerEvents {
-	/** How far the first build has come. */
+	/** Reports the first build's progress. */
 	progress(text: string): void;
-	/** A controller runs now, and has no selection yet. */
+	/** Reports a new controller, which has no selection yet. */
 	started(): void;
 }
 
@@ -18,13 +25,11 @@ export class Supervisor {
 	running?: Controller;
 	#starting?: Promise<Controller>;
 	#finding?: Promise<string>;
-	readonly #cwd: string;
-	readonly #options: Options;
+	readonly #options: ControllerOptions;
 	readonly #closed: AbortSignal;
 	readonly #events: Events;
 
-	constructor(cwd: string, options: Options, closed: AbortSignal, events: Events) {
-		this.#cwd = cwd;
+	constructor(options: ControllerOptions, closed: AbortSignal, events: Events) {
 		this.#options = options;
 		this.#closed = closed;
 		this.#events = events;
@@ -34,7 +39,7 @@ export class Supervisor {
 		});
 	}
 
-	/** The controller, started if need be. */
+	/** Returns the controller, and starts it if none is running. */
 	controller(): Promise<Controller> {
 		this.#starting ??= this.#start().catch((error: unknown) => {
 			this.#starting = undefined;
@@ -44,19 +49,21 @@ export class Supervisor {
 	}
 
 	executable(): Promise<string> {
-		if (this.#options.obstacle) return Promise.reject(new Error(this.#options.obstacle));
-		// All who ask during a build wait for that one.
-		this.#finding ??= findController(this.#events.progress, this.#closed).finally(() => {
-			this.#finding = undefined;
-		});
+		if (this.#options.startupError) return Promise.reject(new Error(this.#options.startupError));
+		// Concurrent callers share one build.
+		this.#finding ??= findController(this.#options.agentDir, this.#events.progress, this.#closed).finally(
+			() => {
+				this.#finding = undefined;
+			},
+		);
 		return this.#finding;
 	}
 
-	/** The arguments that tell the controller where Pi stands. */
-	placeArguments(): string[] {
-		const { sandboxCwd } = this.#options;
-		const place = [`--cwd=${this.#cwd}`, `--agent-dir=${getAgentDir()}`];
-		return sandboxCwd === undefined ? place : [...place, `--sbx-cwd=${sandboxCwd}`];
+	/** Returns the arguments that name Pi's directories. */
+	directoryArguments(): string[] {
+		const { cwd, agentDir, sandboxCwd } = this.#options;
+		const args = [`--cwd=${cwd}`, `--agent-dir=${agentDir}`];
+		return sandboxCwd === undefined ? args : [...args, `--sbx-cwd=${sandboxCwd}`];
 	}
 
 	async #start(): Promise<Controller> {
@@ -69,7 +76,7 @@ export class Supervisor {
 			`--link-version=${LINK_VERSION}`,
 			`--package-dir=${PACKAGE_DIR}`,
 			`--wait-seconds=${Math.ceil(this.#options.waitSeconds ?? 0)}`,
-			...this.placeArguments(),
+			...this.directoryArguments(),
 		];
 		this.running = new Controller(executable, args, {
 			message: this.#events.message,

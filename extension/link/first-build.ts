@@ -10,7 +10,6 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rename, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { createInterface } from "node:readline";
-import { getAgentDir } from "@earendil-works/pi-coding-agent";
 
 const CRATES = ["protocol", "worker", "host"];
 /** A Pi that is still running may need the workers of an earlier build. */
@@ -21,10 +20,11 @@ type OnProgress = (text: string) => void;
 /** The folder with the binaries of this source, which are built if they are not there yet. */
 export async function buildOnce(
 	source: string,
+	agentDir: string,
 	onProgress: OnProgress,
 	signal: AbortSignal,
 ): Promise<string> {
-	const home = join(getAgentDir(), "pi-sbx", "build");
+	const home = join(agentDir, "pi-sbx", "build");
 	const name = `bin-${await fingerprint(source)}`;
 	const folder = join(home, name);
 	if (existsSync(folder)) return folder;

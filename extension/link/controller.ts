@@ -10,9 +10,9 @@ import {
 	type ToController,
 	type Tool,
 	WINDOW_CHUNKS,
-} from "./generated.ts";
-import { encodeFrame, frameReader, NO_BYTES } from "./link.ts";
-import { messageOf, visibleLines } from "./text.ts";
+} from "../generated.ts";
+import { messageOf, visibleLines } from "../text.ts";
+import { encodeFrame, frameReader, NO_BYTES } from "./frames.ts";
 
 export type Message<Type> = Extract<FromController, { type: Type }>;
 type WithoutId<Asked> = Asked extends { id: number } ? Omit<Asked, "id"> : never;

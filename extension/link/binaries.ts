@@ -1,14 +1,15 @@
-/** Where the controller is. An install from source has none at first. */
+/** Finds the controller's binary. An install from source has none until its first build. */
 
 import { existsSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
-export const PACKAGE_DIR: string = dirname(dirname(fileURLToPath(import.meta.url)));
+export const PACKAGE_DIR: string = resolve(fileURLToPath(import.meta.url), "../../..");
 const CONTROLLER = `pi-sbx-${process.platform}-${process.arch}`;
 
-/** The controller's path. The workers lie beside it. A rejection's message has the cause and the fix. */
+/** Returns the controller's path; the workers are in the same folder. A rejection's message has the cause and the fix. */
 export async function findController(
+	agentDir: string,
 	onProgress: (text: string) => void,
 	signal: AbortSignal,
 ): Promise<string> {
@@ -22,5 +23,5 @@ export async function findController(
 	if (!existsSync(join(PACKAGE_DIR, "scripts/build"))) throw new Error(`${missing} Reinstall pi-sbx.`);
 	// Loaded late, so that only an install from source pays for it.
 	const { buildOnce } = await import("./first-build.ts");
-	return join(await buildOnce(PACKAGE_DIR, onProgress, signal), CONTROLLER);
+	return join(await buildOnce(PACKAGE_DIR, agentDir, onProgress, signal), CONTROLLER);
 }

@@ -1,6 +1,6 @@
 /** The frames between the extension and the controller: two lengths, a JSON header, a raw body. */
 
-import { type FromController, HEADER_BYTES, type ToController } from "./generated.ts";
+import { type FromController, HEADER_BYTES, type ToController } from "../generated.ts";
 
 const PREFIX_BYTES = 8;
 export const NO_BYTES: Buffer = Buffer.alloc(0);
