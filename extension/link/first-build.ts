@@ -6,18 +6,20 @@
 import { spawn } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { type Dirent, existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rename, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { createInterface } from "node:readline";
 
-const CRATES = ["protocol", "worker", "host"];
-/** A Pi that is still running may need the workers of an earlier build. */
+const CRATE_FILES = ["Cargo.toml", "build.rs"];
+/** Folders that are not searched for crates. They are large, and hold none of ours. */
+const GENERATED_FOLDERS = ["target", "node_modules", "dist"];
+/** How long an earlier build is kept. A Pi that is still running may need its workers. */
 const KEEP_OLD_BUILDS_MS = 30 * 24 * 60 * 60 * 1000;
 
 type OnProgress = (text: string) => void;
 
-/** The folder with the binaries of this source, which are built if they are not there yet. */
+/** Returns the folder with this source's binaries, and builds them if it does not exist. */
 export async function buildOnce(
 	source: string,
 	agentDir: string,
@@ -41,23 +43,37 @@ export async function buildOnce(
 	} finally {
 		await rm(draft, { recursive: true, force: true });
 	}
-	// For bin/pi-sbx.
+	// bin/pi-sbx finds the binaries through this symlink.
 	await symlink(name, draft);
 	await rename(draft, join(home, "current"));
 	await removeOldBuilds(home);
 	return folder;
 }
 
+/** Hashes what the binaries are built from, so that an update of other files needs no build. */
 async function fingerprint(source: string): Promise<string> {
-	const paths = ["Cargo.toml", "Cargo.lock", ...CRATES.map((crate) => `${crate}/Cargo.toml`)];
-	for (const crate of CRATES) {
-		for (const entry of await readdir(join(source, crate, "src"), { recursive: true, withFileTypes: true })) {
-			if (entry.isFile()) paths.push(relative(source, join(entry.parentPath, entry.name)));
-		}
-	}
-	const hashOf = async (path: string) => `${path} ${digest(await readFile(join(source, path)))}`;
+	const paths = [join(source, "Cargo.lock"), ...(await crateFiles(source))];
+	const hashOf = async (path: string) => `${relative(source, path)} ${digest(await readFile(path))}`;
 	const files = await Promise.all(paths.sort().map(hashOf));
 	return digest([process.platform, process.arch, ...files].join("\n"));
+}
+
+/** Lists the manifest, the build script and `src/` of every crate in or below `folder`. */
+async function crateFiles(folder: string): Promise<string[]> {
+	const entries = await readdir(folder, { withFileTypes: true });
+	const isCrate = entries.some(({ name }) => name === "Cargo.toml");
+	const filesOf = async (entry: Dirent): Promise<string[]> => {
+		const path = join(folder, entry.name);
+		if (!entry.isDirectory()) return isCrate && CRATE_FILES.includes(entry.name) ? [path] : [];
+		if (isCrate && entry.name === "src") return allFiles(path);
+		return entry.name.startsWith(".") || GENERATED_FOLDERS.includes(entry.name) ? [] : crateFiles(path);
+	};
+	return (await Promise.all(entries.map(filesOf))).flat();
+}
+
+async function allFiles(folder: string): Promise<string[]> {
+	const entries = await readdir(folder, { recursive: true, withFileTypes: true });
+	return entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
 }
 
 function digest(data: string | Uint8Array): string {
@@ -103,14 +119,14 @@ async function build(source: string, home: string, out: string, onProgress: OnPr
 		signal.throwIfAborted();
 		const log = join(home, "build.log");
 		await writeFile(log, `${lines.join("\n")}\n`);
-		if (code !== 0) throw new Error(failure(lines, log));
+		if (code !== 0) throw new Error(describeFailure(lines, log));
 	} finally {
 		signal.removeEventListener("abort", stop);
 		process.off("exit", stop);
 	}
 }
 
-function failure(lines: string[], log: string): string {
+function describeFailure(lines: string[], log: string): string {
 	const cause = lines.findLast((line) => line.startsWith("error")) ?? lines.at(-1) ?? "It printed nothing.";
 	return [
 		"pi-sbx was installed from source, and building its binaries failed.",
