@@ -4,7 +4,8 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
 import { Value } from "typebox/value";
 import { API_EVENT, API_REQUEST_EVENT, type SandboxApi, type SandboxState } from "./api.ts";
-import type { Router } from "./router.ts";
+import { Failure } from "./link/failure.ts";
+import type { Services } from "./services.ts";
 import { messageOf, visible } from "./text.ts";
 import { isRouted, type ToolName } from "./tools/names.ts";
 import { runInSandbox, streamCommand } from "./tools/sandboxed.ts";
@@ -13,24 +14,20 @@ import { runInSandbox, streamCommand } from "./tools/sandboxed.ts";
 export function offerApi(
 	pi: ExtensionAPI,
 	schemas: Record<ToolName, TSchema>,
-	currentRouter: () => Router | undefined,
+	session: () => Services | undefined,
 ): () => void {
 	const listeners = new Set<(state: SandboxState) => void>();
 	const state = (): SandboxState => {
-		const { phase = "waiting", which, sandbox } = currentRouter()?.status ?? {};
+		const { phase = "waiting", which, sandbox } = session()?.router.status ?? {};
 		return { phase, name: which, cwd: sandbox?.cwd, folders: structuredClone(sandbox?.folders ?? []) };
 	};
-	/** Pi checks the model's input. Nobody has checked an extension's. */
-	const routerFor = (name: string, input: unknown): Router => {
-		const fault = faultOf(schemas, name, input);
-		if (fault)
-			throw new Error(
-				visible(`This call was not run: it is not a valid sandboxed call of "${name}": ${fault}.`),
-			);
-		const router = currentRouter();
-		if (!router)
-			throw new Error("This call was not run: pi-sbx has no session yet. Wait for the phase `ready`.");
-		return router;
+	/** Validates a call and returns the session for it. Pi validates the model's input, but not an extension's. */
+	const servicesFor = (name: string, input: unknown): Services => {
+		const error = validationError(schemas, name, input);
+		if (error) throw Failure.notRun(visible(`it is not a valid sandboxed call of "${name}": ${error}.`));
+		const services = session();
+		if (!services) throw Failure.notRun("pi-sbx has no session yet. Wait for the phase `ready`.");
+		return services;
 	};
 	const api: SandboxApi = Object.freeze<SandboxApi>({
 		version: 1,
@@ -40,10 +37,10 @@ export function offerApi(
 			return () => void listeners.delete(listener);
 		},
 		exec: async (command, { signal, timeout, onData = () => {} } = {}) =>
-			streamCommand(routerFor("bash", { command, timeout }), command, { signal, timeout, onData }),
+			streamCommand(servicesFor("bash", { command, timeout }), command, { signal, timeout, onData }),
 		runTool: async (name, input, { signal } = {}) => {
-			const router = routerFor(name, input);
-			return runInSandbox(name, input, { pi, router, context: router.context, signal });
+			const services = servicesFor(name, input);
+			return runInSandbox(name, input, { pi, services, context: services.context, signal });
 		},
 	});
 	const announce = (): void => pi.events.emit(API_EVENT, api);
@@ -55,10 +52,7 @@ export function offerApi(
 		try {
 			await listener(state());
 		} catch (error) {
-			currentRouter()?.notify(
-				"warning",
-				`An extension's pi-sbx listener failed: ${visible(messageOf(error))}`,
-			);
+			session()?.ui.notify("warning", `An extension's pi-sbx listener failed: ${visible(messageOf(error))}`);
 		}
 	};
 	let last = "";
@@ -70,7 +64,11 @@ export function offerApi(
 	};
 }
 
-function faultOf(schemas: Record<ToolName, TSchema>, name: string, input: unknown): string | undefined {
+function validationError(
+	schemas: Record<ToolName, TSchema>,
+	name: string,
+	input: unknown,
+): string | undefined {
 	if (!isRouted(name)) return "that is not one of Pi's seven tools";
 	const [error] = Value.Errors(schemas[name], input);
 	if (error) return `input${error.instancePath} ${error.message}`;

@@ -1,10 +1,8 @@
 /** What outlives a reload or a change of session, each of which makes the extension anew. */
 
-import type { Choice } from "./router.ts";
+import type { Choice, ProcessState } from "./routing/state.ts";
 
-export interface Carried {
-	/** The only sandbox that a launcher allows. */
-	required?: string;
+export interface Carried extends ProcessState {
 	/** The choice in force when a reload began. */
 	choice?: Choice;
 	/** The tools that were active when a reload began. */
@@ -13,8 +11,6 @@ export interface Carried {
 	exposedFolders?: string[];
 	/** Warnings for the next session to show. */
 	warnings?: string[];
-	/** The user has turned sandboxing on, so an `off` from the command line is spent. */
-	offRevoked?: boolean;
 }
 
 const KEY = Symbol.for("pi-sbx.carried");

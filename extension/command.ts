@@ -2,10 +2,9 @@
 
 import { execFile } from "node:child_process";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { carried } from "./carried.ts";
 import { select } from "./dialogs/ask.ts";
-import type { CommandName, Offer } from "./generated.ts";
-import { isSandboxName, meansHost, sameSandbox } from "./names.ts";
+import { type CommandName, NAMELESS_KINDS, type Offer } from "./generated.ts";
+import { isPlausibleName, meansHost } from "./routing/names.ts";
 import type { CurrentSession, Session } from "./session.ts";
 import { abridged, messageOf, visible, visibleLines } from "./text.ts";
 
@@ -18,15 +17,19 @@ interface Subcommand {
 	run(session: Session, rest: string): void | Promise<void>;
 }
 
-const turnOff = ({ router, selector }: Session): void =>
-	selector.choose({ host: true, which: router.choice.which });
+function turnOn({ router }: Session): void {
+	router.dispatch({
+		type: "choose",
+		choice: { host: false, which: router.state.required ?? router.choice.which },
+	});
+}
+
+function turnOff({ router }: Session): void {
+	router.dispatch({ type: "choose", choice: { host: true, which: router.choice.which } });
+}
 
 const SUBCOMMANDS: Record<string, Subcommand> = {
-	on: {
-		description: "Reconnect to the saved sandbox, or find one",
-		run: ({ router, selector }) =>
-			selector.choose({ host: false, which: carried.required ?? router.choice.which }),
-	},
+	on: { description: "Reconnect to the saved sandbox, or find one", run: turnOn },
 	off: { description: "Run tools on the host", run: turnOff },
 	host: { description: "The same as off", run: turnOff },
 	doctor: { description: "Check each step to a working tool call", run: doctor },
@@ -39,9 +42,9 @@ const SUBCOMMANDS: Record<string, Subcommand> = {
 	help: { description: "List these commands", run: help },
 };
 
-function help({ router }: Session): void {
+function help({ ui }: Session): void {
 	const rows = Object.entries(SUBCOMMANDS).map(([word, { description }]) => `/sbx ${word}: ${description}`);
-	router.notify("info", ["/sbx: Choose from a menu", "/sbx NAME: Use that sandbox", ...rows].join("\n"));
+	ui.notify("info", ["/sbx: Choose from a menu", "/sbx NAME: Use that sandbox", ...rows].join("\n"));
 }
 
 export function registerCommand(pi: ExtensionAPI, current: CurrentSession): void {
@@ -53,7 +56,7 @@ export function registerCommand(pi: ExtensionAPI, current: CurrentSession): void
 			try {
 				await run(session, argument.trim());
 			} catch (error) {
-				session.router.notify("warning", visibleLines(messageOf(error)));
+				session.ui.notify("warning", visibleLines(messageOf(error)));
 			}
 		},
 	});
@@ -64,7 +67,7 @@ async function run(session: Session, argument: string): Promise<void> {
 	if (argument === "") await menu(session);
 	else if (Object.hasOwn(SUBCOMMANDS, word))
 		await SUBCOMMANDS[word].run(session, argument.slice(word.length).trim());
-	else if (isSandboxName(argument)) await chooseByName(session, argument);
+	else if (isPlausibleName(argument)) await chooseByName(session, argument);
 	else {
 		const words = Object.keys(SUBCOMMANDS).join(", ");
 		throw new Error(
@@ -73,31 +76,27 @@ async function run(session: Session, argument: string): Promise<void> {
 	}
 }
 
-/** A mistyped name must not end a working connection, or be stored. */
-async function chooseByName({ router, selector }: Session, which: string): Promise<void> {
-	const errand = selector.errand();
-	const check = { type: "command", name: "checkName", argument: which } as const;
-	// A controller may have to be built first, and no tool may run on the host meanwhile.
-	const { choice } = router;
-	const isSuspended = choice.host && !router.supervisor.running;
-	if (isSuspended) router.suspend();
-	const { generation } = router;
+/** Checks a typed name, and then chooses it. A mistyped name must not end a working connection, or be stored. */
+async function chooseByName({ router, supervisor, ui }: Session, which: string): Promise<void> {
+	const pendingSelection = router.beginSelection();
+	router.dispatch({ type: "nameCheckStarted" });
+	const { generation } = router.state;
 	// If the name cannot be checked, the choice still ends host mode, and then says what is wrong.
-	const outcome = await router.supervisor
-		.controller()
-		.then((controller) => controller.ask<"outcome">(check))
+	const resolved = await supervisor
+		.ask<"resolved">({ type: "resolve", text: which, isTyped: true })
 		.catch(() => undefined);
-	if (isSuspended && router.generation === generation && !router.closed.aborted) router.select(choice);
-	if (outcome?.level === "warning") router.notify("warning", outcome.text);
-	else if (!errand.aborted) selector.choose({ host: false, which });
+	router.dispatch({ type: "nameCheckEnded", generation });
+	if (resolved?.problem) ui.notify("warning", resolved.problem);
+	else if (!pendingSelection.aborted) {
+		router.dispatch({ type: "choose", choice: { host: false, which }, spellings: resolved?.name?.spellings });
+	}
 }
 
 function inController(name: CommandName): Subcommand["run"] {
-	return async ({ router }, argument) => {
-		const controller = await router.supervisor.controller();
-		const { level, text, restart } = await controller.ask<"outcome">({ type: "command", name, argument });
-		router.notify(level, text);
-		if (restart && router.status.which === "local") router.select(router.choice);
+	return async ({ router, supervisor, ui }, argument) => {
+		const { level, text, restart } = await supervisor.ask<"outcome">({ type: "command", name, argument });
+		ui.notify(level, text);
+		if (restart) router.dispatch({ type: "reselect" });
 	};
 }
 
@@ -112,9 +111,11 @@ function completions(
 	const add = (which: string | undefined, description: string): void => {
 		if (which !== undefined && !items.has(which) && !meansHost(which)) items.set(which, description);
 	};
-	for (const offer of lastOffers.get(session) ?? []) add(offer.which, offer.status);
+	for (const offer of lastOffers.get(session) ?? []) add(offer.name.which, offer.status);
 	add(session.router.status.which, "The current sandbox");
-	add(process.platform === "linux" ? "local" : undefined, "The built-in sandbox");
+	for (const { name, description, platform } of NAMELESS_KINDS) {
+		if (platform === process.platform) add(name, description);
+	}
 	// Pi would spend the Enter on accepting it, and leave the command unsent.
 	if (items.has(prefix.trim())) return null;
 	const matches = [...items].filter(([value]) => value.startsWith(prefix.trimStart()));
@@ -124,55 +125,55 @@ function completions(
 }
 
 async function menu(session: Session): Promise<void> {
-	const { router, selector } = session;
-	let errand = selector.errand();
-	const listing = await (await router.supervisor.controller()).ask<"offers">({ type: "list" });
-	if (errand.aborted) return;
-	const offers = listing.offers.filter(({ which }) => sameSandbox(which, carried.required ?? which));
+	const { context, router, supervisor, ui } = session;
+	const pendingSelection = router.beginSelection();
+	const listing = await supervisor.ask<"offers">({ type: "list" });
+	if (pendingSelection.aborted) return;
+	const { required } = router.state;
+	const offers = listing.offers.filter(
+		({ name }) => required === undefined || name.spellings.includes(required),
+	);
 	lastOffers.set(session, offers);
 	const { phase, which } = router.status;
 	if (!offers.some((offer) => offer.automatic) && (phase === "waiting" || phase === "failed")) {
-		// Discovery says for itself what is wrong.
-		router.select(router.choice);
-		errand = selector.errand();
-	} else if (listing.problem) router.notify("warning", listing.problem);
-	// Some kinds cannot be listed, and are known only by being in use.
-	if (phase === "ready" && which?.includes(":") && !offers.some((offer) => sameSandbox(offer.which, which)))
-		offers.push({ which, status: "connected", automatic: false });
+		// Discovery reports the listing's problem itself.
+		router.dispatch({ type: "reselect" });
+	} else if (listing.problem) ui.notify("warning", listing.problem);
 	if (offers.length === 0 && !router.choice.host) {
-		if (phase !== "waiting" && phase !== "failed") router.notify("info", "No other sandbox has this folder.");
+		if (phase !== "waiting" && phase !== "failed") ui.notify("info", "No other sandbox has this folder.");
 		return;
 	}
-	const labels = offers.map(
-		(offer) => `${visible(offer.which)} (${offer.status})${sameSandbox(offer.which, which) ? CURRENT : ""}`,
-	);
-	const options = router.options.strict
+	const labels = offers.map(({ name, status }) => {
+		const isCurrent = which !== undefined && name.spellings.includes(which);
+		return `${visible(name.which)} (${status})${isCurrent ? CURRENT : ""}`;
+	});
+	const options = session.options.strict
 		? [...labels]
 		: [...labels, HOST_OPTION + (router.choice.host ? CURRENT : "")];
 	// Each row changes where tools run, and the menu opens late, perhaps under the user's typing.
-	if (router.context.mode === "tui") options.unshift(CANCEL_OPTION);
-	const index = await router.inTurn(async () =>
-		errand.aborted ? undefined : select(router.context, "Where should tools run?", options, errand),
+	if (context.mode === "tui") options.unshift(CANCEL_OPTION);
+	const index = await ui.queueDialog(async () =>
+		pendingSelection.aborted
+			? undefined
+			: select(context, "Where should tools run?", options, pendingSelection),
 	);
-	if (errand.aborted || index === undefined || options[index] === CANCEL_OPTION) return;
+	if (pendingSelection.aborted || index === undefined || options[index] === CANCEL_OPTION) return;
 	const offer: Offer | undefined = offers[labels.indexOf(options[index])];
-	if (offer) selector.choose({ host: false, which: offer.which });
-	else turnOff(session);
+	if (offer) {
+		const { which, spellings } = offer.name;
+		router.dispatch({ type: "choose", choice: { host: false, which }, spellings });
+	} else turnOff(session);
 }
 
 /** In a process of its own, with its own worker, so that it can examine a controller that will not start. */
-async function doctor({ router }: Session, named: string): Promise<void> {
+async function doctor({ closed, router, supervisor, ui }: Session, named: string): Promise<void> {
 	const which = named || (router.status.which ?? router.choice.which);
-	const args = [
-		"doctor",
-		...router.supervisor.directoryArguments(),
-		...(which === undefined ? [] : ["--", which]),
-	];
-	router.notify("info", "Checking each step to the sandbox…");
-	const executable = await router.supervisor.executable();
+	const args = ["doctor", ...supervisor.directoryArguments(), ...(which === undefined ? [] : ["--", which])];
+	ui.notify("info", "Checking each step to the sandbox…");
+	const executable = await supervisor.executable();
 	await new Promise<void>((resolve) => {
-		execFile(executable, args, { cwd: "/", signal: router.closed }, (error, stdout, stderr) => {
-			router.notify(error ? "warning" : "info", visibleLines((stdout + stderr).trim() || messageOf(error)));
+		execFile(executable, args, { cwd: "/", signal: closed }, (error, stdout, stderr) => {
+			ui.notify(error ? "warning" : "info", visibleLines((stdout + stderr).trim() || messageOf(error)));
 			resolve();
 		});
 	});

@@ -1,13 +1,14 @@
 // Made from the Rust types by `UPDATE_GENERATED=1 cargo test -p pi-sbx generated`.
 
-export const LINK_VERSION = 2;
+export const LINK_VERSION = 3;
 export const HEADER_BYTES = 1048576;
 export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
 export const WINDOW_CHUNKS = 20;
 export const CALL_WAIT_MS = 2000;
+export const NAMELESS_KINDS: { name: string, description: string, platform: string }[] = [{ name: "local", description: "The built-in sandbox", platform: "linux" }];
 
-export type ToController = { "type": "select", generation: number, selection: Selection, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
+export type ToController = { "type": "select", generation: number, selection: Selection, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
 
 export type Selection = { "mode": "host" } | { "mode": "sandbox", which?: string, } | { "mode": "recover", which: string, worker: string, };
 
@@ -25,7 +26,7 @@ export type EditSpan = { oldBytes: number, newBytes: number, };
 
 export type BashOutput = "tail" | "stream";
 
-export type FromController = { "type": "status", generation: number, phase: Phase, which: string | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, };
+export type FromController = { "type": "status", generation: number, phase: Phase, name: SandboxName | null, capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, };
 
 export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
 
@@ -47,13 +48,19 @@ export type SharedFolder = {
  */
 host: string, sandbox: string, writable: boolean, };
 
-export type Offer = { which: string, status: string,
+export type Offer = { name: SandboxName, status: string,
 /**
  * Whether discovery could choose it unasked.
  */
 automatic: boolean, };
 
-export type CommandName = "checkName" | "policy" | "allow" | "forward";
+export type SandboxName = { which: string, spellings: Array<string>, capabilities: Capabilities, };
+
+export type Capabilities = { hidesFiles: boolean, isRestorable: boolean, };
+
+export type FailureKind = "notRun" | "interrupted" | "aborted" | "timedOut" | "tool";
+
+export type CommandName = "policy" | "allow" | "forward";
 
 export type UserAnswer = { "picked": number } | "dismissed" | "absent";
 

@@ -15,6 +15,7 @@ import { guardReload } from "./guards/reload/index.ts";
 import { guardToolCalls } from "./guards/tool-calls.ts";
 import { showHostCalls } from "./host/transcript.ts";
 import { listenToLauncher } from "./launcher.ts";
+import { Failure } from "./link/failure.ts";
 import { registerFlags, swallowedArgument } from "./options.ts";
 import { describeInPrompt } from "./prompt.ts";
 import { createSession, type Session } from "./session.ts";
@@ -24,7 +25,7 @@ import { routeUserBash } from "./tools/user-bash.ts";
 export default function piSbx(pi: ExtensionAPI): void {
 	let session: Session | undefined;
 	const current = (): Session => {
-		if (!session) throw new Error("This call was not run: pi-sbx has not started. Try `/reload`.");
+		if (!session) throw Failure.notRun("pi-sbx has not started. Try `/reload`.");
 		return session;
 	};
 
@@ -38,23 +39,25 @@ export default function piSbx(pi: ExtensionAPI): void {
 	guardContextFiles(pi, current);
 	showHostCalls(pi);
 	listenToLauncher(pi, () => session);
-	const onChange = offerApi(pi, schemas, () => session?.router);
+	const onChange = offerApi(pi, schemas, () => session);
 
 	pi.on("session_start", (event, context) => {
-		session?.router.close();
+		session?.close();
 		session = createSession(pi, context, onChange);
 		const resumed = event.reason === "reload" ? carried.choice : undefined;
 		carried.choice = undefined;
-		session.selector.start(resumed);
+		session.start(resumed);
 		const swallowed = event.reason === "startup" && swallowedArgument(process.argv);
-		if (swallowed) session.router.notify("warning", swallowed);
+		if (swallowed) session.ui.notify("warning", swallowed);
 	});
 	// Handlers run in order, and these need the session to have started and not yet ended.
 	guardReload(pi, current, changes.affectLoading);
-	pi.on("session_tree", () => current().selector.followBranch());
+	pi.on("session_tree", () => current().followBranch());
 	pi.on("session_shutdown", (event) => {
-		if (event.reason === "reload") carried.choice = session?.router.choice;
-		session?.router.close();
+		// A restore that is still under way has chosen nothing, so it starts again after the reload.
+		const isRestoring = session?.router.state.suspension?.reason === "restoring";
+		if (event.reason === "reload" && !isRestoring) carried.choice = session?.router.choice;
+		session?.close();
 		session = undefined;
 	});
 	// Other extensions add their skills after the session has started.

@@ -2,18 +2,19 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { carried } from "./carried.ts";
-import { isSandboxName, sameSandbox } from "./names.ts";
+import { isPlausibleName } from "./routing/names.ts";
+import { namesRequired } from "./routing/state.ts";
 import type { Session } from "./session.ts";
 
 export function listenToLauncher(pi: ExtensionAPI, session: () => Session | undefined): void {
 	pi.events.on("pi-sbx:require", (payload) => {
 		const { name, acknowledge } = (payload ?? {}) as Record<string, unknown>;
-		if (!isSandboxName(name) || typeof acknowledge !== "function") return;
-		if (!sameSandbox(name, carried.required)) {
+		if (!isPlausibleName(name) || typeof acknowledge !== "function") return;
+		if (!namesRequired(carried, name)) {
 			carried.required = name;
-			carried.choice = undefined;
+			carried.requiredSpellings = carried.choice = undefined;
 			// With no session yet, tools are closed, and the session starts with this name.
-			session()?.selector.require(name);
+			session()?.router.dispatch({ type: "require", which: name });
 		}
 		acknowledge();
 	});

@@ -2,7 +2,7 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { CALL_WAIT_MS, type SharedFolder } from "./generated.ts";
-import type { Router } from "./router.ts";
+import { type Services, sharesWorkspace } from "./services.ts";
 import type { CurrentSession } from "./session.ts";
 import { visible } from "./text.ts";
 import { isRouted } from "./tools/names.ts";
@@ -17,42 +17,43 @@ const TOOLS = "bash, read, write, edit, grep, find and ls";
 export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): void {
 	let isFirstPrompt = true;
 	pi.on("before_agent_start", async ({ systemPromptOptions }) => {
-		const { router } = current();
-		if (isFirstPrompt) await holdForSandbox(router);
+		const session = current();
+		if (isFirstPrompt) await waitForSandbox(session);
 		isFirstPrompt = false;
 		const hostTools = pi.getActiveTools().filter((name) => !isRouted(name));
-		systemPromptOptions.sections.sandbox = describe(router, hostTools).join("\n");
-		const cwd = router.status.sandbox?.cwd;
+		systemPromptOptions.sections.sandbox = describe(session, hostTools).join("\n");
+		const cwd = session.router.status.sandbox?.cwd;
 		// Pi writes this one bare, and turns backslashes into slashes. The section above has it quoted.
 		if (cwd !== undefined) systemPromptOptions.cwd = cwd.search(UNSAFE_IN_PROMPT) < 0 ? cwd : ".";
 	});
 }
 
 /** The system prompt stands for a whole turn, so the first one waits for a sandbox that is on its way. */
-async function holdForSandbox(router: Router): Promise<void> {
-	const { waitSeconds } = router.options;
+async function waitForSandbox({ context, options, router, ui }: Services): Promise<void> {
+	const { waitSeconds } = options;
 	const settled = (): boolean => ["ready", "failed", "host"].includes(router.status.phase);
 	if (waitSeconds === undefined) {
-		const patience = router.context.hasUI ? CALL_WAIT_MS : UNATTENDED_WAIT_MS;
-		return router.until(() => settled() || router.status.isAbsent === true, patience);
+		const patience = context.hasUI ? CALL_WAIT_MS : UNATTENDED_WAIT_MS;
+		return router.until(() => settled() || router.state.isAbsent, patience);
 	}
 	await router.until(settled, waitSeconds * 1000);
 	if (!settled()) {
-		router.notify(
+		ui.notify(
 			"warning",
 			`No sandbox was ready within ${waitSeconds} s. The prompt goes ahead, and tools fail until one is.`,
 		);
 	}
 }
 
-function describe({ choice, status, options, sharesWorkspace }: Router, hostTools: string[]): string[] {
-	if (choice.host)
+function describe(services: Services, hostTools: string[]): string[] {
+	const { options, router } = services;
+	if (router.choice.host)
 		return [`The user has turned sandboxing off: ${TOOLS} run on the host, whatever execution_target says.`];
-	const { sandbox, which } = status;
+	const { sandbox, which } = router.status;
 	const lines = sandbox
 		? [
 				`${TOOLS} run in the Linux sandbox ${quoted(which ?? "")}, in ${quoted(sandbox.cwd)}.`,
-				sharing(sandbox.folders, sharesWorkspace),
+				sharing(sandbox.folders, sharesWorkspace(services)),
 				...(sandbox.briefing ? [sandbox.briefing.files, sandbox.briefing.network] : []),
 			]
 		: [`${TOOLS} run in a Linux sandbox. None is ready yet, and they fail until one is.`];
@@ -72,7 +73,7 @@ function describe({ choice, status, options, sharesWorkspace }: Router, hostTool
 	return lines;
 }
 
-function sharing(folders: SharedFolder[], sharesWorkspace: boolean): string {
+function sharing(folders: SharedFolder[], isWorkspaceShared: boolean): string {
 	if (folders.length === 0)
 		return "Its files are not shared with the host: the user's local files are not there.";
 	const described = folders.map(({ host, sandbox, writable }) => {
@@ -81,7 +82,7 @@ function sharing(folders: SharedFolder[], sharesWorkspace: boolean): string {
 		);
 		return quoted(sandbox) + (notes.length > 0 ? ` (${notes.join(", ")})` : "");
 	});
-	const caveat = sharesWorkspace ? "" : " The folder in which the user started Pi is not shared.";
+	const caveat = isWorkspaceShared ? "" : " The folder in which the user started Pi is not shared.";
 	return `Shared with the host: ${described.join(", ")}.${caveat}`;
 }
 

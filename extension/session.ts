@@ -1,35 +1,96 @@
-/** The parts that live as long as one of Pi's sessions. */
+/** Creates and connects the parts that live as long as one of Pi's sessions. */
 
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { carried } from "./carried.ts";
+import { Questions } from "./dialogs/questions.ts";
 import { ProjectFiles } from "./guards/reload/project-files.ts";
 import { Approvals } from "./host/approval.ts";
+import { audit } from "./host/audit.ts";
 import { ReadGrants } from "./host/read-grants.ts";
+import type { ControllerEvents } from "./link/controller.ts";
+import { Supervisor } from "./link/supervisor.ts";
 import { readOptions } from "./options.ts";
-import { Router } from "./router.ts";
-import { Selector } from "./selection.ts";
+import { Router } from "./routing/router.ts";
+import { type Choice, initialState } from "./routing/state.ts";
+import { type Services, sharesWorkspace } from "./services.ts";
+import { ChoiceStore } from "./stored.ts";
+import { Notes } from "./tools/notes.ts";
+import { Ui } from "./ui.ts";
 
-export interface Session {
-	router: Router;
-	selector: Selector;
+export interface Session extends Services {
 	approvals: Approvals;
 	grants: ReadGrants;
 	projectFiles: ProjectFiles;
+	/** Makes the first selection. `resumed` was in force before a reload. */
+	start(resumed?: Choice): void;
+	/** Selects again if a move in the session's tree has changed which stored choice is the last. */
+	followBranch(): void;
+	close(): void;
 }
 
-/** Throws before the session has started, which keeps every tool closed. */
+/** Returns the session. It throws before the session has started, so every tool fails until then. */
 export type CurrentSession = () => Session;
 
 export function createSession(pi: ExtensionAPI, context: ExtensionContext, onChange: () => void): Session {
-	const router = new Router(context, readOptions(pi), () => {
-		projectFiles.followStatus();
-		onChange();
+	const options = readOptions(pi);
+	const lifetime = new AbortController();
+	const closed = lifetime.signal;
+	const ui = new Ui(context, closed);
+	const store = new ChoiceStore(pi, context);
+	const unclaimedNotes = new Notes();
+
+	const onMessage: ControllerEvents["message"] = (message) => {
+		if (message.type === "notice") ui.notify(message.level, message.text);
+		else if (message.type === "note") unclaimedNotes.add(message.text);
+		else if (message.type === "question") void questions.ask(message);
+		else if (message.type === "withdrawn") questions.withdraw(message.question);
+		else router.dispatch(message);
+	};
+	const supervisor = new Supervisor({ ...options, cwd: context.cwd, agentDir: getAgentDir() }, closed, {
+		progress: (progress) => router.dispatch({ type: "buildProgress", progress }),
+		started: () => router.dispatch({ type: "controllerStarted" }),
+		message: onMessage,
+		exit: (cause) => {
+			questions.withdrawAll();
+			router.dispatch({ type: "controllerExited", cause });
+		},
 	});
-	const projectFiles = new ProjectFiles(router);
+
+	const { required, requiredSpellings, offRevoked } = carried;
+	const state = initialState({
+		isStrict: options.strict,
+		option: options.which,
+		required,
+		requiredSpellings,
+		offRevoked,
+	});
+	const router: Router = new Router(state, supervisor, closed, {
+		notify: (level, text) => ui.notify(level, text),
+		statusChanged: () => {
+			ui.showStatus(router.status, sharesWorkspace(services));
+			projectFiles.onStatusChanged();
+			onChange();
+		},
+		storeChoice: (choice) => store.save(choice),
+		saveProcessState: (values) => Object.assign(carried, values),
+		auditHostMode: (on, source) => audit(context, { event: "host-mode", on, source }),
+		isSessionFileIn: (folder) => store.isFileIn(folder),
+	});
+
+	const services: Services = { context, options, closed, supervisor, router, ui, unclaimedNotes };
+	const questions = new Questions(services);
+	const projectFiles = new ProjectFiles(services);
+	const start = (resumed?: Choice): void =>
+		router.dispatch({ type: "start", resumed, stored: store.load(), location: store.fileLocation() });
 	return {
-		router,
-		selector: new Selector(pi, router),
-		approvals: new Approvals(pi, router),
-		grants: new ReadGrants(pi, router),
+		...services,
+		approvals: new Approvals(pi, services),
+		grants: new ReadGrants(pi, services),
 		projectFiles,
+		start,
+		followBranch: () => {
+			if (store.hasChanged()) start();
+		},
+		close: () => lifetime.abort(),
 	};
 }

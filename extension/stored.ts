@@ -1,28 +1,63 @@
-/** Selections as session entries. */
+/** Stores the user's choices as session entries. Their format is released, so it must not change. */
 
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Choice } from "./router.ts";
+import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { isWithin, realPath } from "./host/files.ts";
+import type { Choice, SessionFileLocation } from "./routing/state.ts";
 
 const ENTRY_TYPE = "pi-sbx-selection";
 
-export interface StoredChoice extends Choice {
-	entryId: string;
-}
+export class ChoiceStore {
+	readonly #pi: ExtensionAPI;
+	readonly #context: ExtensionContext;
+	/** The entry that was last loaded or saved. */
+	#entryId?: string;
 
-export function storeChoice(pi: ExtensionAPI, { host, which }: Choice): void {
-	pi.appendEntry(ENTRY_TYPE, { hostDisabled: host, name: which });
-}
-
-/** The last recognised one on the current branch. */
-export function storedChoice(context: ExtensionContext): StoredChoice | undefined {
-	for (const entry of context.sessionManager.getBranch().toReversed()) {
-		const choice = entry.type === "custom" && entry.customType === ENTRY_TYPE && recognise(entry.data);
-		if (choice) return { ...choice, entryId: entry.id };
+	constructor(pi: ExtensionAPI, context: ExtensionContext) {
+		this.#pi = pi;
+		this.#context = context;
 	}
-	return undefined;
+
+	/** Returns the last valid choice on the current branch. */
+	load(): Choice | undefined {
+		const last = this.#lastEntry();
+		this.#entryId = last?.id;
+		return last?.choice;
+	}
+
+	save({ host, which }: Choice): void {
+		this.#pi.appendEntry(ENTRY_TYPE, { hostDisabled: host, name: which });
+		this.#entryId = this.#lastEntry()?.id;
+	}
+
+	/** Whether the branch now ends with another entry than the one last loaded or saved. */
+	hasChanged(): boolean {
+		return this.#lastEntry()?.id !== this.#entryId;
+	}
+
+	fileLocation(): SessionFileLocation {
+		if (this.#context.sessionManager.getSessionFile() === undefined) return "none";
+		// The workspace comes first, because it may contain the agent directory.
+		if (this.isFileIn(this.#context.cwd)) return "workspace";
+		return this.isFileIn(getAgentDir()) ? "agentDir" : "elsewhere";
+	}
+
+	/** Whether the session's file is in `folder`, by name or through symlinks. */
+	isFileIn(folder: string): boolean {
+		const file = this.#context.sessionManager.getSessionFile();
+		if (file === undefined) return false;
+		return [file, realPath(file)].some((path) => isWithin(path, folder) || isWithin(path, realPath(folder)));
+	}
+
+	#lastEntry(): { id: string; choice: Choice } | undefined {
+		for (const entry of this.#context.sessionManager.getBranch().toReversed()) {
+			const choice = entry.type === "custom" && entry.customType === ENTRY_TYPE && parseChoice(entry.data);
+			if (choice) return { id: entry.id, choice };
+		}
+		return undefined;
+	}
 }
 
-function recognise(data: unknown): Choice | undefined {
+function parseChoice(data: unknown): Choice | undefined {
 	if (typeof data !== "object" || data === null) return undefined;
 	const { hostDisabled, hostFallback, name } = data as Record<string, unknown>;
 	const which = typeof name === "string" && name !== "" ? name : undefined;

@@ -15,16 +15,16 @@ export function warnOfChanges(pi: ExtensionAPI, current: CurrentSession): Change
 	let wasSandboxed = true;
 
 	const inspect = async (): Promise<void> => {
-		const { router } = current();
-		const { sessionManager } = router.context;
+		const { context, router, supervisor, ui } = current();
+		const { sessionManager } = context;
 		// What the user had run on the host is their own doing.
 		const concernsSandbox = wasSandboxed || !router.choice.host;
 		wasSandboxed = !router.choice.host;
 		const ignore = [sessionManager.getSessionFile() ?? []].flat().map((file) => resolve(file));
-		const changes = await router.supervisor.running?.ask<"changes">({ type: "inspect", ignore });
+		const changes = await supervisor.running?.ask<"changes">({ type: "inspect", ignore });
 		if (!changes?.paths.length || !concernsSandbox) return;
 		for (const line of changes.loaded) loaded.add(line);
-		router.notify(
+		ui.notify(
 			"warning",
 			`These files changed, and the host would run or obey them:\n${indented(changes.paths).join("\n")}\nReview them before you reload Pi or use git, a shell or an editor here.`,
 		);

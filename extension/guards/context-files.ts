@@ -4,7 +4,8 @@ import { basename, dirname, join } from "node:path";
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { isWithin, realPath } from "../host/files.ts";
 import { readRegularFile } from "../host/no-follow.ts";
-import type { Router } from "../router.ts";
+import { mayHideFiles } from "../routing/state.ts";
+import type { Services } from "../services.ts";
 import type { CurrentSession } from "../session.ts";
 import { visible } from "../text.ts";
 
@@ -18,9 +19,10 @@ export function guardContextFiles(pi: ExtensionAPI, current: CurrentSession): vo
 	const verified = new Map<string, string>();
 	const warned = new Set<string>();
 
-	const check = async (router: Router, file: ContextFile): Promise<ContextFile[]> => {
-		const key = `${router.hidesFiles} ${file.path}`;
-		const content = verified.get(key) ?? (await safeContent(router, file));
+	const check = async (services: Services, file: ContextFile): Promise<ContextFile[]> => {
+		const { router, ui } = services;
+		const key = `${mayHideFiles(router.state)} ${file.path}`;
+		const content = verified.get(key) ?? (await safeContent(services, file));
 		if (content !== undefined) {
 			verified.set(key, content);
 			return [{ ...file, content }];
@@ -28,34 +30,40 @@ export function guardContextFiles(pi: ExtensionAPI, current: CurrentSession): vo
 		if (router.status.sandbox && !warned.has(file.path)) {
 			warned.add(file.path);
 			const problem = `${file.path} is left out of the prompt, because it does not lead to a file that the sandbox may read.`;
-			router.notify("warning", `${visible(problem)} If you made it a link, replace it with a copy.`);
+			ui.notify("warning", `${visible(problem)} If you made it a link, replace it with a copy.`);
 		}
 		return [];
 	};
 
 	pi.on("before_agent_start", async ({ systemPromptOptions: prompt }) => {
-		const { router } = current();
-		if (router.choice.host) return;
+		const session = current();
+		if (session.router.choice.host) return;
 		const files = prompt.contextFiles;
 		prompt.contextFiles = [];
-		for (const file of files) prompt.contextFiles.push(...(await check(router, file)));
+		for (const file of files) prompt.contextFiles.push(...(await check(session, file)));
 	});
 }
 
-async function safeContent(router: Router, { path, content }: ContextFile): Promise<string | undefined> {
+async function safeContent(
+	{ context, router }: Services,
+	{ path, content }: ContextFile,
+): Promise<string | undefined> {
 	const place = join(realPath(dirname(path)), basename(path));
-	const cwd = realPath(router.context.cwd);
-	const writable = [cwd, ...router.folders.filter((folder) => folder.writable).map((folder) => folder.host)];
+	const cwd = realPath(context.cwd);
+	const writable = [
+		cwd,
+		...router.state.folders.filter((folder) => folder.writable).map((folder) => folder.host),
+	];
 	const inWorkspace = writable.some((folder) => isWithin(place, folder));
 	// Until the mounts are known, a folder above the working directory may be one of them.
 	if (!inWorkspace && (router.status.sandbox || isWithin(place, realPath(getAgentDir())))) return content;
 	const real = realPath(path);
-	const mounted = [cwd, ...router.folders.map((folder) => folder.host)].some((folder) =>
+	const mounted = [cwd, ...router.state.folders.map((folder) => folder.host)].some((folder) =>
 		isWithin(real, folder),
 	);
 	if (!mounted && dirname(real) !== dirname(place)) return undefined;
 	try {
-		if (real !== place && router.hidesFiles)
+		if (real !== place && mayHideFiles(router.state))
 			await router.call({ tool: { name: "read", limit: 1 }, path: real, givenPath: real });
 		// Pi's copy will not do: the link may have been there when Pi read it, and be gone now.
 		return readRegularFile(real)

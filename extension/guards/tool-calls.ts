@@ -13,10 +13,10 @@ export function guardToolCalls(
 ): void {
 	const told = new Set<string>();
 	pi.on("tool_call", ({ toolName, input }) => {
-		const { router, approvals } = current();
+		const { approvals, options, router, ui } = current();
 		if (router.choice.host) return undefined;
 		if (!isRouted(toolName)) {
-			if (!router.options.strict) return undefined;
+			if (!options.strict) return undefined;
 			approvals.note({ tool: toolName, input, settings: {} }, "blocked");
 			return { block: true, reason: `${toolName} would run on the host, which --sbx-strict does not allow.` };
 		}
@@ -26,7 +26,7 @@ export function guardToolCalls(
 		const reason = visible(
 			`${toolName} is blocked, because the extension ${owner?.sourceInfo.path} has taken it over and would run it outside the sandbox. Remove that extension, or turn sandboxing off with \`/sbx off\`.`,
 		);
-		if (!told.has(reason)) router.notify("warning", reason);
+		if (!told.has(reason)) ui.notify("warning", reason);
 		told.add(reason);
 		return { block: true, reason };
 	});

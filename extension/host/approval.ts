@@ -2,7 +2,8 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { confirm } from "../dialogs/ask.ts";
-import type { Router } from "../router.ts";
+import { Failure } from "../link/failure.ts";
+import type { Services } from "../services.ts";
 import { messageOf, visible } from "../text.ts";
 import { type ToolSettings, withPrefix } from "../tools/pi-tools.ts";
 import { audit, type Decision } from "./audit.ts";
@@ -22,36 +23,36 @@ export interface HostCall {
 
 export class Approvals {
 	readonly #pi: ExtensionAPI;
-	readonly #router: Router;
+	readonly #services: Services;
 	/** Kept, since the context goes stale when the session ends under an open dialog. */
 	readonly #origin: Parameters<typeof audit>[0];
 	#warnedOfLog = false;
 
-	constructor(pi: ExtensionAPI, router: Router) {
+	constructor(pi: ExtensionAPI, services: Services) {
 		this.#pi = pi;
-		this.#router = router;
-		this.#origin = { cwd: router.context.cwd, sessionManager: router.context.sessionManager };
+		this.#services = services;
+		this.#origin = { cwd: services.context.cwd, sessionManager: services.context.sessionManager };
 	}
 
 	/** Throws unless the call may run on the host. If the user was asked, returns the real path that they saw. */
 	async obtain(call: HostCall, signal?: AbortSignal): Promise<string | undefined> {
-		const router = this.#router;
+		const { closed, context, options, router, ui } = this.#services;
 		if (router.choice.host) {
 			this.note(call, "host-mode");
 			markHostCall(this.#pi, call.tool, call.input);
 			return undefined;
 		}
-		if (router.options.strict) this.#refuse(call, "blocked", "--sbx-strict allows no host calls.");
-		if (!router.context.hasUI) {
+		if (options.strict) this.#refuse(call, "blocked", "--sbx-strict allows no host calls.");
+		if (!context.hasUI) {
 			this.#refuse(
 				call,
 				"blocked",
 				"it needs the user's approval, and this Pi has no way to ask. Use the sandbox.",
 			);
 		}
-		const ended = signal ? AbortSignal.any([signal, router.closed]) : router.closed;
+		const ended = signal ? AbortSignal.any([signal, closed]) : closed;
 		// Sibling calls run at once, and one answer must never serve two.
-		const { approved, shown } = await router.inTurn(() => this.#ask(call, ended));
+		const { approved, shown } = await ui.queueDialog(() => this.#ask(call, ended));
 		if (ended.aborted) this.#refuse(call, "cancelled", "it was aborted before the user approved it.");
 		if (!approved) this.#refuse(call, "denied", "the user did not approve it.");
 		const { text, target } = describe(call, this.#origin.cwd);
@@ -73,7 +74,7 @@ export class Approvals {
 		try {
 			audit(this.#origin, { event: "call", tool: call.tool, input: recorded(call), decision });
 		} catch (error) {
-			if (!this.#warnedOfLog) this.#router.notify("warning", messageOf(error));
+			if (!this.#warnedOfLog) this.#services.ui.notify("warning", messageOf(error));
 			this.#warnedOfLog = true;
 		}
 	}
@@ -82,12 +83,12 @@ export class Approvals {
 		if (signal.aborted) return { approved: false };
 		const shown = describe(call, this.#origin.cwd).text;
 		const title = `Run ${call.tool === "!" ? "this command" : call.tool} on the host, outside the sandbox?`;
-		return { approved: await confirm(this.#router.context, title, shown, signal), shown };
+		return { approved: await confirm(this.#services.context, title, shown, signal), shown };
 	}
 
 	#refuse(call: HostCall, decision: Decision, why: string): never {
 		this.note(call, decision);
-		throw new Error(`This call was not run on the host: ${why}`);
+		throw Failure.notRun(why, { onHost: true });
 	}
 }
 

@@ -11,7 +11,8 @@ import {
 	getReadmePath,
 	type ReadToolInput,
 } from "@earendil-works/pi-coding-agent";
-import type { Router } from "../router.ts";
+import { mayHideFiles } from "../routing/state.ts";
+import type { Services } from "../services.ts";
 import { visible } from "../text.ts";
 import { isRouted } from "../tools/names.ts";
 import { toolSettings } from "../tools/pi-tools.ts";
@@ -28,15 +29,15 @@ interface Root {
 
 export class ReadGrants {
 	readonly #pi: ExtensionAPI;
-	readonly #router: Router;
+	readonly #services: Services;
 	readonly #docs: Root[];
 	/** By the name of the skill's command. */
 	readonly #skills = new Map<string, { root?: Root; file: Root }>();
 	readonly #hostOverflows = new Set<unknown>();
 
-	constructor(pi: ExtensionAPI, router: Router) {
+	constructor(pi: ExtensionAPI, services: Services) {
 		this.#pi = pi;
-		this.#router = router;
+		this.#services = services;
 		this.#docs = [getReadmePath(), getDocsPath(), getExamplesPath()].map(pinned);
 		this.pinSkills();
 	}
@@ -58,14 +59,14 @@ export class ReadGrants {
 
 	/** Pi rereads a skill's file for `/skill:name`, wherever it leads by now. */
 	allowsSkillCommand(text: string): boolean {
-		if (!text.startsWith("/skill:") || this.#router.choice.host) return true;
+		if (!text.startsWith("/skill:") || this.#services.router.choice.host) return true;
 		this.pinSkills();
 		const skill = this.#skills.get(text.slice(1).split(" ", 1)[0]);
 		if (!skill) return true;
 		const leadsTo = realPath(skill.file.named);
 		if (skill.root && leadsTo === skill.file.real) return true;
 		const problem = `The skill was not loaded: ${skill.file.named} is in the workspace and leads to ${leadsTo}.`;
-		this.#router.notify(
+		this.#services.ui.notify(
 			"warning",
 			`${visible(problem)} Check who made that link, and replace it with the file.`,
 		);
@@ -98,8 +99,8 @@ export class ReadGrants {
 			if (!this.#sandboxCanWrite(root.real)) {
 				const real = realPath(path);
 				if (isWithin(real, root.real)) return real;
-			} else if (this.#router.hidesFiles) continue;
-			else if (this.#router.status.phase !== "ready") return root.real + path.slice(base.length);
+			} else if (mayHideFiles(this.#services.router.state)) continue;
+			else if (this.#services.router.status.phase !== "ready") return root.real + path.slice(base.length);
 			else if (!this.#sandboxCanWrite(path, true)) return root.real + path.slice(base.length);
 		}
 		return undefined;
@@ -107,7 +108,8 @@ export class ReadGrants {
 
 	/** Before any sandbox is ready, the working directory is all that is known. */
 	#sandboxCanWrite(path: string, now = false): boolean {
-		const { folders, status, context } = this.#router;
+		const { context, router } = this.#services;
+		const { folders, status } = router.state;
 		const shared = (now ? (status.sandbox?.folders ?? []) : folders).filter((folder) => folder.writable);
 		return (
 			shared.some((folder) => isWithin(path, folder.host)) || (!now && isWithin(path, realPath(context.cwd)))
@@ -117,7 +119,7 @@ export class ReadGrants {
 	/** Whether Pi named the file, and not the model or the sandbox. */
 	#piMade(path: string): boolean {
 		if (this.#hostOverflows.has(path)) return true;
-		return this.#router.context.sessionManager.getEntries().some((entry) => {
+		return this.#services.context.sessionManager.getEntries().some((entry) => {
 			if (entry.type !== "message") return false;
 			const { message } = entry;
 			if (message.role === "bashExecution") return message.fullOutputPath === path;

@@ -12,10 +12,13 @@ import {
 	WINDOW_CHUNKS,
 } from "../generated.ts";
 import { messageOf, visibleLines } from "../text.ts";
+import { Failure } from "./failure.ts";
 import { encodeFrame, frameReader, NO_BYTES } from "./frames.ts";
 
 export type Message<Type> = Extract<FromController, { type: Type }>;
 type WithoutId<Asked> = Asked extends { id: number } ? Omit<Asked, "id"> : never;
+/** A request that has one answer. */
+export type Query = WithoutId<ToController>;
 
 export interface Request {
 	tool: Tool;
@@ -52,6 +55,10 @@ interface Pending {
 	hear(message: FromController, body: Buffer): void;
 	fail(error: Error): void;
 	notes?: Request["notes"];
+}
+
+export function controllerEnded(): Failure {
+	return Failure.notRun("the pi-sbx controller has ended.");
 }
 
 export class Controller {
@@ -100,9 +107,7 @@ export class Controller {
 		const { tool, path, givenPath, body = NO_BYTES, signal } = request;
 		return this.#request<Answer>((id, resolve, reject) => {
 			if (body.length > BODY_BYTES) {
-				throw new Error(
-					`This call was not run: its text is over the limit of ${BODY_BYTES >> 20} MiB; split it up.`,
-				);
+				throw Failure.notRun(`its text is over the limit of ${BODY_BYTES >> 20} MiB; split it up.`);
 			}
 			const chunks: Buffer[] = [];
 			let sent = 0;
@@ -116,16 +121,13 @@ export class Controller {
 				signal?.removeEventListener("abort", cancel);
 				reject(error);
 			};
-			const finish = (reply: Reply): void => {
-				if (reply.kind === "failed") {
-					fail(new Error(reply.message));
-					return;
-				}
+			const finish = (reply: Answer["reply"]): void => {
 				signal?.removeEventListener("abort", cancel);
 				resolve({ reply, body: chunks.length === 1 ? chunks[0] : Buffer.concat(chunks) });
 			};
 			const hear = (message: FromController, bytes: Buffer): void => {
-				if (message.type === "done") finish(message.reply);
+				if (message.type === "done") finish(message.reply as Answer["reply"]);
+				else if (message.type === "failed") fail(new Failure(message.kind, message.message));
 				else if (message.type === "credit") upload(message.chunks);
 				else {
 					this.#used.set(id, (this.#used.get(id) ?? 0) + 1);
@@ -147,9 +149,9 @@ export class Controller {
 	}
 
 	/** Asks something that has one answer. */
-	ask<Type extends FromController["type"]>(question: WithoutId<ToController>): Promise<Message<Type>> {
+	ask<Type extends FromController["type"]>(query: Query): Promise<Message<Type>> {
 		return this.#request((id, resolve, reject) => {
-			this.send({ ...question, id } as ToController);
+			this.send({ ...query, id } as ToController);
 			return { hear: (message) => resolve(message as Message<Type>), fail: reject };
 		});
 	}
@@ -164,7 +166,7 @@ export class Controller {
 		start: (id: number, resolve: (value: T) => void, reject: (error: Error) => void) => Pending,
 	): Promise<T> {
 		return new Promise((resolve, reject) => {
-			if (this.#ended) throw new Error("This call was not run: the pi-sbx controller has ended.");
+			if (this.#ended) throw controllerEnded();
 			const id = ++this.#lastId;
 			const settling =
 				<V>(settle: (value: V) => void) =>
@@ -201,7 +203,7 @@ export class Controller {
 		} catch (error) {
 			// A caller's own callback has failed, which is no reason to end the other calls.
 			this.send({ type: "cancel", id: message.id });
-			pending?.fail(new Error(messageOf(error)));
+			pending?.fail(new Failure("aborted", messageOf(error)));
 		}
 	}
 
@@ -221,7 +223,6 @@ export class Controller {
 	#end(cause: string): void {
 		this.#ended = true;
 		this.#child.stdin.end();
-		const message = `This call was interrupted. ${cause}\nIt may have made changes, and it will not be run again.`;
-		for (const pending of [...this.#pending.values()]) pending.fail(new Error(message));
+		for (const pending of [...this.#pending.values()]) pending.fail(Failure.interrupted(cause));
 	}
 }

@@ -1,6 +1,7 @@
 /** The frames between the extension and the controller: two lengths, a JSON header, a raw body. */
 
 import { type FromController, HEADER_BYTES, type ToController } from "../generated.ts";
+import { Failure } from "./failure.ts";
 
 const PREFIX_BYTES = 8;
 export const NO_BYTES: Buffer = Buffer.alloc(0);
@@ -15,9 +16,7 @@ export function encodeFrame(message: ToController, body: Buffer = NO_BYTES): Buf
 	}
 	const headerBytes = Buffer.byteLength(header);
 	if (headerBytes > HEADER_BYTES) {
-		throw new Error(
-			`This call was not run: its parameters are over the limit of ${HEADER_BYTES >> 20} MiB; split it up.`,
-		);
+		throw Failure.notRun(`its parameters are over the limit of ${HEADER_BYTES >> 20} MiB; split it up.`);
 	}
 	const frame = Buffer.allocUnsafe(PREFIX_BYTES + headerBytes + body.length);
 	frame.writeUInt32LE(headerBytes, 0);

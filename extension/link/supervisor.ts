@@ -1,9 +1,20 @@
 /** Starts the controller on demand, and keeps at most one running. */
 
-import { setImmediate } from "node:timers/promises";
-import { LINK_VERSION } from "../generated.ts";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { type FromController, LINK_VERSION } from "../generated.ts";
 import { findController, PACKAGE_DIR } from "./binaries.ts";
-import { Controller, type ControllerEvents } from "./controller.ts";
+import {
+	type Answer,
+	Controller,
+	type ControllerEvents,
+	controllerEnded,
+	type Message,
+	type Query,
+	type Request,
+} from "./controller.ts";
+
+/** How long `disconnect` waits. It is above the time that the controller gives a worker to end its commands. */
+const CLOSE_TIMEOUT_MS = 5000;
 
 export interface ControllerOptions {
 	cwd: string;
@@ -46,6 +57,26 @@ export class Supervisor {
 			throw error;
 		});
 		return this.#starting;
+	}
+
+	/** Asks the controller, and starts it first if none is running. */
+	async ask<Type extends FromController["type"]>(query: Query): Promise<Message<Type>> {
+		return (await this.controller()).ask<Type>(query);
+	}
+
+	/** Sends a call to the running controller. It never starts one. */
+	call(generation: number, request: Request): Promise<Answer> {
+		return this.running?.call(generation, request) ?? Promise.reject(controllerEnded());
+	}
+
+	/** Ends the worker and its commands ahead of the session's end, and waits for that. */
+	async disconnect({ killJobs }: { killJobs: boolean }): Promise<void> {
+		const controller = this.running;
+		if (!controller) return;
+		if (killJobs) controller.send({ type: "killJobs" });
+		const timeout = new AbortController();
+		await Promise.race([controller.close(), sleep(CLOSE_TIMEOUT_MS, undefined, { signal: timeout.signal })]);
+		timeout.abort();
 	}
 
 	executable(): Promise<string> {

@@ -42,7 +42,8 @@ export function registerTools(pi: ExtensionAPI, current: CurrentSession): Record
 
 function route(pi: ExtensionAPI, name: ToolName, current: CurrentSession): Definition["execute"] {
 	return async (id, { execution_target: target, ...given }, signal, onUpdate, context) => {
-		const { router, approvals, grants } = current();
+		const session = current();
+		const { router, approvals, grants } = session;
 		if (router.choice.host || target === "host") {
 			// A copy, since other extensions can still reach the original while the dialog is open.
 			const input = structuredClone(given);
@@ -62,6 +63,6 @@ function route(pi: ExtensionAPI, name: ToolName, current: CurrentSession): Defin
 		}
 		const input = given as ToolInputs[ToolName];
 		const granted = name === "read" && grants.read(input as ToolInputs["read"], signal, context);
-		return granted || runInSandbox(name, input, { pi, router, context, signal, onUpdate });
+		return granted || runInSandbox(name, input, { pi, services: session, context, signal, onUpdate });
 	};
 }

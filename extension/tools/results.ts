@@ -6,15 +6,21 @@ import {
 	createReadToolDefinition,
 	DEFAULT_MAX_BYTES,
 	DEFAULT_MAX_LINES,
+	type ExtensionContext,
 	type ExtensionToolContext,
 	type TruncationResult,
 } from "@earendil-works/pi-coding-agent";
 import type { OutputState, Truncation } from "../generated.ts";
 import type { Answer } from "../link/controller.ts";
 import type { ToolSettings } from "./pi-tools.ts";
-import type { Invocation } from "./sandboxed.ts";
 
 type Result = AgentToolResult<unknown>;
+
+/** What Pi's own tools need to know of a call in order to finish its result. */
+interface Caller {
+	context: ExtensionContext;
+	signal?: AbortSignal;
+}
 
 /** A path for Pi's tools to resolve when their operations are in memory. It exists, so they try no other. */
 const NOWHERE = "/";
@@ -73,7 +79,7 @@ export function imageResult(
 	image: Buffer,
 	mimeType: string,
 	settings: ToolSettings,
-	{ signal, context }: Invocation,
+	{ signal, context }: Caller,
 ): Promise<Result> {
 	const operations = {
 		access: async () => {},
@@ -88,7 +94,7 @@ export function imageResult(
 export function listingResult(
 	listing: Buffer,
 	limit: number | undefined,
-	{ signal, context }: Invocation,
+	{ signal, context }: Caller,
 ): Promise<Result> {
 	const entries = listing.toString().split("\0").slice(0, -1);
 	const kinds = new Map(entries.map((entry) => [NOWHERE + entry.slice(1), entry[0]]));

@@ -10,7 +10,8 @@ import type { ExecOptions, ToolInputs } from "../api.ts";
 import type { BashOutput, Tool } from "../generated.ts";
 import { tidyPath } from "../host/files.ts";
 import type { Answer, Request } from "../link/controller.ts";
-import type { Router } from "../router.ts";
+import { Failure } from "../link/failure.ts";
+import type { Services } from "../services.ts";
 import type { ToolName } from "./names.ts";
 import { Notes } from "./notes.ts";
 import { toolSettings, withPrefix } from "./pi-tools.ts";
@@ -26,7 +27,7 @@ import {
 
 export interface Invocation {
 	pi: ExtensionAPI;
-	router: Router;
+	services: Services;
 	context: ExtensionContext;
 	signal?: AbortSignal;
 	onUpdate?: AgentToolUpdateCallback<unknown>;
@@ -89,9 +90,10 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 		return listingResult((await call(invocation, path, { name: "ls" })).body, limit, invocation);
 	},
 
-	async bash({ command, timeout }, { pi, router, context, signal, onUpdate }) {
+	async bash({ command, timeout }, { pi, services, context, signal, onUpdate }) {
+		const { router, unclaimedNotes } = services;
 		onUpdate?.({ content: [], details: undefined });
-		const request = commandRequest(router, context, withPrefix(command, toolSettings(pi)), "tail", timeout);
+		const request = commandRequest(services, context, withPrefix(command, toolSettings(pi)), "tail", timeout);
 		let lastSeen: Buffer | undefined;
 		const onSnapshot: Request["onSnapshot"] = (text, state) => {
 			lastSeen = text;
@@ -100,28 +102,28 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 		const notes = new Notes();
 		const answer = await router
 			.call({ ...request, signal, onSnapshot, notes })
-			.catch(({ message }: Error) => {
-				// Any other failure is the worker's own, and has the output in it.
-				const output = lastSeen && message.startsWith("This call was interrupted") ? `${lastSeen}\n\n` : "";
-				throw new Error(output + message + notes.take(router.unclaimedNotes));
+			.catch(({ kind, message }: Failure) => {
+				// An interrupted call has only its last snapshot. The worker puts the output in any other failure.
+				const output = lastSeen && kind === "interrupted" ? `${lastSeen}\n\n` : "";
+				throw new Failure(kind, output + message + notes.take(unclaimedNotes));
 			});
 		return bashResult(answer, (output, exitCode) => {
 			notes.addForOutput(output, exitCode, router.status.sandbox?.briefing);
-			return notes.take(router.unclaimedNotes);
+			return notes.take(unclaimedNotes);
 		});
 	},
 };
 
 /** Runs a command and passes on all of its output, as `!` needs. */
 export async function streamCommand(
-	router: Router,
+	services: Services,
 	command: string,
 	options: ExecOptions,
 	notes?: Notes,
 ): Promise<{ exitCode: number }> {
 	const { signal, timeout, onData } = options;
-	const { reply } = await router.call({
-		...commandRequest(router, router.context, command, "stream", timeout),
+	const { reply } = await services.router.call({
+		...commandRequest(services, services.context, command, "stream", timeout),
 		signal,
 		onData,
 		notes,
@@ -131,16 +133,16 @@ export async function streamCommand(
 }
 
 function call(
-	{ router, signal }: Invocation,
+	{ services, signal }: Invocation,
 	path: string | undefined,
 	tool: Tool,
 	body?: Buffer,
 ): Promise<Answer> {
-	return router.call({ tool, path: tidyPath(path ?? ""), givenPath: path ?? "", body, signal });
+	return services.router.call({ tool, path: tidyPath(path ?? ""), givenPath: path ?? "", body, signal });
 }
 
 function commandRequest(
-	router: Router,
+	services: Services,
 	context: ExtensionContext,
 	command: string,
 	output: BashOutput,
@@ -158,7 +160,7 @@ function commandRequest(
 	}).filter((entry): entry is [string, string] => Boolean(entry[1]));
 	// The worker refuses 0 in the words that Pi has for a timeout that is not finite.
 	const seconds =
-		timeout === undefined ? router.options.timeoutSeconds : Number.isFinite(timeout) ? timeout : 0;
+		timeout === undefined ? services.options.timeoutSeconds : Number.isFinite(timeout) ? timeout : 0;
 	return {
 		tool: { name: "bash", timeout: seconds, variables, output },
 		path: "",

@@ -7,7 +7,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import type { ExecOptions } from "../api.ts";
 import { pinFolder } from "../host/no-follow.ts";
-import type { Router } from "../router.ts";
+import type { Services } from "../services.ts";
 import type { CurrentSession } from "../session.ts";
 import { Notes } from "./notes.ts";
 import { toolSettings, withPrefix } from "./pi-tools.ts";
@@ -21,10 +21,12 @@ const TAIL_BYTES = 8192;
 export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCommand: () => void): void {
 	pi.on("user_bash", ({ command: typed }) => {
 		const exec: BashOperations["exec"] = async (prefixed, cwd, options) => {
-			const { router, approvals } = current();
+			const session = current();
+			const { router, approvals } = session;
 			// Only what the user typed counts, not the prefix that a project's settings can put before it.
 			const bypass = typed.startsWith(BYPASS);
-			if (!bypass && !router.choice.host) return explained(router, prefixed, options).finally(afterCommand);
+			if (!bypass && !router.choice.host)
+				return runWithNotes(session, prefixed, options).finally(afterCommand);
 			const command = bypass ? typed.slice(BYPASS.length) : typed;
 			const settings = toolSettings(pi);
 			const shown = await approvals.obtain({ tool: "!", input: { command }, settings }, options.signal);
@@ -38,8 +40,8 @@ export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCo
 }
 
 /** Runs a command in the sandbox, and ends its output with the reasons for what was refused. */
-async function explained(
-	router: Router,
+async function runWithNotes(
+	services: Services,
 	command: string,
 	options: ExecOptions,
 ): Promise<{ exitCode: number }> {
@@ -49,9 +51,9 @@ async function explained(
 		options.onData?.(bytes);
 	};
 	const notes = new Notes();
-	const result = await streamCommand(router, command, { ...options, onData }, notes);
-	notes.addForOutput(tail.toString(), result.exitCode, router.status.sandbox?.briefing);
-	const text = notes.take(router.unclaimedNotes);
+	const result = await streamCommand(services, command, { ...options, onData }, notes);
+	notes.addForOutput(tail.toString(), result.exitCode, services.router.status.sandbox?.briefing);
+	const text = notes.take(services.unclaimedNotes);
 	if (text) options.onData?.(Buffer.from(`${text}\n`));
 	return result;
 }

@@ -35,19 +35,19 @@ export function guardReload(
 		}
 		carried.activeTools = undefined;
 		// Pi clears the screen's notices as it loads.
-		for (const text of carried.warnings?.splice(0) ?? []) current().router.notify("warning", text);
+		for (const text of carried.warnings?.splice(0) ?? []) current().ui.notify("warning", text);
 	});
 
 	// Pi waits for this before it reads the project's files again.
 	pi.on("session_shutdown", async ({ reason }) => {
 		const session = current();
-		const { router, projectFiles } = session;
-		const loadsNothing = reason === "quit" || (reason === "reload" && !router.context.isProjectTrusted());
+		const { context, projectFiles, supervisor } = session;
+		const loadsNothing = reason === "quit" || (reason === "reload" && !context.isProjectTrusted());
 		if (loadsNothing || !projectFiles.isExposed) return;
 		try {
 			// The first look comes while the worker can still kill its jobs; the second, once commands have ended.
 			await settle(session);
-			await router.disconnect({ killJobs: false });
+			await supervisor.disconnect({ killJobs: false });
 			await settle(session);
 		} catch (error) {
 			await quit(session, messageOf(error));
@@ -56,19 +56,18 @@ export function guardReload(
 
 	// A new session starts with Pi's default tools, but it can be cancelled.
 	const confirmSwitch = async (): Promise<{ cancel: boolean } | undefined> => {
-		const { router, projectFiles } = current();
+		const { context, projectFiles, router, ui } = current();
 		const entry = join(PACKAGE_DIR, "extension", "index.ts");
 		const watched = router.choice.host ? [] : existsSync(entry) ? await riskyChanges() : [visible(entry)];
 		const review = await projectFiles.review();
 		const changed = [...new Set([...listed(review.changed), ...watched])];
 		if (changed.length === 0) return undefined;
-		const ask = (): Promise<boolean> =>
-			confirm(router.context, "Change session all the same?", risk(changed));
-		if (router.context.hasUI && (await router.inTurn(ask))) {
+		const ask = (): Promise<boolean> => confirm(context, "Change session all the same?", risk(changed));
+		if (context.hasUI && (await ui.queueDialog(ask))) {
 			projectFiles.agreeTo(review);
 			return undefined;
 		}
-		router.notify("warning", "The session was not changed. Review the changed files, then try again.");
+		ui.notify("warning", "The session was not changed. Review the changed files, then try again.");
 		return { cancel: true };
 	};
 	pi.on("session_before_switch", confirmSwitch);
@@ -77,17 +76,17 @@ export function guardReload(
 
 /** Returns once each changed file has been agreed to or set aside. */
 async function settle(session: Session): Promise<void> {
-	const { router, projectFiles } = session;
+	const { context, projectFiles, supervisor } = session;
 	for (let rounds = 0; ; ) {
 		const review = await projectFiles.review();
 		if (review.changed.length === 0) return;
 		const question = `${IF_REFUSED}\n${risk(listed(review.changed))}`;
-		if (rounds === 0 && router.context.hasUI && (await confirm(router.context, LOAD_TITLE, question))) {
+		if (rounds === 0 && context.hasUI && (await confirm(context, LOAD_TITLE, question))) {
 			projectFiles.agreeTo(review);
 			continue;
 		}
 		if (++rounds > MAX_ROUNDS) throw new Error("something keeps putting them back");
-		await router.disconnect({ killJobs: true });
+		await supervisor.disconnect({ killJobs: true });
 		const latest = await projectFiles.review();
 		if (latest.changed.length === 0) return;
 		const folder = await projectFiles.setAside(latest);
@@ -100,9 +99,9 @@ async function settle(session: Session): Promise<void> {
 }
 
 /** Never returns: the only way to keep Pi from loading the files is to hold it until it has quit. */
-function quit({ router }: Session, cause: string): Promise<never> {
+function quit({ ui }: Session, cause: string): Promise<never> {
 	const text = `Pi quits, because the changed files in .pi/ could not be set aside: ${visible(cause)}. Stop the sandbox, and review them before you start Pi here again.`;
-	router.notify("warning", text);
+	ui.notify("warning", text);
 	process.once("exit", () => process.stderr.write(`pi-sbx: ${text}\n`));
 	process.kill(process.pid, "SIGTERM");
 	return new Promise(() => {});

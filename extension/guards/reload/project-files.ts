@@ -6,7 +6,8 @@ import { carried } from "../../carried.ts";
 import type { SharedFolder } from "../../generated.ts";
 import { isWithin, realPath } from "../../host/files.ts";
 import { makeFolders, withPinnedPath } from "../../host/no-follow.ts";
-import type { Router } from "../../router.ts";
+import type { Router } from "../../routing/router.ts";
+import type { Services } from "../../services.ts";
 import { CONFIG_FOLDER, type Snapshot, takeSnapshot } from "./snapshot.ts";
 
 export interface Review {
@@ -23,25 +24,26 @@ export class ProjectFiles {
 	/** For each start of the built-in sandbox, the identity of the `.pi` that it could not write, if there was one. */
 	readonly #protected = new Set<string | undefined>();
 
-	constructor(router: Router) {
+	constructor({ context, router }: Services) {
 		this.#router = router;
-		this.#project = realPath(router.context.cwd);
+		this.#project = realPath(context.cwd);
 	}
 
 	/** Call it at each change of the router's status. */
-	followStatus(): void {
-		const { choice, status, hidesFiles } = this.#router;
+	onStatusChanged(): void {
+		const { choice, status } = this.#router;
 		if (!this.#trusted && (!choice.host || this.isExposed)) {
 			this.#trusted = takeSnapshot(this.#project, "unknown at first");
 			this.#router.holdCallsUntil(this.#trusted);
 		}
 		if (!status.sandbox) return;
-		if (hidesFiles) this.#protected.add(this.#identity());
+		// Unlike elsewhere, the strict assumption here is that the sandbox protects nothing.
+		if (status.capabilities?.hidesFiles) this.#protected.add(this.#identity());
 		else carried.exposedFolders = [...new Set([...exposedFolders(), ...writable(status.sandbox.folders)])];
 	}
 
 	get isExposed(): boolean {
-		return exposedFolders().length + writable(this.#router.folders).length > 0;
+		return exposedFolders().length + writable(this.#router.state.folders).length > 0;
 	}
 
 	async review(): Promise<Review> {
@@ -98,7 +100,7 @@ export class ProjectFiles {
 		const wasProtected = identity !== undefined && [...this.#protected].every((each) => each === identity);
 		const inside = (folders: string[], path: string): boolean =>
 			folders.some((folder) => isWithin(path, folder));
-		const shared = writable(this.#router.folders);
+		const shared = writable(this.#router.state.folders);
 		return (path) =>
 			inside(exposedFolders(), path) ||
 			(inside(shared, path) && !(wasProtected && isWithin(path, join(this.#project, CONFIG_FOLDER))));
@@ -118,6 +120,6 @@ function exposedFolders(): string[] {
 	return carried.exposedFolders ?? [];
 }
 
-function writable(folders: SharedFolder[]): string[] {
+function writable(folders: readonly SharedFolder[]): string[] {
 	return folders.filter((folder) => folder.writable).map(({ host }) => host);
 }
