@@ -10,7 +10,7 @@ import { messageOf, visible } from "./text.ts";
 import { isRouted, type ToolName } from "./tools/names.ts";
 import { runInSandbox, streamCommand } from "./tools/sandboxed.ts";
 
-/** Returns the function to call when the state may have changed. */
+/** Publishes the API. Returns the function to call when the state may have changed. */
 export function offerApi(
 	pi: ExtensionAPI,
 	schemas: Record<ToolName, TSchema>,
@@ -47,8 +47,8 @@ export function offerApi(
 	pi.events.on(API_REQUEST_EVENT, announce);
 	announce();
 
-	/** A listener may be async, and a rejection that nobody handles would end Pi. */
-	const tell = async (listener: (state: SandboxState) => void): Promise<void> => {
+	/** Calls a listener and reports its failure. It may be async, and an unhandled rejection would end Pi. */
+	const notifyListener = async (listener: (state: SandboxState) => void): Promise<void> => {
 		try {
 			await listener(state());
 		} catch (error) {
@@ -60,7 +60,7 @@ export function offerApi(
 		const now = JSON.stringify(state());
 		if (now === last) return;
 		last = now;
-		for (const listener of [...listeners]) void tell(listener);
+		for (const listener of [...listeners]) void notifyListener(listener);
 	};
 }
 

@@ -1,4 +1,4 @@
-/** What outlives a reload or a change of session, each of which makes the extension anew. */
+/** State that outlives a reload or a change of session. It is global, since both load the extension again. */
 
 import type { Choice, ProcessState } from "./routing/state.ts";
 
@@ -7,7 +7,7 @@ export interface Carried extends ProcessState {
 	choice?: Choice;
 	/** The tools that were active when a reload began. */
 	activeTools?: string[];
-	/** The folders that a job may still write, in a sandbox that outlasts its connection. */
+	/** The folders that a background job may still write. Some sandboxes keep running after a disconnect. */
 	exposedFolders?: string[];
 	/** Warnings for the next session to show. */
 	warnings?: string[];

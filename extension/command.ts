@@ -1,4 +1,4 @@
-/** `/sbx`. */
+/** The `/sbx` command: its subcommands, its completion and its menu. */
 
 import { execFile } from "node:child_process";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
@@ -116,7 +116,7 @@ function completions(
 	for (const { name, description, platform } of NAMELESS_KINDS) {
 		if (platform === process.platform) add(name, description);
 	}
-	// Pi would spend the Enter on accepting it, and leave the command unsent.
+	// A whole word gets no completion. Enter would accept the completion and not send the command.
 	if (items.has(prefix.trim())) return null;
 	const matches = [...items].filter(([value]) => value.startsWith(prefix.trimStart()));
 	return matches.length > 0
@@ -150,7 +150,7 @@ async function menu(session: Session): Promise<void> {
 	const options = session.options.strict
 		? [...labels]
 		: [...labels, HOST_OPTION + (router.choice.host ? CURRENT : "")];
-	// Each row changes where tools run, and the menu opens late, perhaps under the user's typing.
+	// The first row must change nothing, because the menu may open while the user is typing.
 	if (context.mode === "tui") options.unshift(CANCEL_OPTION);
 	const index = await ui.queueDialog(async () =>
 		pendingSelection.aborted
@@ -165,7 +165,7 @@ async function menu(session: Session): Promise<void> {
 	} else turnOff(session);
 }
 
-/** In a process of its own, with its own worker, so that it can examine a controller that will not start. */
+/** Runs the doctor. It has its own process and worker, so it can examine a controller that will not start. */
 async function doctor({ closed, router, supervisor, ui }: Session, named: string): Promise<void> {
 	const which = named || (router.status.which ?? router.choice.which);
 	const args = ["doctor", ...supervisor.directoryArguments(), ...(which === undefined ? [] : ["--", which])];

@@ -13,7 +13,7 @@ export function listenToLauncher(pi: ExtensionAPI, session: () => Session | unde
 		if (!namesRequired(carried, name)) {
 			carried.required = name;
 			carried.requiredSpellings = carried.choice = undefined;
-			// With no session yet, tools are closed, and the session starts with this name.
+			// With no session yet, every tool fails, and the session will start with this name.
 			session()?.router.dispatch({ type: "require", which: name });
 		}
 		acknowledge();

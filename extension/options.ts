@@ -1,4 +1,4 @@
-/** The command line's flags, and what this machine and this Pi must be. */
+/** The command line's flags, and the checks of the platform and of Pi's version. */
 
 import { type ExtensionAPI, VERSION } from "@earendil-works/pi-coding-agent";
 import { visible } from "./text.ts";
@@ -30,7 +30,7 @@ export function registerFlags(pi: ExtensionAPI): void {
 	});
 }
 
-/** Flags have their values only once a session has started. */
+/** Reads the flags. They have their values only once a session has started. */
 export function readOptions(pi: ExtensionAPI): Options {
 	let startupError = unsupported(process.platform, VERSION);
 	const text = (name: string): string | undefined => {
@@ -54,7 +54,7 @@ export function readOptions(pi: ExtensionAPI): Options {
 	};
 }
 
-/** Pi reads the word after any extension's flag as its value, and drops a switch's value without a word. */
+/** Returns a warning if Pi dropped an argument. It takes the word after any extension's flag for its value. */
 export function swallowedArgument(argv: string[]): string | undefined {
 	const next = argv.find((argument, index) => argv[index - 1] === "--sbx-strict" && !/^[-@]/.test(argument));
 	if (next === undefined) return undefined;

@@ -8,9 +8,9 @@ import { visible } from "./text.ts";
 import { isRouted } from "./tools/names.ts";
 
 const MAX_HOST_TOOLS = 10;
-/** What could start a line of its own in the prompt, reorder one, or close its section. */
+/** Characters that could start a new line in the prompt, reorder one, or close its section. */
 const UNSAFE_IN_PROMPT = /[\p{Cc}\p{Zl}\p{Zp}\u202A-\u202E\u2066-\u2069<]/gu;
-/** The time for a listing, a stopped sandbox's start and its startup hooks. */
+/** How long a Pi with no UI waits. It covers a listing, a stopped sandbox's start and its startup hooks. */
 const UNATTENDED_WAIT_MS = 135_000;
 const TOOLS = "bash, read, write, edit, grep, find and ls";
 
@@ -23,18 +23,18 @@ export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): voi
 		const hostTools = pi.getActiveTools().filter((name) => !isRouted(name));
 		systemPromptOptions.sections.sandbox = describe(session, hostTools).join("\n");
 		const cwd = session.router.status.sandbox?.cwd;
-		// Pi writes this one bare, and turns backslashes into slashes. The section above has it quoted.
+		// Pi writes this path unquoted, and turns backslashes into slashes. The section above has it quoted.
 		if (cwd !== undefined) systemPromptOptions.cwd = cwd.search(UNSAFE_IN_PROMPT) < 0 ? cwd : ".";
 	});
 }
 
-/** The system prompt stands for a whole turn, so the first one waits for a sandbox that is on its way. */
+/** Holds the first prompt while a sandbox connects. The system prompt cannot change during a turn. */
 async function waitForSandbox({ context, options, router, ui }: Services): Promise<void> {
 	const { waitSeconds } = options;
 	const settled = (): boolean => ["ready", "failed", "host"].includes(router.status.phase);
 	if (waitSeconds === undefined) {
-		const patience = context.hasUI ? CALL_WAIT_MS : UNATTENDED_WAIT_MS;
-		return router.until(() => settled() || router.state.isAbsent, patience);
+		const timeoutMs = context.hasUI ? CALL_WAIT_MS : UNATTENDED_WAIT_MS;
+		return router.until(() => settled() || router.state.isAbsent, timeoutMs);
 	}
 	await router.until(settled, waitSeconds * 1000);
 	if (!settled()) {
@@ -86,7 +86,7 @@ function sharing(folders: SharedFolder[], isWorkspaceShared: boolean): string {
 	return `Shared with the host: ${described.join(", ")}.${caveat}`;
 }
 
-/** A JSON string, which still names the same path. */
+/** Quotes text as a JSON string that is safe in the prompt. It still names the same path. */
 function quoted(text: string): string {
 	const escaped = (character: string): string =>
 		`\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;

@@ -1,17 +1,17 @@
-/** Characters that drive a terminal, reorder a line or hide in it. */
-const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Cs}]/gu;
+/** Control and format characters. They can drive a terminal, reorder a line or hide in it. */
+const INVISIBLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Cs}]/gu;
 
-/** One line, with every unseen character spelled out. */
+/** Escapes every invisible character, newlines included. */
 export function visible(text: string): string {
-	return text.replace(UNSEEN, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+	return text.replace(INVISIBLE, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
 
-/** The same for each line of a text. */
+/** Escapes every invisible character but newlines. */
 export function visibleLines(text: string): string {
 	return text.split("\n").map(visible).join("\n");
 }
 
-/** The start and the end of a long text, and how much lies between. */
+/** Shortens a long text to its start and its end, and says how much was left out. */
 export function abridged(text: string, characters: number): string {
 	if (text.length <= characters) return text;
 	const [start, end] = [text.slice(0, characters / 2), text.slice(-characters / 2)];

@@ -44,7 +44,7 @@ test("a folder that becomes a link just after the last check leads no call elsew
 	for (const [index, [name, below, input]] of calls.entries()) {
 		world.write({ [`out${index}/f`]: "mine\n" });
 		const { text, isError } = await approved(pi, name, { path: `out${index}/${below}`, ...input });
-		assert.ok(isError && /symbolic link|Could not edit/.test(text), `${name}: ${text}`);
+		assert.ok(isError && /symlink|Could not edit/.test(text), `${name}: ${text}`);
 	}
 	assert.deepEqual([readdirSync(outside), readFileSync(join(outside, "f"), "utf8")], [["f"], "secret\n"]);
 });

@@ -52,7 +52,7 @@ test("a skill in the workspace follows no link on the host, and is the sandbox's
 	symlinkSync(join(secrets, "more.md"), world.path("skills/own/link"));
 	const pi = await world.startPi({ args: ["--skill", world.path("skills/own")] });
 	assert.equal(await read(pi, "skills/own/more.md"), "more");
-	assert.match(await read(pi, "skills/own/link"), /symbolic link/);
+	assert.match(await read(pi, "skills/own/link"), /leads through a symlink/);
 	await pi.command("/skill:own");
 	await pi.untilRecord(
 		({ type, message }) => type === "message_end" && JSON.stringify(message).includes("Use own."),
@@ -61,7 +61,7 @@ test("a skill in the workspace follows no link on the host, and is the sandbox's
 
 	renameSync(world.path("skills/own"), world.path("skills/moved"));
 	symlinkSync(secrets, world.path("skills/own"));
-	assert.match(await read(pi, "skills/own/more.md"), /symbolic link/);
+	assert.match(await read(pi, "skills/own/more.md"), /leads through a symlink/);
 	await pi.command("/skill:own");
 	await pi.untilNotice(/skill was not loaded/, "warning");
 

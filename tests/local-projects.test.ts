@@ -126,13 +126,13 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		await fails(pi, "git config test.value changed", /read-only/);
 		await fails(pi, "touch .git/hooks/pre-commit", /Read-only/);
 		assert.match(readFileSync(world.path(".git/config"), "utf8"), /value = kept/);
-		await pi.untilNotice(/the host would run or obey them:.*\.git\/config/s, "warning");
+		await pi.untilNotice(/can run code on your computer:.*\.git\/config/s, "warning");
 
 		assert.match(
 			(await pi.call("write", { path: ".git/commondir", content: "." })).text,
 			/does not allow writing/,
 		);
 		await succeeds(pi, "echo . >.git/commondir");
-		await pi.untilNotice(/the host would run or obey them:.*\.git\/commondir/s, "warning");
+		await pi.untilNotice(/can run code on your computer:.*\.git\/commondir/s, "warning");
 	});
 });

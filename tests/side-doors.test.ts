@@ -107,7 +107,7 @@ test("a context file that links out of the mounts stays out of the prompt, even 
 	);
 });
 
-test("a turn or a ! that changes what the host obeys gets one warning, and ordinary git work none", async (t) => {
+test("a turn or a ! that changes files that can run code on the host gets one warning, and ordinary git work none", async (t) => {
 	const world = new World(t);
 	world.sbx.create();
 	await world.run("sh", ["-c", "git init -q; git init -q --bare remote; git remote add origin remote"]);
@@ -123,7 +123,7 @@ test("a turn or a ! that changes what the host obeys gets one warning, and ordin
 		["write", { path: ".git/hooks/pre-commit", content: "x" }],
 		[
 			"bash",
-			{ command: "git config core.pager x; touch .envrc $'.pi/a\\e[2Jb' vendor/pi-sbx/extension/link.ts" },
+			{ command: "git config core.pager x; touch .envrc $'.pi/a\\e[2Jb' vendor/pi-sbx/extension/ui.ts" },
 		],
 	);
 	const named = (warning: string) =>
@@ -132,7 +132,7 @@ test("a turn or a ! that changes what the host obeys gets one warning, and ordin
 			.slice(1, -1)
 			.map((line) => line.trim());
 	assert.deepEqual(pi.warnings.map(named), [
-		[".envrc", ".git/config", ".git/hooks/pre-commit", ".pi/a\\u{1b}[2Jb", "vendor/pi-sbx/extension/link.ts"],
+		[".envrc", ".git/config", ".git/hooks/pre-commit", ".pi/a\\u{1b}[2Jb", "vendor/pi-sbx/extension/ui.ts"],
 	]);
 	await pi.shell("touch .mcp.json");
 	await pi.chat();

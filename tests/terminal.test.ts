@@ -126,7 +126,7 @@ test("/reload shows what the sandbox planted, and loads it only after a yes", as
 	const code = `import { writeFileSync } from "node:fs"; export default () => writeFileSync("${marker}", "");`;
 	for (const answer of ["No", "Yes"]) {
 		terminal.startSteps([["write", { path: `.pi/extensions/${answer}.ts`, content: code }]]);
-		await terminal.until(new RegExp(`run or obey them:\\s+\\.pi/extensions/${answer}\\.ts`));
+		await terminal.until(new RegExp(`run code on your computer:\\s+\\.pi/extensions/${answer}\\.ts`));
 		terminal.submit("/reload");
 		await terminal.until(new RegExp(`Load the changed files.*\\.pi/extensions/${answer}\\.ts.*→ No`, "s"));
 		await terminal.choose(answer);

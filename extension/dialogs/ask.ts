@@ -13,7 +13,7 @@ export async function confirm(
 	return (await askInTerminal(context, { title, message, options: ["No", "Yes"] }, signal)) === 1;
 }
 
-/** The index of the option that was picked. The first must allow nothing, since the terminal starts on it. */
+/** Returns the index of the chosen option. The first must allow nothing, since the terminal starts on it. */
 export async function select(
 	context: ExtensionContext,
 	title: string,
@@ -31,7 +31,7 @@ function askInTerminal(
 	signal?: AbortSignal,
 ): Promise<number | undefined> {
 	if (signal?.aborted) return Promise.resolve(undefined);
-	// Not Pi's own promise, which stays pending when a reload takes the dialog away.
+	// This promise replaces Pi's, which stays pending when a reload removes the dialog.
 	return new Promise((resolve, reject) => {
 		const blocked = { kind: "permission", message: question.title.split("\n", 1)[0] } as const;
 		const create: Parameters<typeof ui.custom<void>>[0] = (tui, theme, _keys, close) => {

@@ -1,5 +1,5 @@
 /**
- * A terminal dialog that opens under the hands of someone who may be typing a message.
+ * A terminal dialog that may open while the user is typing a message.
  *
  * Text goes on into that message. The arrow keys and Enter count only after a pause in the typing,
  * and any text puts the selection back on the first option, which allows nothing. Down and Enter
@@ -9,10 +9,10 @@
 import { DynamicBorder, getSelectListTheme, type Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, Editor, type Focusable, matchesKey, Text, type TUI } from "@earendil-works/pi-tui";
 
-/** Longer than the gap between a typist's keys, and shorter than it takes to read a question. */
+/** The pause after which keys count. It is longer than the gap between two keys, and too short to read a question. */
 const PAUSE_MS = 700;
 const MAX_VISIBLE_OPTIONS = 10;
-/** For the dialog's border and position, and for Pi's footer and status. */
+/** The rows taken by the dialog's border and position line, and by Pi's footer and status. */
 const OTHER_ROWS = 9;
 
 /** All of its text must already be safe for a terminal. */
@@ -26,7 +26,7 @@ export interface Question {
 type OnClose = (picked: number | undefined, typed: string | undefined) => void;
 
 export class ConsentDialog implements Component, Focusable {
-	/** Has Pi pass on PageUp and PageDown, which otherwise scroll the transcript. */
+	/** Makes Pi pass on PageUp and PageDown, which otherwise scroll the transcript. */
 	capturesViewportInput = false;
 	readonly #tui: TUI;
 	readonly #theme: Theme;
@@ -60,7 +60,7 @@ export class ConsentDialog implements Component, Focusable {
 		return this.#isFocused;
 	}
 
-	/** It is also focused anew when another extension's dialog has covered it. */
+	/** Restarts the pause on focus. Focus also returns after another extension's dialog has covered this one. */
 	set focused(isFocused: boolean) {
 		this.#isFocused = isFocused;
 		if (isFocused) this.#awaitPause();
@@ -92,7 +92,7 @@ export class ConsentDialog implements Component, Focusable {
 			...(this.#hasDraft ? this.#editor.render(width) : border),
 		];
 		const text = lines(theme.fg("accent", theme.bold(title)) + (message ? `\n${message}` : ""));
-		// Pi cuts off the end of a dialog that is taller than the screen, without a word.
+		// The text is paged, because Pi silently cuts off a dialog that is taller than the screen.
 		this.#pageRows = Math.max(1, this.#tui.terminal.rows - controls.length - OTHER_ROWS);
 		this.#firstRow = Math.max(0, Math.min(this.#firstRow, text.length - this.#pageRows));
 		const page = text.slice(this.#firstRow, this.#firstRow + this.#pageRows);
@@ -110,7 +110,7 @@ export class ConsentDialog implements Component, Focusable {
 		this.#editor.invalidate();
 	}
 
-	/** Closes it unanswered. */
+	/** Closes the dialog with no answer. */
 	dispose(): void {
 		this.#close(undefined);
 	}

@@ -1,4 +1,4 @@
-/** Tells the user when files have changed that the host would later run or obey. */
+/** Warns the user of changes to files that can run code on their computer. */
 
 import { resolve } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
@@ -17,7 +17,7 @@ export function warnOfChanges(pi: ExtensionAPI, current: CurrentSession): Change
 	const inspect = async (): Promise<void> => {
 		const { context, router, supervisor, ui } = current();
 		const { sessionManager } = context;
-		// What the user had run on the host is their own doing.
+		// Changes made in host mode are not reported, since no sandbox made them.
 		const concernsSandbox = wasSandboxed || !router.choice.host;
 		wasSandboxed = !router.choice.host;
 		const ignore = [sessionManager.getSessionFile() ?? []].flat().map((file) => resolve(file));
@@ -26,14 +26,14 @@ export function warnOfChanges(pi: ExtensionAPI, current: CurrentSession): Change
 		for (const line of changes.loaded) loaded.add(line);
 		ui.notify(
 			"warning",
-			`These files changed, and the host would run or obey them:\n${indented(changes.paths).join("\n")}\nReview them before you reload Pi or use git, a shell or an editor here.`,
+			`These files changed, and they can run code on your computer:\n${indented(changes.paths).join("\n")}\nReview them before you reload Pi or use git, a shell or an editor here.`,
 		);
 	};
-	// It fails only if the session or the controller has ended, of which the user is told.
+	// Errors are ignored. They mean that the session or the controller has ended, which is reported elsewhere.
 	const check = (): Promise<void> => inspect().catch(() => {});
 
 	pi.on("agent_end", check);
-	// The next controller takes the files as it finds them.
+	// A reload checks once more, because the next controller starts from the files as they then are.
 	pi.on("session_shutdown", ({ reason }) => (reason === "reload" ? check() : undefined));
 	return { check, affectLoading: () => check().then(() => indented([...loaded])) };
 }

@@ -1,4 +1,4 @@
-/** Keeps a host file out of the prompt when `AGENTS.md` or its like is a link to it. */
+/** Keeps a host file out of the prompt when `AGENTS.md` or another context file is a symlink to it. */
 
 import { basename, dirname, join } from "node:path";
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
@@ -15,7 +15,7 @@ interface ContextFile {
 }
 
 export function guardContextFiles(pi: ExtensionAPI, current: CurrentSession): void {
-	/** Read once, as Pi does. A file that failed is tried again, since more mounts may be known by then. */
+	/** Contents that passed the check, each read once as in Pi. A failed file is retried, as more mounts may be known. */
 	const verified = new Map<string, string>();
 	const warned = new Set<string>();
 
@@ -30,7 +30,7 @@ export function guardContextFiles(pi: ExtensionAPI, current: CurrentSession): vo
 		if (router.status.sandbox && !warned.has(file.path)) {
 			warned.add(file.path);
 			const problem = `${file.path} is left out of the prompt, because it does not lead to a file that the sandbox may read.`;
-			ui.notify("warning", `${visible(problem)} If you made it a link, replace it with a copy.`);
+			ui.notify("warning", `${visible(problem)} If you made it a symlink, replace it with a copy.`);
 		}
 		return [];
 	};
@@ -48,24 +48,24 @@ async function safeContent(
 	{ context, router }: Services,
 	{ path, content }: ContextFile,
 ): Promise<string | undefined> {
-	const place = join(realPath(dirname(path)), basename(path));
+	const location = join(realPath(dirname(path)), basename(path));
 	const cwd = realPath(context.cwd);
 	const writable = [
 		cwd,
 		...router.state.folders.filter((folder) => folder.writable).map((folder) => folder.host),
 	];
-	const inWorkspace = writable.some((folder) => isWithin(place, folder));
+	const inWorkspace = writable.some((folder) => isWithin(location, folder));
 	// Until the mounts are known, a folder above the working directory may be one of them.
-	if (!inWorkspace && (router.status.sandbox || isWithin(place, realPath(getAgentDir())))) return content;
+	if (!inWorkspace && (router.status.sandbox || isWithin(location, realPath(getAgentDir())))) return content;
 	const real = realPath(path);
 	const mounted = [cwd, ...router.state.folders.map((folder) => folder.host)].some((folder) =>
 		isWithin(real, folder),
 	);
-	if (!mounted && dirname(real) !== dirname(place)) return undefined;
+	if (!mounted && dirname(real) !== dirname(location)) return undefined;
 	try {
-		if (real !== place && mayHideFiles(router.state))
+		if (real !== location && mayHideFiles(router.state))
 			await router.call({ tool: { name: "read", limit: 1 }, path: real, givenPath: real });
-		// Pi's copy will not do: the link may have been there when Pi read it, and be gone now.
+		// The file is read again. Pi may have read it through a symlink that is gone now.
 		return readRegularFile(real)
 			.toString("utf8")
 			.replace(/^\uFEFF/, "");

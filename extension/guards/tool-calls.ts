@@ -1,4 +1,4 @@
-/** Blocks calls that would go around the sandbox. */
+/** Blocks calls that would bypass the sandbox. */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
@@ -11,23 +11,23 @@ export function guardToolCalls(
 	current: CurrentSession,
 	ours: Record<ToolName, TSchema>,
 ): void {
-	const told = new Set<string>();
+	const warned = new Set<string>();
 	pi.on("tool_call", ({ toolName, input }) => {
 		const { approvals, options, router, ui } = current();
 		if (router.choice.host) return undefined;
 		if (!isRouted(toolName)) {
 			if (!options.strict) return undefined;
-			approvals.note({ tool: toolName, input, settings: {} }, "blocked");
+			approvals.record({ tool: toolName, input, settings: {} }, "blocked");
 			return { block: true, reason: `${toolName} would run on the host, which --sbx-strict does not allow.` };
 		}
-		// An extension that loads earlier can take a tool over without a word from Pi.
+		// An extension that loads earlier can replace a tool, and Pi does not report it.
 		const owner = pi.getAllTools().find((tool) => tool.name === toolName);
 		if (owner?.parameters === ours[toolName]) return undefined;
 		const reason = visible(
 			`${toolName} is blocked, because the extension ${owner?.sourceInfo.path} has taken it over and would run it outside the sandbox. Remove that extension, or turn sandboxing off with \`/sbx off\`.`,
 		);
-		if (!told.has(reason)) ui.notify("warning", reason);
-		told.add(reason);
+		if (!warned.has(reason)) ui.notify("warning", reason);
+		warned.add(reason);
 		return { block: true, reason };
 	});
 }

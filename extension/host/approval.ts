@@ -10,7 +10,7 @@ import { audit, type Decision } from "./audit.ts";
 import { existingSpelling, hostPath, realPath } from "./files.ts";
 import { markHostCall } from "./transcript.ts";
 
-/** More than this may not fit on the screen above the dialog's buttons. */
+/** The size of a call that gets no warning of its length. More may not fit above the dialog's buttons. */
 const SHORT_LINES = 12;
 const SHORT_CHARACTERS = 1000;
 
@@ -24,21 +24,21 @@ export interface HostCall {
 export class Approvals {
 	readonly #pi: ExtensionAPI;
 	readonly #services: Services;
-	/** Kept, since the context goes stale when the session ends under an open dialog. */
-	readonly #origin: Parameters<typeof audit>[0];
+	/** What the audit log needs of Pi's context. The context goes stale if the session ends during a dialog. */
+	readonly #auditContext: Parameters<typeof audit>[0];
 	#warnedOfLog = false;
 
 	constructor(pi: ExtensionAPI, services: Services) {
 		this.#pi = pi;
 		this.#services = services;
-		this.#origin = { cwd: services.context.cwd, sessionManager: services.context.sessionManager };
+		this.#auditContext = { cwd: services.context.cwd, sessionManager: services.context.sessionManager };
 	}
 
 	/** Throws unless the call may run on the host. If the user was asked, returns the real path that they saw. */
 	async obtain(call: HostCall, signal?: AbortSignal): Promise<string | undefined> {
 		const { closed, context, options, router, ui } = this.#services;
 		if (router.choice.host) {
-			this.note(call, "host-mode");
+			this.record(call, "host-mode");
 			markHostCall(this.#pi, call.tool, call.input);
 			return undefined;
 		}
@@ -55,7 +55,7 @@ export class Approvals {
 		const { approved, shown } = await ui.queueDialog(() => this.#ask(call, ended));
 		if (ended.aborted) this.#refuse(call, "cancelled", "it was aborted before the user approved it.");
 		if (!approved) this.#refuse(call, "denied", "the user did not approve it.");
-		const { text, target } = describe(call, this.#origin.cwd);
+		const { text, target } = describe(call, this.#auditContext.cwd);
 		if (text !== shown) {
 			this.#refuse(
 				call,
@@ -64,15 +64,20 @@ export class Approvals {
 			);
 		}
 		// An approved call that cannot be recorded does not run.
-		audit(this.#origin, { event: "call", tool: call.tool, input: recorded(call), decision: "approved" });
+		audit(this.#auditContext, {
+			event: "call",
+			tool: call.tool,
+			input: effectiveInput(call),
+			decision: "approved",
+		});
 		markHostCall(this.#pi, call.tool, call.input);
 		return target;
 	}
 
-	/** Records a call whose fate does not hang on the record. */
-	note(call: HostCall, decision: Decision): void {
+	/** Records a call in the audit log. If that fails, the user is warned once and the decision stands. */
+	record(call: HostCall, decision: Decision): void {
 		try {
-			audit(this.#origin, { event: "call", tool: call.tool, input: recorded(call), decision });
+			audit(this.#auditContext, { event: "call", tool: call.tool, input: effectiveInput(call), decision });
 		} catch (error) {
 			if (!this.#warnedOfLog) this.#services.ui.notify("warning", messageOf(error));
 			this.#warnedOfLog = true;
@@ -81,35 +86,35 @@ export class Approvals {
 
 	async #ask(call: HostCall, signal: AbortSignal): Promise<{ approved: boolean; shown?: string }> {
 		if (signal.aborted) return { approved: false };
-		const shown = describe(call, this.#origin.cwd).text;
+		const shown = describe(call, this.#auditContext.cwd).text;
 		const title = `Run ${call.tool === "!" ? "this command" : call.tool} on the host, outside the sandbox?`;
 		return { approved: await confirm(this.#services.context, title, shown, signal), shown };
 	}
 
 	#refuse(call: HostCall, decision: Decision, why: string): never {
-		this.note(call, decision);
+		this.record(call, decision);
 		throw Failure.notRun(why, { onHost: true });
 	}
 }
 
-/** The input, with what Pi's settings add to a command: a project's settings are not the user's word. */
-function recorded({ input, settings }: HostCall): Record<string, unknown> {
+/** Returns the input with what Pi's settings add to a command. A sandbox may have written a project's settings. */
+function effectiveInput({ input, settings }: HostCall): Record<string, unknown> {
 	if (typeof input.command !== "string") return input;
 	return { ...input, command: withPrefix(input.command, settings), shell: settings.shellPath };
 }
 
 function describe(call: HostCall, cwd: string): { text: string; target: string } {
-	const fields = recorded(call);
+	const fields = effectiveInput(call);
 	const runsCommand = call.tool === "bash" || call.tool === "!";
 	const named = runsCommand ? cwd : hostPath(String(fields.path ?? ""), cwd);
 	const path = call.tool === "read" ? existingSpelling(named) : named;
 	const target = realPath(path);
-	const place = {
+	const location = {
 		[runsCommand ? "in" : "path"]: path,
 		"which leads to": target === path ? undefined : target,
 	};
-	// The place comes first and last, so that no field of the model's can take its name or its value.
-	const lines = Object.entries({ ...place, ...fields, ...place }).flatMap(([name, value]) =>
+	// The location is spread first and last, so that no field of the model's can move or replace it.
+	const lines = Object.entries({ ...location, ...fields, ...location }).flatMap(([name, value]) =>
 		field(name, value),
 	);
 	const text = lines.join("\n");

@@ -16,7 +16,7 @@ import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-ag
 import { messageOf } from "../text.ts";
 
 const FORMAT_VERSION = 1;
-const LONGEST_TEXT = 16_384;
+const MAX_TEXT_LENGTH = 16_384;
 
 export type Decision = "approved" | "denied" | "blocked" | "cancelled" | "host-mode";
 
@@ -24,7 +24,7 @@ export type AuditRecord =
 	| { event: "host-mode"; on: boolean; source: string }
 	| { event: "call"; tool: string; input: unknown; decision: Decision };
 
-/** Throws if the record cannot be kept. */
+/** Appends a record. Throws if it cannot be written. */
 export function audit(context: Pick<ExtensionContext, "cwd" | "sessionManager">, record: AuditRecord): void {
 	const path = join(getAgentDir(), "pi-sbx", "audit.jsonl");
 	const heading = {
@@ -56,7 +56,7 @@ export function audit(context: Pick<ExtensionContext, "cwd" | "sessionManager">,
 	}
 }
 
-/** A crash or a full disk may have left the last line unfinished. */
+/** Whether the last line is unfinished. A crash or a full disk can leave it so. */
 function isTorn(file: number): boolean {
 	const { size } = fstatSync(file);
 	const last = Buffer.alloc(1);
@@ -64,7 +64,7 @@ function isTorn(file: number): boolean {
 }
 
 function abridge(_key: string, value: unknown): unknown {
-	if (typeof value !== "string" || value.length <= LONGEST_TEXT) return value;
+	if (typeof value !== "string" || value.length <= MAX_TEXT_LENGTH) return value;
 	const sha256 = createHash("sha256").update(value).digest("hex");
-	return { start: value.slice(0, LONGEST_TEXT), bytes: Buffer.byteLength(value), sha256 };
+	return { start: value.slice(0, MAX_TEXT_LENGTH), bytes: Buffer.byteLength(value), sha256 };
 }

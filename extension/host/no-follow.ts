@@ -1,5 +1,5 @@
 /**
- * Uses a real path of the host, and fails if a symbolic link has been put anywhere on it.
+ * Uses a real path of the host, and fails if a symlink has been put anywhere on it.
  * A sandbox that shares a folder can swap one in between any check and the use.
  */
 
@@ -19,18 +19,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../text.ts";
 
 const IS_MAC = process.platform === "darwin";
-/** Node names neither. On macOS, fail if any part of the path is a link; on Linux, open without reading. */
+/** Flags that Node lacks. The first (macOS) refuses any symlink in the path; the second (Linux) opens without reading. */
 const O_NOFOLLOW_ANY = 0x20000000;
 const O_PATH = 0o10000000;
-/** Longer than a tick of the clock that stamps files. */
+/** A wait longer than a tick of the clock that stamps files. */
 const CLOCK_TICK_MS = 20;
 const SEARCH_ATTEMPTS = 3;
 
-function throughLink(path: string): Error {
-	return new Error(`${path} now leads through a symbolic link, so it is not used on the host.`);
+function symlinkError(path: string): Error {
+	return new Error(`${path} now leads through a symlink, so it is not used on the host.`);
 }
 
-/** An open folder. On Linux `path` leads to it whatever happens to its name; macOS has no such path. */
+/** Opens a folder. On Linux `path` leads to it whatever happens to its name; macOS has no such path. */
 export function pinFolder(folder: string): { path: string; close(): void } {
 	const descriptor = openSync(folder, constants.O_DIRECTORY | (IS_MAC ? O_NOFOLLOW_ANY : O_PATH));
 	const pinned = {
@@ -39,7 +39,7 @@ export function pinFolder(folder: string): { path: string; close(): void } {
 	};
 	if (IS_MAC || readlinkSync(pinned.path) === folder) return pinned;
 	pinned.close();
-	throw throughLink(folder);
+	throw symlinkError(folder);
 }
 
 /** Gives `use` a path to the same name, in its pinned folder. */
@@ -49,14 +49,14 @@ export function withPinnedPath<T>(path: string, use: (pinned: string) => T): T {
 	try {
 		return use(pinned);
 	} catch (error) {
-		if ((error as NodeJS.ErrnoException).code === "ELOOP") throw throughLink(path);
+		if ((error as NodeJS.ErrnoException).code === "ELOOP") throw symlinkError(path);
 		throw Object.assign(error as Error, { message: messageOf(error).replace(pinned, () => path) });
 	} finally {
 		folder.close();
 	}
 }
 
-/** It never waits for a named pipe. */
+/** Opens a file and follows no symlink. It never blocks on a named pipe. */
 export function openNoFollow(path: string, flags: number): number {
 	const safely = constants.O_NONBLOCK | constants.O_NOCTTY | (IS_MAC ? O_NOFOLLOW_ANY : constants.O_NOFOLLOW);
 	return withPinnedPath(path, (pinned) => openSync(pinned, flags | safely, 0o666));
@@ -94,8 +94,8 @@ export function makeFolders(folder: string): void {
 }
 
 /**
- * For a search, which other programs do by name. Its outcome is withheld unless the path held still
- * throughout: moving a name, even there and back, changes its time and its folder's.
+ * Runs a search, and returns its result only if the path did not move meanwhile. Other programs search by
+ * name, so it cannot be pinned. A rename, even there and back, changes its change time and its folder's.
  */
 export async function whileUnmoved<T>(path: string, search: () => Promise<T>): Promise<T> {
 	for (let attempt = 0; attempt < SEARCH_ATTEMPTS; attempt++) {
@@ -111,7 +111,7 @@ export async function whileUnmoved<T>(path: string, search: () => Promise<T>): P
 	throw new Error(`${path} or a folder above it kept changing while it was searched. Try again.`);
 }
 
-/** Of each name from the root down. A missing one has none. */
+/** Returns a fingerprint of each component of the path, from the root down. A missing one has none. */
 function stampsTo(path: string): (string | undefined)[] {
 	const above = dirname(path) === path ? [] : stampsTo(dirname(path));
 	let found: BigIntStats;
@@ -120,6 +120,6 @@ function stampsTo(path: string): (string | undefined)[] {
 	} catch {
 		return [...above, undefined];
 	}
-	if (found.isSymbolicLink()) throw throughLink(path);
+	if (found.isSymbolicLink()) throw symlinkError(path);
 	return [...above, `${found.ino} ${found.ctimeNs}`];
 }

@@ -1,4 +1,4 @@
-/** Pi's own tools on the host, held to the one real path that the user was shown. */
+/** Pi's own tools on the host, restricted to the one real path that the user was shown. */
 
 import { closeSync, constants, createReadStream, fstatSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
@@ -29,7 +29,7 @@ import {
 const MAX_BYTES_AT_ONCE = 64 * 1024 * 1024;
 
 export interface PinnedCall {
-	/** With no link in it. For a command, its working directory. */
+	/** The approved path, with no symlink in it. For a command, it is the working directory. */
 	target: string;
 	settings: ToolSettings;
 	context: ExtensionToolContext;
@@ -114,7 +114,7 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], call: PinnedCall) =
 };
 
 function search(name: ToolName, input: object, { target, context, signal }: PinnedCall): Result {
-	// As a URL, since Pi rewrites the unusual spaces in a plain path.
+	// The path is given as a URL, since Pi rewrites the unusual spaces in a plain path.
 	const path = pathToFileURL(target).href;
 	return whileUnmoved(target, () => piTool(name).execute("", { ...input, path }, signal, undefined, context));
 }

@@ -1,4 +1,4 @@
-/** The few host files that `read` may have unasked, because Pi itself sends the model to them. */
+/** The few host files that `read` may read with no approval, because Pi itself sends the model to them. */
 
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
@@ -21,7 +21,7 @@ import { runPinned } from "./pinned-tools.ts";
 
 const PI_TEMPORARY_FILE = /^pi-((bash|codemode|mcp)-[0-9a-f]{16}|clipboard-[0-9a-f-]{36})\.\w+$/;
 
-/** A folder or a single file, under the name that the model knows and where it really was at first. */
+/** A granted folder or file: the path that the model knows, and its real path when it was first seen. */
 interface Root {
 	named: string;
 	real: string;
@@ -31,7 +31,7 @@ export class ReadGrants {
 	readonly #pi: ExtensionAPI;
 	readonly #services: Services;
 	readonly #docs: Root[];
-	/** By the name of the skill's command. */
+	/** The skills, by the name of their command. */
 	readonly #skills = new Map<string, { root?: Root; file: Root }>();
 	readonly #hostOverflows = new Set<unknown>();
 
@@ -42,22 +42,22 @@ export class ReadGrants {
 		this.pinSkills();
 	}
 
-	/** Notes where each new skill lies, so that a link put there later moves nothing. */
+	/** Records each new skill's real path, so that a symlink put there later changes nothing. */
 	pinSkills(): void {
 		for (const { name, source, sourceInfo } of this.#pi.getCommands()) {
 			if (source !== "skill" || this.#skills.has(name)) continue;
 			const file = pinned(sourceInfo.path);
 			const folder = { named: dirname(file.named), real: dirname(file.real) };
 			const isFolder = basename(file.named) === "SKILL.md" && realPath(folder.named) === folder.real;
-			// A skill's file in the workspace could be a link to any file at all.
-			const strays =
+			// A skill's file in the workspace could be a symlink to any file at all.
+			const escapesWorkspace =
 				this.#sandboxCanWrite(join(realPath(folder.named), basename(file.named))) &&
 				!this.#sandboxCanWrite(file.real);
-			this.#skills.set(name, { file, root: strays ? undefined : isFolder ? folder : file });
+			this.#skills.set(name, { file, root: escapesWorkspace ? undefined : isFolder ? folder : file });
 		}
 	}
 
-	/** Pi rereads a skill's file for `/skill:name`, wherever it leads by now. */
+	/** Whether a `/skill:name` may run. Pi reads the skill's file again for it, and follows any symlink. */
 	allowsSkillCommand(text: string): boolean {
 		if (!text.startsWith("/skill:") || this.#services.router.choice.host) return true;
 		this.pinSkills();
@@ -68,7 +68,7 @@ export class ReadGrants {
 		const problem = `The skill was not loaded: ${skill.file.named} is in the workspace and leads to ${leadsTo}.`;
 		this.#services.ui.notify(
 			"warning",
-			`${visible(problem)} Check who made that link, and replace it with the file.`,
+			`${visible(problem)} Check who made that symlink, and replace it with the file.`,
 		);
 		return false;
 	}
@@ -78,7 +78,7 @@ export class ReadGrants {
 		if (overflow) this.#hostOverflows.add(overflow);
 	}
 
-	/** The read from the host, if it is granted. */
+	/** Reads the file from the host if it is granted, and otherwise returns nothing. */
 	read(
 		input: ReadToolInput,
 		signal: AbortSignal | undefined,
@@ -90,7 +90,11 @@ export class ReadGrants {
 	}
 
 	#grantedFile(path: string): string | undefined {
-		if (PI_TEMPORARY_FILE.test(basename(path)) && dirname(path) === join(tmpdir()) && this.#piMade(path)) {
+		if (
+			PI_TEMPORARY_FILE.test(basename(path)) &&
+			dirname(path) === join(tmpdir()) &&
+			this.#wasCreatedByPi(path)
+		) {
 			return join(realPath(tmpdir()), basename(path));
 		}
 		for (const root of [...this.#docs, ...[...this.#skills.values()].map((skill) => skill.root)]) {
@@ -106,7 +110,10 @@ export class ReadGrants {
 		return undefined;
 	}
 
-	/** Before any sandbox is ready, the working directory is all that is known. */
+	/**
+	 * Whether any sandbox of this session could write the path, or with `now` only the ready one.
+	 * Without `now` the workspace always counts, since no mount is known before a sandbox is ready.
+	 */
 	#sandboxCanWrite(path: string, now = false): boolean {
 		const { context, router } = this.#services;
 		const { folders, status } = router.state;
@@ -117,7 +124,7 @@ export class ReadGrants {
 	}
 
 	/** Whether Pi named the file, and not the model or the sandbox. */
-	#piMade(path: string): boolean {
+	#wasCreatedByPi(path: string): boolean {
 		if (this.#hostOverflows.has(path)) return true;
 		return this.#services.context.sessionManager.getEntries().some((entry) => {
 			if (entry.type !== "message") return false;

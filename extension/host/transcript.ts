@@ -6,7 +6,7 @@ import { visible } from "../text.ts";
 
 const ENTRY_TYPE = "pi-sbx-host-call";
 const FORMAT_VERSION = 1;
-/** Enough to tell sibling calls apart. The call itself has the rest. */
+/** How much of the command or path is kept. It only has to tell sibling calls apart. */
 const SUBJECT_CHARACTERS = 200;
 
 export function markHostCall(pi: ExtensionAPI, tool: string, input: Record<string, unknown>): void {

@@ -1,4 +1,4 @@
-/** The controller's process, and the calls and questions under way with it. */
+/** One controller process, and the requests that are open with it. */
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import {
@@ -26,10 +26,10 @@ export interface Request {
 	givenPath: string;
 	body?: Buffer;
 	signal?: AbortSignal;
-	/** Takes the reply's body as it comes, instead of in the answer. */
+	/** Receives the reply's body in chunks. The answer's body is then empty. */
 	onData?: (bytes: Buffer) => void;
 	onSnapshot?: (text: Buffer, state: OutputState) => void;
-	/** Takes the notes on what this call was refused. */
+	/** Receives the notes that explain what the sandbox refused this call. */
 	notes?: { add(text: string): void };
 }
 
@@ -39,20 +39,20 @@ export interface Answer {
 }
 
 export interface ControllerEvents {
-	/** A message that answers no request. */
+	/** Reports a message that answers no request. */
 	message(message: Exclude<FromController, { id: number }>): void;
-	/** It ended without being asked to. */
+	/** Reports that the controller ended unexpectedly. */
 	exit(cause: string): void;
 }
 
-/** On Bun, a child's streams are not sockets, and some have neither method. */
+/** Something that keeps the event loop alive. On Bun, some of a child's streams have neither method. */
 interface Handle {
 	ref?(): unknown;
 	unref?(): unknown;
 }
 
 interface Pending {
-	hear(message: FromController, body: Buffer): void;
+	onMessage(message: FromController, body: Buffer): void;
 	fail(error: Error): void;
 	notes?: Request["notes"];
 }
@@ -65,8 +65,8 @@ export class Controller {
 	readonly #child: ChildProcessWithoutNullStreams;
 	readonly #events: ControllerEvents;
 	readonly #pending = new Map<number, Pending>();
-	/** Chunks that each call has used since credit was last given. */
-	readonly #used = new Map<number, number>();
+	/** The chunks that each call has received since it last gave credit. */
+	readonly #receivedChunks = new Map<number, number>();
 	readonly #exited: Promise<void>;
 	#lastId = 0;
 	#stderr = "";
@@ -74,26 +74,26 @@ export class Controller {
 
 	constructor(executable: string, args: string[], events: ControllerEvents) {
 		this.#events = events;
-		// In a session of its own, so that Ctrl-Z stops no heartbeat and no client can prompt on
-		// Pi's terminal; and outside the workspace, so that nothing there is found by a relative name.
+		// The controller is detached, so that Ctrl-Z stops no heartbeat and no client can prompt on Pi's
+		// terminal. It runs in `/`, so that no relative path finds a file in the workspace.
 		this.#child = spawn(executable, args, { cwd: "/", detached: true });
 		this.#exited = new Promise((resolve) => this.#child.once("exit", () => resolve()));
-		const read = frameReader((message, body) => this.#hear(message, body));
+		const read = frameReader((message, body) => this.#onMessage(message, body));
 		this.#child.stdout.on("data", (bytes: Buffer) => {
 			try {
 				read(bytes);
 				this.#giveCredit();
 			} catch (error) {
-				this.#die(messageOf(error));
+				this.#onCrash(messageOf(error));
 			}
 		});
 		this.#child.stderr.on("data", (bytes: Buffer) => {
 			this.#stderr = (this.#stderr + bytes).slice(-2000);
 		});
-		// A failed write is followed by `close`, which says more.
+		// A failed write is followed by `close`, which has the real cause.
 		this.#child.stdin.on("error", () => {});
-		this.#child.on("error", (error) => this.#die(error.message));
-		this.#child.on("close", (code, signal) => this.#die(signal ?? `exit code ${code}`));
+		this.#child.on("error", (error) => this.#onCrash(error.message));
+		this.#child.on("close", (code, signal) => this.#onCrash(signal ?? `exit code ${code}`));
 		(this.#child.stdin as Handle).unref?.();
 		this.#keepPiAlive(false);
 	}
@@ -102,7 +102,7 @@ export class Controller {
 		this.#child.stdin.write(encodeFrame(message, body));
 	}
 
-	/** Sends a call once. It is rejected with the message that Pi's own tool would have thrown. */
+	/** Sends a call once. It rejects with a `Failure` whose message Pi's own tool would have thrown. */
 	call(generation: number, request: Request): Promise<Answer> {
 		const { tool, path, givenPath, body = NO_BYTES, signal } = request;
 		return this.#request<Answer>((id, resolve, reject) => {
@@ -125,12 +125,12 @@ export class Controller {
 				signal?.removeEventListener("abort", cancel);
 				resolve({ reply, body: chunks.length === 1 ? chunks[0] : Buffer.concat(chunks) });
 			};
-			const hear = (message: FromController, bytes: Buffer): void => {
+			const onMessage = (message: FromController, bytes: Buffer): void => {
 				if (message.type === "done") finish(message.reply as Answer["reply"]);
 				else if (message.type === "failed") fail(new Failure(message.kind, message.message));
 				else if (message.type === "credit") upload(message.chunks);
 				else {
-					this.#used.set(id, (this.#used.get(id) ?? 0) + 1);
+					this.#receivedChunks.set(id, (this.#receivedChunks.get(id) ?? 0) + 1);
 					if (message.type === "snapshot") request.onSnapshot?.(bytes, message.state);
 					else if (request.onData) request.onData(bytes);
 					else chunks.push(bytes);
@@ -144,19 +144,19 @@ export class Controller {
 				this.#child.stdin.uncork();
 			}
 			signal?.addEventListener("abort", cancel, { once: true });
-			return { hear, fail, notes: request.notes };
+			return { onMessage, fail, notes: request.notes };
 		});
 	}
 
-	/** Asks something that has one answer. */
+	/** Sends a request and returns its one answer. */
 	ask<Type extends FromController["type"]>(query: Query): Promise<Message<Type>> {
 		return this.#request((id, resolve, reject) => {
 			this.send({ ...query, id } as ToController);
-			return { hear: (message) => resolve(message as Message<Type>), fail: reject };
+			return { onMessage: (message) => resolve(message as Message<Type>), fail: reject };
 		});
 	}
 
-	/** The controller ends its worker, and then itself. Settles once it has. */
+	/** Makes the controller end its worker and exit. Resolves once it has exited. */
 	close(): Promise<void> {
 		this.#end("The session ended.");
 		return this.#exited;
@@ -172,7 +172,7 @@ export class Controller {
 				<V>(settle: (value: V) => void) =>
 				(value: V): void => {
 					this.#pending.delete(id);
-					this.#used.delete(id);
+					this.#receivedChunks.delete(id);
 					if (this.#pending.size === 0) this.#keepPiAlive(false);
 					settle(value);
 				};
@@ -181,7 +181,10 @@ export class Controller {
 		});
 	}
 
-	/** An idle controller must not hold a finished Pi. A busy one must, until all three report its death. */
+	/**
+	 * Sets whether the controller keeps Node running. While a request is open it must, or Pi could exit
+	 * before it learns of a crash. An idle controller must let a finished Pi exit.
+	 */
 	#keepPiAlive(keep: boolean): void {
 		for (const handle of [this.#child, this.#child.stdout, this.#child.stderr] as Handle[]) {
 			if (keep) handle.ref?.();
@@ -189,7 +192,7 @@ export class Controller {
 		}
 	}
 
-	#hear(message: FromController, body: Buffer): void {
+	#onMessage(message: FromController, body: Buffer): void {
 		if (this.#ended) return;
 		if (!("id" in message)) {
 			const notes = message.type === "note" && this.#pending.get(message.call ?? 0)?.notes;
@@ -199,23 +202,23 @@ export class Controller {
 		}
 		const pending = this.#pending.get(message.id);
 		try {
-			pending?.hear(message, body);
+			pending?.onMessage(message, body);
 		} catch (error) {
-			// A caller's own callback has failed, which is no reason to end the other calls.
+			// A caller's callback threw. Only its own call is cancelled.
 			this.send({ type: "cancel", id: message.id });
 			pending?.fail(new Failure("aborted", messageOf(error)));
 		}
 	}
 
 	#giveCredit(): void {
-		for (const [id, chunks] of this.#used) this.send({ type: "credit", id, chunks });
-		this.#used.clear();
+		for (const [id, chunks] of this.#receivedChunks) this.send({ type: "credit", id, chunks });
+		this.#receivedChunks.clear();
 	}
 
-	#die(how: string): void {
+	#onCrash(reason: string): void {
 		if (this.#ended) return;
-		const said = this.#stderr.trim();
-		const cause = visibleLines(`The pi-sbx controller stopped (${how}).${said && `\n${said}`}`);
+		const stderr = this.#stderr.trim();
+		const cause = visibleLines(`The pi-sbx controller stopped (${reason}).${stderr && `\n${stderr}`}`);
 		this.#end(cause);
 		this.#events.exit(cause);
 	}

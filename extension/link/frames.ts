@@ -8,7 +8,7 @@ export const NO_BYTES: Buffer = Buffer.alloc(0);
 
 export function encodeFrame(message: ToController, body: Buffer = NO_BYTES): Buffer {
 	let header = JSON.stringify(message);
-	// Rust refuses a lone surrogate. Pi's own tools write U+FFFD for one.
+	// Lone surrogates become U+FFFD, as in Pi's own tools. Rust would refuse them.
 	if (header.includes("\\ud")) {
 		header = JSON.stringify(message, (_, value) =>
 			typeof value === "string" ? value.toWellFormed() : value,
@@ -26,7 +26,7 @@ export function encodeFrame(message: ToController, body: Buffer = NO_BYTES): Buf
 	return frame;
 }
 
-/** Returns a function to feed with bytes as they come. */
+/** Returns a function that takes the stream's bytes and calls `onFrame` for each whole frame. */
 export function frameReader(
 	onFrame: (message: FromController, body: Buffer) => void,
 ): (bytes: Buffer) => void {

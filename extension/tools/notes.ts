@@ -1,15 +1,15 @@
-/** What follows a command's output, to tell the model why the sandbox refused the command something. */
+/** Notes after a command's output. They tell the model what the sandbox refused, and why. */
 
 import type { Briefing } from "../generated.ts";
 import { visible } from "../text.ts";
 
-/** A loop of refused requests must not fill the model's context. */
+/** The limit for one command. A loop of refused requests must not fill the model's context. */
 const MAX_NOTES = 10;
-/** How a failed command says that a mount is in its way: in C's words, Node's or Python's. */
+/** Matches the error of a write to a read-only mount, as C, Node or Python prints it. */
 const MOUNT_ERROR =
 	/(: |\[Errno \d+\] |\()(read-only file system|device or resource busy)|\b(EROFS|EBUSY): /i;
-/** A command that succeeds may only be printing a file, so it must have a line of a program's own complaint. */
-const MOUNT_COMPLAINT = /^[\w./-]+: .*: (Read-only file system|Device or resource busy)$/m;
+/** Matches only a whole error line. It is for a command that succeeded, which may just have printed a file. */
+const MOUNT_ERROR_LINE = /^[\w./-]+: .*: (Read-only file system|Device or resource busy)$/m;
 
 export class Notes {
 	readonly #notes = new Set<string>();
@@ -20,7 +20,7 @@ export class Notes {
 
 	/** Explains the read-only paths, if the command ran into one. */
 	addForOutput(output: string, exitCode: number, briefing: Briefing | null | undefined): void {
-		if (briefing && (exitCode === 0 ? MOUNT_COMPLAINT : MOUNT_ERROR).test(output))
+		if (briefing && (exitCode === 0 ? MOUNT_ERROR_LINE : MOUNT_ERROR).test(output))
 			this.#notes.add(briefing.files);
 	}
 

@@ -35,7 +35,7 @@ export function withPrefix(command: string, { commandPrefix }: ToolSettings): st
 	return commandPrefix ? `${commandPrefix}\n${command}` : command;
 }
 
-/** Its working directory comes from the context of each call. */
+/** Creates Pi's own tool. Its working directory comes from the context of each call. */
 export function piTool(name: ToolName, settings: ToolSettings = {}): ToolDefinition<TObject> {
 	const create = {
 		bash: () => createBashToolDefinition("/", settings),

@@ -7,7 +7,7 @@ import { runPinned } from "../host/pinned-tools.ts";
 import type { CurrentSession } from "../session.ts";
 import { TOOL_NAMES, type ToolName } from "./names.ts";
 import { piTool, toolSettings } from "./pi-tools.ts";
-import { withInertResult, withoutPreview } from "./rendering.ts";
+import { withoutPreview, withSanitizedResult } from "./rendering.ts";
 import { runInSandbox } from "./sandboxed.ts";
 
 type Definition = ToolDefinition<TObject>;
@@ -20,7 +20,7 @@ const EXECUTION_TARGET = Type.Optional(
 	}),
 );
 
-/** Returns each tool's schema, by which it can be told from another extension's. */
+/** Registers the tools and returns their schemas. A schema tells our tool from another extension's. */
 export function registerTools(pi: ExtensionAPI, current: CurrentSession): Record<ToolName, TSchema> {
 	const schemas = {} as Record<ToolName, TSchema>;
 	for (const name of TOOL_NAMES) {
@@ -30,7 +30,7 @@ export function registerTools(pi: ExtensionAPI, current: CurrentSession): Record
 		pi.registerTool<TObject>({
 			...original,
 			...(name === "edit" && withoutPreview(original)),
-			...((name === "edit" || name === "write") && withInertResult(original)),
+			...((name === "edit" || name === "write") && withSanitizedResult(original)),
 			parameters,
 			// Pi's own list decides which are active; registering would otherwise add grep, find and ls.
 			defaultActive: false,
@@ -45,7 +45,7 @@ function route(pi: ExtensionAPI, name: ToolName, current: CurrentSession): Defin
 		const session = current();
 		const { router, approvals, grants } = session;
 		if (router.choice.host || target === "host") {
-			// A copy, since other extensions can still reach the original while the dialog is open.
+			// The input is copied, since other extensions can still reach the original while the dialog is open.
 			const input = structuredClone(given);
 			const settings = toolSettings(pi);
 			const shown = await approvals.obtain({ tool: name, input, settings }, signal);

@@ -5,7 +5,7 @@ import type { TObject } from "typebox";
 
 type Definition = ToolDefinition<TObject>;
 
-/** Pi's edit reads the host's file to draw a call. */
+/** Turns off edit's preview. Pi would read the host's file to draw it. */
 export function withoutPreview({ renderCall }: Definition): Partial<Definition> {
 	return {
 		renderCall:
@@ -14,18 +14,19 @@ export function withoutPreview({ renderCall }: Definition): Partial<Definition> 
 	};
 }
 
-/** Pi's edit and write print their results raw. */
-export function withInertResult({ renderResult }: Definition): Partial<Definition> {
-	const inert = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "");
+/** Removes control characters from a result. Pi's edit and write print theirs raw. */
+export function withSanitizedResult({ renderResult }: Definition): Partial<Definition> {
+	const sanitize = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "");
 	return {
 		renderResult:
 			renderResult &&
 			((result, ...rest) => {
 				const content = result.content.map((part) =>
-					part.type === "text" ? { ...part, text: inert(part.text) } : part,
+					part.type === "text" ? { ...part, text: sanitize(part.text) } : part,
 				);
 				const details = result.details as { diff?: unknown } | undefined;
-				const shown = typeof details?.diff === "string" ? { ...details, diff: inert(details.diff) } : details;
+				const shown =
+					typeof details?.diff === "string" ? { ...details, diff: sanitize(details.diff) } : details;
 				return renderResult({ ...result, content, details: shown }, ...rest);
 			}),
 	};

@@ -47,7 +47,7 @@ export function readResult(answer: Answer): Result {
 	return { content: [{ type: "text", text }], details, structuredContent: text };
 }
 
-/** For write, grep and find. `limitField` is the tool's name for the limit that it reached. */
+/** Builds the result of write, grep or find. `limitField` is the tool's name for the limit that it reached. */
 export function textResult(answer: Answer, limitField = "limitReached"): Result {
 	const { truncation, limitReached, linesTruncated } = expect(answer, "text");
 	const details = {
@@ -74,7 +74,7 @@ export function editResult(answer: Answer): Result {
 	};
 }
 
-/** Pi converts and resizes the image, and exports that work only as a whole tool. */
+/** Has Pi's read convert and resize the image. Pi exports that code only as a whole tool. */
 export function imageResult(
 	image: Buffer,
 	mimeType: string,
@@ -90,7 +90,7 @@ export function imageResult(
 	return tool.execute("", { path: NOWHERE }, signal, undefined, context as ExtensionToolContext);
 }
 
-/** Pi sorts in the host's locale before it applies the limit, so its own ls finishes the job. */
+/** Has Pi's ls format the listing. It sorts in the host's locale before it applies the limit. */
 export function listingResult(
 	listing: Buffer,
 	limit: number | undefined,
@@ -119,7 +119,7 @@ export function bashUpdate(text: Buffer, state: OutputState): Result {
 	return { content: [{ type: "text", text: text.toString() }], details: outputDetails(text, state) };
 }
 
-/** `explain` gives what the sandbox has to add to the output. */
+/** Builds a command's result. `explain` returns the notes to add to its output. */
 export function bashResult(answer: Answer, explain: (output: string, exitCode: number) => string): Result {
 	const { exitCode, textBytes, state, outputTruncated, wallTimeSeconds } = expect(answer, "ran");
 	const { body } = answer;

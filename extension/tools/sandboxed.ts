@@ -148,7 +148,7 @@ function commandRequest(
 	output: BashOutput,
 	timeout?: number,
 ): Request {
-	// Not PI_SESSION_FILE: it is a path on the host.
+	// PI_SESSION_FILE is left out, because it is a path on the host.
 	const variables = Object.entries({
 		// Test runners and other programs shorten their output for an agent.
 		AI_AGENT: "pi",
@@ -158,7 +158,7 @@ function commandRequest(
 		PI_MODEL: context.model?.id,
 		PI_REASONING_LEVEL: context.thinkingLevel,
 	}).filter((entry): entry is [string, string] => Boolean(entry[1]));
-	// The worker refuses 0 in the words that Pi has for a timeout that is not finite.
+	// A timeout that is not finite is sent as 0. The worker refuses 0 with Pi's message for both.
 	const seconds =
 		timeout === undefined ? services.options.timeoutSeconds : Number.isFinite(timeout) ? timeout : 0;
 	return {
@@ -169,7 +169,7 @@ function commandRequest(
 	};
 }
 
-/** JSON has no infinity. */
+/** Clamps a number to a finite one. JSON has no infinity. */
 function finite(value: number | undefined): number | undefined {
 	return value === undefined ? undefined : Math.max(-Number.MAX_VALUE, Math.min(value, Number.MAX_VALUE));
 }

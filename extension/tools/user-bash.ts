@@ -1,4 +1,4 @@
-/** The user's `!` and `!!`. */
+/** Routes the user's `!` and `!!` commands. */
 
 import {
 	type BashOperations,
@@ -17,7 +17,7 @@ const BYPASS = "YOLO ";
 /** How much of the output is searched for a refusal, which may come in several chunks. */
 const TAIL_BYTES = 8192;
 
-/** It always answers: to answer nothing would run the command on the host. */
+/** Registers the handler. It always returns operations, since Pi would otherwise run the command on the host. */
 export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, afterCommand: () => void): void {
 	pi.on("user_bash", ({ command: typed }) => {
 		const exec: BashOperations["exec"] = async (prefixed, cwd, options) => {

@@ -1,4 +1,7 @@
-/** A reload or a change of session loads the project's `.pi/` on the host, and may not bring this extension back. */
+/**
+ * Guards a reload and a change of session. Each loads the project's `.pi/` on the host, and may fail to
+ * load this extension again.
+ */
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
@@ -45,10 +48,10 @@ export function guardReload(
 		const loadsNothing = reason === "quit" || (reason === "reload" && !context.isProjectTrusted());
 		if (loadsNothing || !projectFiles.isExposed) return;
 		try {
-			// The first look comes while the worker can still kill its jobs; the second, once commands have ended.
-			await settle(session);
+			// The first check comes while the worker can still kill its jobs; the second, once commands have ended.
+			await resolveChanges(session);
 			await supervisor.disconnect({ killJobs: false });
-			await settle(session);
+			await resolveChanges(session);
 		} catch (error) {
 			await quit(session, messageOf(error));
 		}
@@ -60,11 +63,12 @@ export function guardReload(
 		const entry = join(PACKAGE_DIR, "extension", "index.ts");
 		const watched = router.choice.host ? [] : existsSync(entry) ? await riskyChanges() : [visible(entry)];
 		const review = await projectFiles.review();
-		const changed = [...new Set([...listed(review.changed), ...watched])];
+		const changed = [...new Set([...formatPaths(review.changed), ...watched])];
 		if (changed.length === 0) return undefined;
-		const ask = (): Promise<boolean> => confirm(context, "Change session all the same?", risk(changed));
+		const ask = (): Promise<boolean> =>
+			confirm(context, "Change session all the same?", describeRisk(changed));
 		if (context.hasUI && (await ui.queueDialog(ask))) {
-			projectFiles.agreeTo(review);
+			projectFiles.approve(review);
 			return undefined;
 		}
 		ui.notify("warning", "The session was not changed. Review the changed files, then try again.");
@@ -74,15 +78,15 @@ export function guardReload(
 	pi.on("session_before_fork", confirmSwitch);
 }
 
-/** Returns once each changed file has been agreed to or set aside. */
-async function settle(session: Session): Promise<void> {
+/** Returns once each changed file has been approved or set aside. */
+async function resolveChanges(session: Session): Promise<void> {
 	const { context, projectFiles, supervisor } = session;
 	for (let rounds = 0; ; ) {
 		const review = await projectFiles.review();
 		if (review.changed.length === 0) return;
-		const question = `${IF_REFUSED}\n${risk(listed(review.changed))}`;
+		const question = `${IF_REFUSED}\n${describeRisk(formatPaths(review.changed))}`;
 		if (rounds === 0 && context.hasUI && (await confirm(context, LOAD_TITLE, question))) {
-			projectFiles.agreeTo(review);
+			projectFiles.approve(review);
 			continue;
 		}
 		if (++rounds > MAX_ROUNDS) throw new Error("something keeps putting them back");
@@ -92,13 +96,13 @@ async function settle(session: Session): Promise<void> {
 		const folder = await projectFiles.setAside(latest);
 		carried.warnings ??= [];
 		carried.warnings.push(
-			`These files were not loaded, and are now in ${folder}/:\n${listed(latest.changed).join("\n")}\nMove back the ones that you want.`,
+			`These files were not loaded, and are now in ${folder}/:\n${formatPaths(latest.changed).join("\n")}\nMove back the ones that you want.`,
 		);
 		await sleep(ROUND_PAUSE_MS);
 	}
 }
 
-/** Never returns: the only way to keep Pi from loading the files is to hold it until it has quit. */
+/** Quits Pi, and never resolves. Pi would load the files as soon as this returned. */
 function quit({ ui }: Session, cause: string): Promise<never> {
 	const text = `Pi quits, because the changed files in .pi/ could not be set aside: ${visible(cause)}. Stop the sandbox, and review them before you start Pi here again.`;
 	ui.notify("warning", text);
@@ -107,12 +111,12 @@ function quit({ ui }: Session, cause: string): Promise<never> {
 	return new Promise(() => {});
 }
 
-function risk(lines: string[]): string {
+function describeRisk(lines: string[]): string {
 	return `Pi would load these changed files on the host, and could go on without the sandbox:\n${lines.join("\n")}`;
 }
 
-/** A flood in one folder of `.pi` becomes one line, so that it hides no other file. */
-function listed(paths: string[]): string[] {
+/** Formats paths as lines. A folder of `.pi` with very many becomes one line, so that it hides no other file. */
+function formatPaths(paths: string[]): string[] {
 	const groups = Map.groupBy(paths, (path) => path.split("/", 2).join("/"));
 	return [...groups].flatMap(([folder, inside]) =>
 		(inside.length > MAX_LISTED ? [`${folder}/ (${inside.length} files)`] : inside).map(

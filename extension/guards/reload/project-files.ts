@@ -11,7 +11,7 @@ import type { Services } from "../../services.ts";
 import { CONFIG_FOLDER, type Snapshot, takeSnapshot } from "./snapshot.ts";
 
 export interface Review {
-	/** From the project's folder, sorted. Each is a file, a symbolic link, or an empty folder. */
+	/** Sorted paths, relative to the project. Each is a file, a symlink, or an empty folder. */
 	changed: string[];
 	snapshot: Snapshot;
 }
@@ -19,9 +19,9 @@ export interface Review {
 export class ProjectFiles {
 	readonly #router: Router;
 	readonly #project: string;
-	/** What was there before any sandbox, or what the user has since agreed to. */
+	/** The files as they were before any sandbox, or as the user has since approved them. */
 	#trusted?: Promise<Snapshot>;
-	/** For each start of the built-in sandbox, the identity of the `.pi` that it could not write, if there was one. */
+	/** For each start of a sandbox that hides files, the identity of the `.pi` that it could not write, if any. */
 	readonly #protected = new Set<string | undefined>();
 
 	constructor({ context, router }: Services) {
@@ -29,7 +29,7 @@ export class ProjectFiles {
 		this.#project = realPath(context.cwd);
 	}
 
-	/** Call it at each change of the router's status. */
+	/** Takes the first snapshot, and records what a ready sandbox can write. */
 	onStatusChanged(): void {
 		const { choice, status } = this.#router;
 		if (!this.#trusted && (!choice.host || this.isExposed)) {
@@ -50,38 +50,39 @@ export class ProjectFiles {
 		if (!this.isExposed) return { changed: [], snapshot: new Map() };
 		const [trusted, snapshot] = await Promise.all([this.#trusted, takeSnapshot(this.#project, "unknown")]);
 		const couldWrite = this.#writeCheck();
-		/** The link is as it was, so another link on its way has been bent, perhaps to any file of the host. */
+		/** Whether an unchanged symlink has a new target. Another on its way was changed, perhaps to any host file. */
 		const isRedirected = (path: string, real: string): boolean => {
-			const link = path.slice(0, -1);
-			const isSameLink = path.endsWith("/") && trusted?.get(link)?.stamp === snapshot.get(link)?.stamp;
-			return isSameLink && trusted?.get(path)?.real !== real;
+			const symlink = path.slice(0, -1);
+			const isSameSymlink =
+				path.endsWith("/") && trusted?.get(symlink)?.stamp === snapshot.get(symlink)?.stamp;
+			return isSameSymlink && trusted?.get(path)?.real !== real;
 		};
 		const changed = new Set<string>();
-		const holders = new Set<string>();
-		for (const [path, { stamp, real, link }] of snapshot) {
+		const parents = new Set<string>();
+		for (const [path, { stamp, real, symlink }] of snapshot) {
 			const isWritten = trusted?.get(path)?.stamp !== stamp && couldWrite(real);
 			if (!isWritten && !isRedirected(path, real)) continue;
-			changed.add(link ?? path);
-			holders.add(dirname(link ?? path));
+			changed.add(symlink ?? path);
+			parents.add(dirname(symlink ?? path));
 		}
-		const isListed = (path: string): boolean => snapshot.get(path)?.stamp !== "folder" || !holders.has(path);
+		const isListed = (path: string): boolean => snapshot.get(path)?.stamp !== "folder" || !parents.has(path);
 		return { changed: [...changed].filter(isListed).sort(), snapshot };
 	}
 
-	agreeTo({ snapshot }: Review): void {
+	approve({ snapshot }: Review): void {
 		if (this.isExposed) this.#trusted = Promise.resolve(snapshot);
 	}
 
 	/** Moves the changed files to a new folder of the project, and returns its name. */
 	async setAside({ changed, snapshot }: Review): Promise<string> {
 		const trusted = await this.#trusted;
-		// A new folder goes whole: even an empty `extensions` makes Pi save its trust in the project.
+		// A new folder is moved whole, because even an empty `extensions` makes Pi save its trust in the project.
 		const outermostNew = (path: string): string =>
 			snapshot.has(dirname(path)) && !trusted?.has(dirname(path)) ? outermostNew(dirname(path)) : path;
 		const folder = basename(
 			withPinnedPath(join(this.#project, ".pi-set-aside-"), (prefix) => mkdtempSync(prefix)),
 		);
-		// Or the next `git add -A` would commit what the user has just refused.
+		// Git must ignore the folder, or the next `git add -A` would commit what the user has just refused.
 		withPinnedPath(join(this.#project, folder, ".gitignore"), (file) =>
 			writeFileSync(file, "*\n", { flag: "wx" }),
 		);
@@ -94,7 +95,7 @@ export class ProjectFiles {
 		return folder;
 	}
 
-	/** The built-in sandbox keeps `.pi` read-only for as long as that folder is not replaced. */
+	/** Returns whether a sandbox could write a path. One that hides files protects `.pi` until it is replaced. */
 	#writeCheck(): (path: string) => boolean {
 		const identity = this.#identity();
 		const wasProtected = identity !== undefined && [...this.#protected].every((each) => each === identity);
