@@ -1,4 +1,7 @@
-/** Dialogs that can widen access. An RPC client gets Pi's own; the terminal gets one that typing cannot answer. */
+/**
+ * Dialogs that can widen access. An RPC client gets Pi's own; the terminal gets one that typing cannot
+ * answer.
+ */
 
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { ConsentDialog, type Question } from "./consent-dialog.ts";

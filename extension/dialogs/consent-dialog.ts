@@ -9,7 +9,10 @@
 import { DynamicBorder, getSelectListTheme, type Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, Editor, type Focusable, matchesKey, Text, type TUI } from "@earendil-works/pi-tui";
 
-/** The pause after which keys count. It is longer than the gap between two keys, and too short to read a question. */
+/**
+ * The pause after which keys count. It is longer than the gap between two keys, and too short to read
+ * a question.
+ */
 const PAUSE_MS = 700;
 const MAX_VISIBLE_OPTIONS = 10;
 /** The rows taken by the dialog's border and position line, and by Pi's footer and status. */

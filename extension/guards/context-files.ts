@@ -15,7 +15,10 @@ interface ContextFile {
 }
 
 export function guardContextFiles(pi: ExtensionAPI, current: CurrentSession): void {
-	/** Contents that passed the check, each read once as in Pi. A failed file is retried, as more mounts may be known. */
+	/**
+	 * Contents that passed the check, each read once as in Pi. A failed file is retried, as more mounts
+	 * may be known.
+	 */
 	const verified = new Map<string, string>();
 	const warned = new Set<string>();
 

@@ -97,7 +97,10 @@ export class Approvals {
 	}
 }
 
-/** Returns the input with what Pi's settings add to a command. A sandbox may have written a project's settings. */
+/**
+ * Returns the input with what Pi's settings add to a command. A sandbox may have written a project's
+ * settings.
+ */
 function effectiveInput({ input, settings }: HostCall): Record<string, unknown> {
 	if (typeof input.command !== "string") return input;
 	return { ...input, command: withPrefix(input.command, settings), shell: settings.shellPath };

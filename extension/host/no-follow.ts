@@ -19,7 +19,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../text.ts";
 
 const IS_MAC = process.platform === "darwin";
-/** Flags that Node lacks. The first (macOS) refuses any symlink in the path; the second (Linux) opens without reading. */
+/**
+ * Flags that Node lacks. The first (macOS) refuses any symlink in the path; the second (Linux) opens
+ * without reading.
+ */
 const O_NOFOLLOW_ANY = 0x20000000;
 const O_PATH = 0o10000000;
 /** A wait longer than a tick of the clock that stamps files. */

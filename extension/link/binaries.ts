@@ -7,7 +7,10 @@ import { fileURLToPath } from "node:url";
 export const PACKAGE_DIR: string = resolve(fileURLToPath(import.meta.url), "../../..");
 const CONTROLLER = `pi-sbx-${process.platform}-${process.arch}`;
 
-/** Returns the controller's path; the workers are in the same folder. A rejection's message has the cause and the fix. */
+/**
+ * Returns the controller's path; the workers are in the same folder. A rejection's message has the
+ * cause and the fix.
+ */
 export async function findController(
 	agentDir: string,
 	onProgress: (text: string) => void,

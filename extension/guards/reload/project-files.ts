@@ -50,7 +50,10 @@ export class ProjectFiles {
 		if (!this.isExposed) return { changed: [], snapshot: new Map() };
 		const [trusted, snapshot] = await Promise.all([this.#trusted, takeSnapshot(this.#project, "unknown")]);
 		const couldWrite = this.#writeCheck();
-		/** Whether an unchanged symlink has a new target. Another on its way was changed, perhaps to any host file. */
+		/**
+		 * Whether an unchanged symlink has a new target. Another on its way was changed, perhaps to any host
+		 * file.
+		 */
 		const isRedirected = (path: string, real: string): boolean => {
 			const symlink = path.slice(0, -1);
 			const isSameSymlink =

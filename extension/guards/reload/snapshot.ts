@@ -25,7 +25,10 @@ export interface Entry {
 	symlink?: string;
 }
 
-/** Entries by their path relative to the project. With a final slash, the path of a symlink stands for its target. */
+/**
+ * Entries by their path relative to the project. With a final slash, the path of a symlink stands for
+ * its target.
+ */
 export type Snapshot = Map<string, Entry>;
 
 interface WalkEntry {
