@@ -82,6 +82,29 @@ describe("the extension", { concurrency: 2 }, () => {
 		assert.equal(await placeOf(await pi.ready()), "box");
 	});
 
+	test("restores a plain name from a session file in the workspace, with no warning", async (t) => {
+		const world = new World(t);
+		for (const name of ["a", "b"]) world.sbx.create({ name });
+		const pi = await world.startPi({ args: ["--session-dir", world.path("sessions")] });
+		await pi.command("/sbx sbx:b");
+		await (await pi.ready("b")).chat();
+		const file = await pi.sessionFile();
+		assert.ok(file.startsWith(world.workspace));
+		await pi.newSession();
+		await pi.ready("a");
+		await pi.switchSession(file);
+		assert.deepEqual([await placeOf(await pi.ready("b")), pi.warnings], ["b", []]);
+	});
+
+	test("takes each spelling of a launcher's sandbox for that sandbox", async (t) => {
+		const { pi } = await sandboxedPi(t, { pi: { env: { PI_SBX_REQUIRED_SANDBOX: "sbx:box" } } });
+		await pi.command("/sbx off");
+		await pi.command("/sbx box");
+		assert.deepEqual([await placeOf(await pi.ready()), pi.warnings], ["box", []]);
+		pi.command("/sbx");
+		assert.equal((await pi.nextDialog()).options?.[0], "box (running) ✓ current");
+	});
+
 	test("gives the API and the prompt the working directory as it is spelled", async (t) => {
 		const world = new World(t);
 		const cwd = world.folder("projects/workspace/می\u200cخواهم");
