@@ -1,8 +1,8 @@
 // The tools look like Pi's own, to the model and on the screen.
 import assert from "node:assert/strict";
+import { createHook } from "node:async_hooks";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { createEditToolDefinition, initTheme } from "@earendil-works/pi-coding-agent";
 import { unsupported } from "../extension/options.ts";
 import { TOOL_NAMES } from "../extension/tools/names.ts";
@@ -59,12 +59,20 @@ test("drawing an edit reads no host file, and shows the result's diff with nothi
 			invalidate() {},
 		};
 		const screen = () => tool.renderCall(args, theme, context).render(200).join("\n");
+		// A preview starts to read as it is drawn, so a drawing that starts no file request can never show one.
+		let fileRequests = 0;
+		const hook = createHook({
+			init: (_, type) => {
+				if (type.startsWith("FSREQ")) fileRequests++;
+			},
+		}).enable();
 		screen();
-		return { screen, finish: (result) => tool.renderResult(result, {}, theme, context) };
+		hook.disable();
+		return { screen, fileRequests, finish: (result) => tool.renderResult(result, {}, theme, context) };
 	};
 	const [sandboxed, plain] = [draw(ours), draw(createEditToolDefinition(world.workspace))];
 	await until(() => plain.screen().includes("secret"));
-	await sleep(100);
+	assert.deepEqual([sandboxed.fileRequests, plain.fileRequests > 0], [0, true]);
 	assert.doesNotMatch(sandboxed.screen(), /secret/);
 	sandboxed.finish({ content: [], details: { diff: "+1 new\x1b]52;c;x\x07 text" } });
 	assert.ok(sandboxed.screen().includes("new]52;c;x text"));

@@ -222,11 +222,15 @@ test("no approval opens on top of the menu", async (t) => {
 	const { pi } = await sandboxedPi(t);
 	const menu = pi.command("/sbx");
 	const first = await pi.nextDialog();
-	const call = pi.start("bash", { command: "true", ...HOST });
-	await pi.shell("sleep 0.3");
+	// Sibling calls start in order, so the second one's end shows that the first is waiting for approval.
+	const turn = pi.startSteps([
+		["bash", { command: "true", ...HOST }],
+		["bash", { command: "true" }],
+	]);
+	await pi.untilRecord(({ type }) => type === "tool_execution_end");
 	assert.equal(pi.dialogs.length, 1);
 	first.answer(undefined);
 	(await pi.nextDialog()).answer(false);
-	assert.match((await call.result).text, /did not approve/);
+	assert.match((await turn.results)[0].text, /did not approve/);
 	await menu;
 });
