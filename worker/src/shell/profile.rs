@@ -12,15 +12,17 @@ use crate::os;
 use crate::process::{Keepers, Program, RunError};
 
 /// A profile that takes longer is killed, and commands do without it.
-pub const PROFILE_TIME: Duration = Duration::from_secs(10);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// This environment variable of the worker replaces the default, so that tests need not wait it out.
+const TIMEOUT_VARIABLE: &str = "PI_SBX_PROFILE_TIMEOUT_MS";
 const END: &str = "end-of-environment";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProfileError {
     #[error("the login shell could not be run: {0}")]
     Run(#[from] RunError),
-    #[error("the profile did not finish within {} s", PROFILE_TIME.as_secs())]
-    Hung,
+    #[error("the profile did not finish within {} s", .0.as_secs_f32())]
+    TimedOut(Duration),
     #[error("the profile ends the shell, with `exit` or `exec`, before a command could run")]
     Exited,
 }
@@ -50,7 +52,8 @@ pub async fn capture(
         output: noise.map_or_else(|| os::null().map(Into::into), Ok).map_err(RunError::from)?,
         attachment: Some((listing.as_fd(), fd)),
     };
-    tokio::time::timeout(PROFILE_TIME, keepers.run(program)).await.map_err(|_| ProfileError::Hung)??;
+    let limit = timeout(image.variable(TIMEOUT_VARIABLE));
+    tokio::time::timeout(limit, keepers.run(program)).await.map_err(|_| ProfileError::TimedOut(limit))??;
 
     let mut bytes = Vec::new();
     listing.rewind().and_then(|()| listing.read_to_end(&mut bytes)).map_err(RunError::from)?;
@@ -60,6 +63,10 @@ pub async fn capture(
         Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
     };
     Ok(entries.filter_map(variable).collect())
+}
+
+fn timeout(milliseconds: Option<&OsStr>) -> Duration {
+    milliseconds.and_then(|text| text.to_str()?.parse().ok()).map_or(DEFAULT_TIMEOUT, Duration::from_millis)
 }
 
 /// Makes a login shell's variables fit for commands.
@@ -96,6 +103,12 @@ pub fn path_entries(path: &OsStr) -> impl DoubleEndedIterator<Item = &OsStr> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_default_timeout_is_the_documented_one() {
+        let message = ProfileError::TimedOut(timeout(None)).to_string();
+        assert_eq!(message, "the profile did not finish within 10 s");
+    }
 
     #[test]
     fn dropped_entries_return_to_their_rank() {

@@ -63,10 +63,12 @@ async fn an_unruly_profile_spoils_no_command() {
 
 #[tokio::test]
 async fn a_profile_that_does_not_finish_is_skipped_and_reported_once() {
-    for (profile, cause) in
-        [("export A=set; exit 0", "ends the shell"), ("export A=set; sleep 600", "within 10 s")]
-    {
-        let worker = with_profile(Place::new().with("A", "image"), profile).await;
+    let impatient = Place::new().with("PI_SBX_PROFILE_TIMEOUT_MS", "500");
+    for (place, profile, cause) in [
+        (Place::new(), "export A=set; exit 0", "ends the shell"),
+        (impatient, "export A=set; sleep 600", "within 0.5 s"),
+    ] {
+        let worker = with_profile(place.with("A", "image"), profile).await;
         let first = worker.bash("echo $A").await;
         assert!(first.starts_with("image\n\n\n[Commands run without") && first.contains(cause), "{first}");
         assert_eq!(worker.bash("echo $A").await, "image\n");
