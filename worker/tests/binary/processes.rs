@@ -30,9 +30,21 @@ async fn an_abort_ends_the_whole_tree_and_no_other() {
 #[tokio::test]
 async fn a_timeout_ends_the_whole_tree() {
     let (worker, sleep) = (Worker::start().await, Sleep::new());
-    let answer = worker.tool(timed(0.5), "", &scattered(&sleep)).await;
-    assert_eq!(answer.reply, Reply::failed("Command timed out after 0.5 seconds"));
-    assert_eq!(sleep.pids(), []);
+    // A round counts only if all five sleeps were seen running. A loaded machine needs a longer timeout for that.
+    for seconds in [0.5, 2.0, 8.0, 32.0] {
+        let call = worker.begin(timed(seconds), &scattered(&sleep)).await;
+        let mut ending = std::pin::pin!(outcome(call));
+        let (message, all_ran) = tokio::select! {
+            message = &mut ending => (message, false),
+            () = sleep.reaches(5) => (ending.await, true),
+        };
+        assert_eq!(message, format!("Command timed out after {seconds} seconds"));
+        assert_eq!(sleep.pids(), []);
+        if all_ran {
+            return;
+        }
+    }
+    panic!("the sleeps never all ran before the timeout");
 }
 
 #[tokio::test]
