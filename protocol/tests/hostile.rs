@@ -182,8 +182,10 @@ async fn silence_is_given_up_even_inside_a_frame() {
     let (_client, mut session, mut worker) = open_pipe();
     worker.write_all(&wire(&[data(9)])[..6]).await.unwrap();
     let started = Instant::now();
-    assert!(matches!(session.run().await, Loss::Silent(_)));
-    assert_eq!(started.elapsed(), HEARTBEAT * (limits::CONTROLLER_PATIENCE_TICKS + 1));
+    // These are the documented defaults. The end-to-end tests set a shorter heartbeat.
+    assert!(matches!(session.run().await, Loss::Silent(silence) if silence.as_secs() == 30));
+    assert_eq!(started.elapsed().as_secs(), 35);
+    assert_eq!((HEARTBEAT * limits::WORKER_PATIENCE_TICKS).as_secs(), 3 * 60);
 }
 
 #[tokio::test(start_paused = true)]
