@@ -5,13 +5,13 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use pi_sbx_protocol::{Answer, Reply, Request, Tool};
+use pi_sbx_protocol::{Answer, Request, Tool};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinError;
 
-use super::responder::ABORTED;
+use super::responder::{ABORTED, Responder, failure};
 use super::turns::Turn;
-use super::{Responder, Services, forward};
+use super::{Services, forward};
 use crate::process::on_thread;
 use crate::shell;
 use crate::tools::Finished;
@@ -22,10 +22,6 @@ pub struct Call {
     /// For a write or an edit.
     pub turn: Option<Turn>,
     pub services: Arc<Services>,
-}
-
-pub fn failure(message: impl Into<String>) -> Answer {
-    Answer { reply: Reply::failed(message), body: Vec::new() }
 }
 
 impl Call {
@@ -48,7 +44,7 @@ impl Call {
         if let Tool::Bash { timeout, variables, output } = request.tool {
             let directory = request.path.as_path();
             let command = shell::Command { text: body, directory, timeout, variables, output };
-            return services.shell.run(command, responder).await.unwrap_or_else(failure);
+            return services.shell.run(command, responder, cancel).await.unwrap_or_else(failure);
         }
 
         let changes_files = turn.is_some();

@@ -8,9 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
-use super::Responder;
-use super::call::failure;
-use super::responder::ABORTED;
+use super::responder::{ABORTED, Responder, failure};
 
 pub async fn run(port: u16, chunks: mpsc::Receiver<Vec<u8>>, responder: &Responder) -> Answer {
     match responder.cancel.run_until_cancelled(carry(port, chunks, responder)).await {

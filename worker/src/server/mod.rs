@@ -23,7 +23,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use readiness::{HELPER, STARTUP_VARIABLE};
-pub(crate) use responder::Responder;
 use turns::Turns;
 
 use crate::image::Image;

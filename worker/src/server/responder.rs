@@ -6,14 +6,20 @@ use pi_sbx_protocol::{Answer, CallId, FromWorker, Outbox, OutputState, Reply, li
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::shell::OutputSink;
+
 /// What Pi's file tools throw.
 pub const ABORTED: &str = "Operation aborted";
 const EDIT_WAS_MADE: &str = "The edit was made, but the call was aborted before its diff arrived.";
 
+pub fn failure(message: impl Into<String>) -> Answer {
+    Answer { reply: Reply::failed(message), body: Vec::new() }
+}
+
 pub struct Responder {
-    pub(super) id: CallId,
-    pub(super) outbox: Outbox<FromWorker>,
-    pub(super) credit: Arc<Semaphore>,
+    pub id: CallId,
+    pub outbox: Outbox<FromWorker>,
+    pub credit: Arc<Semaphore>,
     pub cancel: CancellationToken,
 }
 
@@ -30,20 +36,12 @@ impl Responder {
         self.outbox.bulk(&FromWorker::Data { id: self.id, bytes: bytes.to_vec() }).await.is_ok()
     }
 
-    /// Sends a snapshot if there is credit for one, and returns whether there was.
-    pub async fn snapshot(&self, make: impl FnOnce() -> (String, OutputState)) -> bool {
-        let Ok(credit) = self.credit.try_acquire() else { return false };
-        credit.forget();
-        let (text, state) = make();
-        self.outbox.bulk(&FromWorker::Snapshot { id: self.id, text: text.into_bytes(), state }).await.is_ok()
-    }
-
     /// Lets the controller send one more chunk.
-    pub(super) fn grant(&self) {
+    pub fn grant(&self) {
         self.outbox.control(&FromWorker::Credit { id: self.id, chunks: 1 }).ok();
     }
 
-    pub(super) async fn finish(self, Answer { mut reply, body }: Answer) {
+    pub async fn finish(self, Answer { mut reply, body }: Answer) {
         if body.len() > limits::RESULT_BYTES {
             reply =
                 Reply::failed(format!("The result is over the limit of {} MiB.", limits::RESULT_BYTES >> 20));
@@ -60,5 +58,18 @@ impl Responder {
             let reply = Reply::failed(format!("The result could not be sent: {error}"));
             self.outbox.bulk(&FromWorker::Done { id: self.id, reply }).await.ok();
         }
+    }
+}
+
+impl OutputSink for Responder {
+    async fn send_bytes(&self, bytes: &[u8]) -> bool {
+        self.data(bytes).await
+    }
+
+    async fn try_send_snapshot(&self, make: impl FnOnce() -> (String, OutputState)) -> bool {
+        let Ok(credit) = self.credit.try_acquire() else { return false };
+        credit.forget();
+        let (text, state) = make();
+        self.outbox.bulk(&FromWorker::Snapshot { id: self.id, text: text.into_bytes(), state }).await.is_ok()
     }
 }

@@ -16,8 +16,9 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_util::codec::FramedRead;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::call::{Call, failure};
-use super::{Responder, STARTUP_VARIABLE, ServeError, Services, identity, readiness};
+use super::call::Call;
+use super::responder::{Responder, failure};
+use super::{STARTUP_VARIABLE, ServeError, Services, identity, readiness};
 
 /// Dropping the future cancels every call.
 pub async fn run(

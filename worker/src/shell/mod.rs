@@ -5,6 +5,7 @@ mod excerpt;
 pub mod interpreter;
 mod login;
 mod notes;
+mod output;
 pub mod profile;
 mod pump;
 mod saved;
@@ -23,13 +24,13 @@ use tokio_util::sync::CancellationToken;
 
 use interpreter::Interpreter;
 use login::Login;
+pub use output::OutputSink;
 use pump::{Ending, Pump, at};
 use saved::{Saved, Shelf};
 use transcript::Transcript;
 
 use crate::image::{Environment, Image};
 use crate::process::{Keepers, Program, RunError, Running};
-use crate::server::Responder;
 use crate::{js, os};
 
 pub const ABORTED: &str = "Command aborted";
@@ -66,11 +67,15 @@ impl Shell {
     }
 
     /// An error is what Pi's tool would have thrown.
-    pub(crate) async fn run(&self, command: Command<'_>, responder: &Responder) -> Result<Answer, String> {
+    pub async fn run(
+        &self,
+        command: Command<'_>,
+        sink: &impl OutputSink,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, String> {
         let (seconds, output) = (command.timeout, command.output);
         let timeout = seconds.map(errors::checked_timeout).transpose()?;
         errors::check_text(&command.text)?;
-        let cancel = &responder.cancel;
         let login = cancel.run_until_cancelled(self.login.environment()).await.ok_or(ABORTED)?;
         let started = Instant::now();
         let deadline = timeout.map(|timeout| started + timeout);
@@ -87,7 +92,7 @@ impl Shell {
             (output == BashOutput::Tail).then(|| Transcript::new(Saved::new(self.shelf.clone())));
         let (shell_ended, output_ended) = (CancellationToken::new(), CancellationToken::new());
         let pumping = async {
-            let ending = Pump::new(&mut pipe, responder, transcript.as_mut()).run(&shell_ended).await;
+            let ending = Pump::new(&mut pipe, sink, transcript.as_mut()).run(&shell_ended).await;
             output_ended.cancel();
             ending
         };

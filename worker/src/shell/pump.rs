@@ -8,8 +8,8 @@ use tokio::net::unix::pipe;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::output::OutputSink;
 use super::transcript::Transcript;
-use crate::server::Responder;
 
 const SNAPSHOT_INTERVAL: Duration = Duration::from_millis(100);
 /// A command that is over by then has no use for a snapshot.
@@ -30,9 +30,9 @@ pub enum Ending {
     Cut,
 }
 
-pub struct Pump<'a> {
+pub struct Pump<'a, S> {
     pipe: &'a mut pipe::Receiver,
-    responder: &'a Responder,
+    sink: &'a S,
     /// `None` streams every byte instead.
     transcript: Option<&'a mut Transcript>,
     buffer: Vec<u8>,
@@ -48,14 +48,10 @@ struct Epilogue {
     ends_at: Instant,
 }
 
-impl<'a> Pump<'a> {
-    pub fn new(
-        pipe: &'a mut pipe::Receiver,
-        responder: &'a Responder,
-        transcript: Option<&'a mut Transcript>,
-    ) -> Self {
+impl<'a, S: OutputSink> Pump<'a, S> {
+    pub fn new(pipe: &'a mut pipe::Receiver, sink: &'a S, transcript: Option<&'a mut Transcript>) -> Self {
         let (buffer, next_snapshot) = (Vec::with_capacity(FIRST_READ_BYTES), Instant::now() + FIRST_SNAPSHOT);
-        Self { pipe, responder, transcript, buffer, next_snapshot, has_news: false }
+        Self { pipe, sink, transcript, buffer, next_snapshot, has_news: false }
     }
 
     pub async fn run(mut self, shell_ended: &CancellationToken) -> Ending {
@@ -92,7 +88,7 @@ impl<'a> Pump<'a> {
                 transcript.push(&self.buffer).await;
                 self.has_news = true;
             }
-            None if self.responder.data(&self.buffer).await => {}
+            None if self.sink.send_bytes(&self.buffer).await => {}
             None => return false,
         }
         if self.buffer.len() == self.buffer.capacity() {
@@ -116,7 +112,7 @@ impl<'a> Pump<'a> {
     async fn send_snapshot(&mut self) {
         if let Some(transcript) = &mut self.transcript {
             transcript.save().await;
-            self.has_news = !self.responder.snapshot(|| transcript.snapshot()).await;
+            self.has_news = !self.sink.try_send_snapshot(|| transcript.snapshot()).await;
         }
         self.next_snapshot = Instant::now() + SNAPSHOT_INTERVAL;
     }

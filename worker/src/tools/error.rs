@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use pi_sbx_protocol::limits;
 use rustix::io::Errno;
+use tokio_util::sync::CancellationToken;
 
-use super::edit::EditError;
+use super::edit_error::EditError;
 use crate::js;
 
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +76,10 @@ impl ToolError {
     pub(super) fn too_large(path: &Path, limit: usize) -> Self {
         Self::TooLarge { what: path.display().to_string(), limit }
     }
+}
+
+pub(super) fn heed(cancel: &CancellationToken) -> Result<(), ToolError> {
+    if cancel.is_cancelled() { Err(ToolError::Aborted) } else { Ok(()) }
 }
 
 /// Whether the error is one of these.

@@ -2,6 +2,7 @@
 //! they differ. Each blocks until it is done, and keeps no content or listing for the next call.
 
 pub mod edit;
+mod edit_error;
 mod error;
 mod files;
 mod head;
@@ -9,6 +10,7 @@ mod ls;
 mod path_rules;
 mod place;
 mod read;
+mod result;
 mod save;
 mod search;
 mod shared_mounts;
@@ -17,27 +19,15 @@ mod tests;
 mod view;
 mod write;
 
-use std::fs::File;
-
 use pi_sbx_protocol::{Answer, Reply, Request, Tool, limits};
 use tokio_util::sync::CancellationToken;
 
 pub use error::ToolError;
+use error::heed;
 pub use path_rules::set_path_rules;
+pub use result::Finished;
+use result::whole_text;
 use view::View;
-
-pub struct Finished {
-    pub answer: Answer,
-    /// The file that a save replaced. Closing it frees its blocks, which can take as long as the
-    /// save did, so the answer should go first.
-    pub replaced: Option<File>,
-}
-
-impl From<Answer> for Finished {
-    fn from(answer: Answer) -> Self {
-        Self { answer, replaced: None }
-    }
-}
 
 /// Runs one call. The caller runs writes and edits one at a time, in the order of their arrival.
 pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Finished {
@@ -75,12 +65,4 @@ fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Resul
         Tool::Ls => ls::run(path, view, cancel).map(Finished::from),
         Tool::Bash { .. } | Tool::Forward { .. } => Err(ToolError::Malformed("this is not a file tool")),
     }
-}
-
-fn heed(cancel: &CancellationToken) -> Result<(), ToolError> {
-    if cancel.is_cancelled() { Err(ToolError::Aborted) } else { Ok(()) }
-}
-
-fn whole_text(text: impl Into<String>) -> Answer {
-    Answer { reply: Reply::WHOLE_TEXT, body: text.into().into_bytes() }
 }

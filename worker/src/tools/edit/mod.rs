@@ -6,7 +6,6 @@
 mod align;
 mod call;
 mod diff;
-mod error;
 mod fuzzy;
 mod matching;
 mod source;
@@ -18,8 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 pub(super) use call::run;
 pub use diff::Diff;
-pub use error::EditError;
 use source::Source;
+
+pub use super::edit_error::EditError;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Edit<'a> {
