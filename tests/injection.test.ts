@@ -4,13 +4,13 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { describe, test } from "node:test";
+import { NO_ROOM_FOR_A_WORKER as NO_ROOM } from "./support/image.ts";
 import { GUEST_HOME, sandboxedPi, startingPi, until, World, worker } from "./support/index.ts";
 
 const CACHE = `${GUEST_HOME}/.cache/pi-sbx`;
 const IN_IMAGE = "/usr/local/bin/pi-sbx-worker";
 const workerBytes = readFileSync(worker);
 const protocol = /\(protocol \d+\)/.exec(execFileSync(worker, ["--version"], { encoding: "utf8" }))[0];
-const NO_ROOM = { [GUEST_HOME]: "readOnly", "/tmp": "noexec", "/var/tmp": "full", "/dev/shm": "noexec" };
 
 /** Shows that commands work, and returns the guest path of the worker that runs them. */
 async function servingWorker(pi, sandbox) {

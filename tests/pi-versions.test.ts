@@ -1,16 +1,18 @@
-// Older releases of Pi, which the first run installs from npm in the tools folder.
+// Two older releases of Pi: the oldest that the README promises and npm has, and the one before that promise.
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, mkdtempSync, renameSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { removeTree } from "./support/files.ts";
-import { hostPath, toolsDir } from "./support/host.ts";
-import { type Call, sandboxedPi, startingPi, succeed } from "./support/index.ts";
+import { installed } from "./support/host.ts";
+import { type Call, root, sandboxedPi, startingPi } from "./support/index.ts";
 import { placeOf } from "./support/whereabouts.ts";
 
-/** The oldest supported release that npm has, and the newest that is too old. */
-const OLDEST = "1.9.1";
-const TOO_OLD = "1.6.0";
+const PROMISED = /Pi ([\d.]+) or later/.exec(readFileSync(join(root, "README.md"), "utf8"))[1];
+
+function versionOf(name: string): string {
+	const manifest = installed(`${name}/node_modules/@earendil-works/pi-coding-agent/package.json`);
+	return JSON.parse(readFileSync(manifest, "utf8")).version;
+}
 
 const CALLS: Call[] = [
 	["write", { path: "new", content: "one\n" }],
@@ -22,32 +24,17 @@ const CALLS: Call[] = [
 	["ls", {}],
 ];
 
-async function setupWith(version: string) {
-	const folder = join(toolsDir, `pi-${version}`);
-	if (!existsSync(folder)) {
-		mkdirSync(toolsDir, { recursive: true });
-		const draft = mkdtempSync(`${folder}.`);
-		const options = ["--prefix", draft, "--ignore-scripts", "--no-audit", "--no-fund"];
-		try {
-			await succeed("npm", ["install", ...options, `@earendil-works/pi-coding-agent@${version}`], {
-				env: { ...process.env, PATH: hostPath },
-				timeout: 600_000,
-			});
-			renameSync(draft, folder);
-		} finally {
-			removeTree(draft);
-		}
-	}
-	const cli = join(folder, "node_modules/.bin/pi");
-	assert.equal((await succeed(process.execPath, [cli, "--version"])).trim(), version);
+/** The Pi that scripts/test has installed under this name. */
+function setupWith(name: string) {
+	const cli = installed(`${name}/node_modules/.bin/pi`);
 	return {
 		files: { a: "old\n" },
 		pi: { program: [process.execPath, cli], args: ["--tools", CALLS.map(([name]) => name).join()] },
 	};
 }
 
-test(`Pi ${OLDEST} runs every tool in the sandbox, also after a reload`, async (t) => {
-	const { pi } = await sandboxedPi(t, await setupWith(OLDEST));
+test(`Pi ${versionOf("pi-oldest")} runs every tool in the sandbox, also after a reload`, async (t) => {
+	const { pi } = await sandboxedPi(t, setupWith("pi-oldest"));
 	const results = await pi.startSteps(...CALLS.map((call) => [call])).results;
 	assert.deepEqual(
 		results.map(({ text }) => text),
@@ -66,9 +53,9 @@ test(`Pi ${OLDEST} runs every tool in the sandbox, also after a reload`, async (
 	assert.deepEqual(pi.warnings, []);
 });
 
-test(`Pi ${TOO_OLD} is told to update, and runs nothing`, async (t) => {
-	const { pi, world, sbx } = await startingPi(t, await setupWith(TOO_OLD));
-	const message = /needs Pi 1\.6\.1 or later, and this is Pi 1\.6\.0\. Update Pi\./;
+test(`Pi ${versionOf("pi-too-old")} is told to update, and runs nothing`, async (t) => {
+	const { pi, world, sbx } = await startingPi(t, setupWith("pi-too-old"));
+	const message = new RegExp(`needs Pi ${PROMISED} or later.*${versionOf("pi-too-old")}.*Update Pi`);
 	await pi.untilNotice(message, "warning");
 	for (const renew of [() => {}, () => pi.reload()]) {
 		await renew();

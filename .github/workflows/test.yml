@@ -20,6 +20,8 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          # The tests build the released worker from history.
+          fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-node@v5
         with:

@@ -23,12 +23,14 @@ has() { command -v "$1" >/dev/null 2>&1; }
 # Prints the comment under the running script's first line.
 usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
 
+sort_versions() { sort -t. -k1,1n -k2,2n -k3,3n; }
+
 # at_least MINIMUM COMMAND...: whether the first version number that COMMAND prints is new enough.
 at_least() {
 	local minimum=$1 found
 	shift
 	found=$("$@" 2>/dev/null | grep -Eo '[0-9]+(\.[0-9]+)+' | sed -n 1p) || return 1
-	[ "$(printf '%s\n' "$minimum" "$found" | sort -t. -k1,1n -k2,2n -k3,3n | sed -n 1p)" = "$minimum" ]
+	[ "$(printf '%s\n' "$minimum" "$found" | sort_versions | sed -n 1p)" = "$minimum" ]
 }
 
 # A string value of the [workspace.package] table.

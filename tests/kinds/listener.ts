@@ -7,12 +7,16 @@ import { createGuest } from "./guests.ts";
 export const LISTENER_CWD = "/var/tmp/project";
 const WORKER = "/opt/pi-sbx-worker";
 
-export function prepareListener(world: World, options: SandboxOptions = {}, socketName = "worker.sock") {
+export function prepareListener(
+	world: World,
+	options: SandboxOptions & { worker?: string } = {},
+	socketName = "worker.sock",
+) {
 	const folder = world.folder("sockets");
 	const guest = createGuest(world, {
 		...options,
 		mounts: [{ host: folder, guest: "/run/pi" }],
-		binds: { [WORKER]: worker },
+		binds: { [WORKER]: options.worker ?? worker },
 		files: { [`${LISTENER_CWD}/`]: "", ...options.files },
 	});
 	return {

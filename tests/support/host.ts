@@ -33,6 +33,14 @@ export function which(program: string): string {
 	return path;
 }
 
+/** A file that scripts/test puts in the tools folder. */
+export function installed(name: string): string {
+	const path = join(toolsDir, name);
+	if (!existsSync(path))
+		throw new Error(`${path} is missing. Run this test with scripts/test, which gets it.`);
+	return realpathSync(path);
+}
+
 export function built(path: string): string {
 	if (!existsSync(path)) throw new Error(`${path} is not built. Run scripts/test --quick.`);
 	return path;

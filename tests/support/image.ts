@@ -12,6 +12,14 @@ const STANDARD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/
 /** `full` has room for one page; a number is a size in bytes. Those two hide the files given for the folder. */
 export type FolderKind = "writable" | "readOnly" | "noexec" | "full" | number;
 
+/** An image with these `folders` cannot be sent a worker. */
+export const NO_ROOM_FOR_A_WORKER: Record<string, FolderKind> = {
+	[GUEST_HOME]: "readOnly",
+	"/tmp": "noexec",
+	"/var/tmp": "full",
+	"/dev/shm": "noexec",
+};
+
 export interface ImageOptions {
 	/** The host's /usr (the default), or only BusyBox and bash. */
 	image?: "host" | "busybox";
