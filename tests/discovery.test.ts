@@ -41,8 +41,9 @@ test("one that exposes credentials, has the folder read-only or works on a copy 
 });
 
 test("a listing that takes too long is tried again", async (t) => {
-	const { pi, sbx } = await startingPi(t, { switches: { listingHangs: true } });
-	await pi.untilNotice(/did not answer within 10 s.*keeps looking/s, "info");
+	const env = { PI_SBX_TIMINGS: "query=2000" };
+	const { pi, sbx } = await startingPi(t, { switches: { listingHangs: true }, pi: { env } });
+	await pi.untilNotice(/did not answer within \d+ s.*keeps looking/s, "info");
 	sbx.set({ listingHangs: false });
 	assert.deepEqual((await pi.ready()).warnings, []);
 });

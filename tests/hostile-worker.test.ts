@@ -4,7 +4,7 @@ import { rmSync } from "node:fs";
 import { describe, test } from "node:test";
 import { CHUNK_BYTES, WINDOW_CHUNKS } from "../extension/generated.ts";
 import * as fake from "./support/impostor.ts";
-import { type Call, sandboxedPi, until } from "./support/index.ts";
+import { type Call, FAST_HEARTBEAT, sandboxedPi, until } from "./support/index.ts";
 import { memoryOf } from "./support/processes.ts";
 import { controllerOf, placeOf } from "./support/whereabouts.ts";
 
@@ -54,11 +54,11 @@ const breaches: Record<string, fake.Act & { call?: Call; cause: RegExp }> = {
 	},
 };
 
-async function deceivedPi(t, first: fake.Act = {}) {
+async function deceivedPi(t, first: fake.Act = {}, env = {}) {
 	const started = await sandboxedPi(t, {
 		files: { a: "real" },
 		sandbox: { files: fake.impostor(first) },
-		pi: { args: ["--tools", "read,bash,ls"] },
+		pi: { args: ["--tools", "read,bash,ls"], env },
 	});
 	const { pi, sandbox } = started;
 	const reconnect = async (act: fake.Act) => {
@@ -159,16 +159,16 @@ describe("a hostile worker", { concurrency: 3 }, () => {
 			afterwards: `echo '${ESCAPES}' >&2; exit`,
 			cause: /in the middle of a message/,
 		},
-		"falls silent": { cause: /has not answered for 30 s/ },
+		"falls silent": { cause: /has not answered for 6 s/ },
 		"drips a frame that never ends": {
 			answer: [fake.data(1, chunk()).subarray(0, 20)],
-			afterwards: "while printf x; do sleep 1; done",
-			cause: /has not answered for 30 s/,
+			afterwards: "while printf x; do sleep 0.2; done",
+			cause: /has not answered for 6 s/,
 		},
 	};
 	for (const [name, { cause, ...act }] of Object.entries(losses)) {
 		test(`that ${name} fails its call and is replaced`, async (t) => {
-			const { pi, unmask } = await deceivedPi(t, act);
+			const { pi, unmask } = await deceivedPi(t, act, FAST_HEARTBEAT);
 			unmask();
 			const { text, isError } = await pi.call(...READ);
 			assert.ok(isError);
@@ -185,9 +185,11 @@ describe("a hostile worker", { concurrency: 3 }, () => {
 		const path = "/usr/local/bin/pi-sbx-worker";
 		await pi.command("/sbx off");
 		sandbox.write({ [path]: String(files[path]).replace(`next ${fake.CALL}`, "exit") });
+		const earlier = sbx.invocations("exec").length;
 		await pi.command("/sbx on");
 		await pi.untilNotice(/keeps being lost/, "warning");
-		assert.ok(sbx.invocations("exec").length < 20);
+		// The first start, and five restarts.
+		assert.equal(sbx.invocations("exec").length - earlier, 6);
 		assert.equal(await placeOf(pi), "nowhere");
 	});
 });

@@ -3,14 +3,14 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { describe, test } from "node:test";
-import { sandboxedPi, signal, until, World } from "./support/index.ts";
+import { FAST_HEARTBEAT, type Setup, sandboxedPi, signal, until, World } from "./support/index.ts";
 import { openSession } from "./support/session.ts";
 import { controllerOf, HOST_FOOTER, isRunning, placeOf } from "./support/whereabouts.ts";
 
 const LONG_COMMAND = "echo once >>log; sleep 601 & echo started; sleep 602";
 
-async function busyPi(t, switches = {}) {
-	const started = await sandboxedPi(t, { switches });
+async function busyPi(t, setup: Setup = {}) {
+	const started = await sandboxedPi(t, setup);
 	const call = started.pi.start("bash", { command: LONG_COMMAND });
 	await until(() => isRunning(started.sandbox, "sleep 601") && isRunning(started.sandbox, "sleep 602"));
 	const commandHasEnded = () =>
@@ -22,24 +22,27 @@ async function busyPi(t, switches = {}) {
 describe("a loss", { concurrency: 3 }, () => {
 	const losses = {
 		"the channel goes silent": [
-			{},
+			{ pi: { env: FAST_HEARTBEAT } },
 			async ({ sbx, pi }) => {
 				sbx.set({ silent: true });
-				await pi.untilNotice(/has not answered for 30 s/);
+				await pi.untilNotice(/has not answered for 6 s/);
 				sbx.set({ silent: false });
 			},
 		],
 		"the sandbox is stopped": [{}, ({ sandbox }) => sandbox.stop()],
 		"the client is killed": [{}, ({ sbx }) => signal(sbx.invocations("exec")[0].pid)],
 		"the client is killed and the guest sees no end of input": [
-			{ stdinEnd: "never" },
+			{ switches: { stdinEnd: "never" } },
 			({ sbx }) => signal(sbx.invocations("exec")[0].pid),
 		],
-		"the controller is killed": [{ stdinEnd: "never" }, ({ world }) => signal(controllerOf(world))],
+		"the controller is killed": [
+			{ switches: { stdinEnd: "never" } },
+			({ world }) => signal(controllerOf(world)),
+		],
 	} as const;
-	for (const [name, [switches, lose]] of Object.entries(losses)) {
+	for (const [name, [setup, lose]] of Object.entries(losses)) {
 		test(`is recovered from without a replay when ${name}`, async (t) => {
-			const busy = await busyPi(t, switches);
+			const busy = await busyPi(t, setup);
 			const { pi, world, sbx } = busy;
 			sbx.create({ name: "a-better-candidate" });
 			await lose(busy);
@@ -87,13 +90,16 @@ describe("a loss", { concurrency: 3 }, () => {
 	});
 
 	test("is no longer followed up after /sbx off", async (t) => {
-		const { pi, sbx, sandbox } = await sandboxedPi(t);
+		const { pi, sbx, sandbox, world } = await sandboxedPi(t);
 		await sandbox.remove();
 		await pi.untilFooter("sbx: reconnecting: box");
 		await pi.command("/sbx off");
 		const execs = sbx.invocations("exec").length;
 		sbx.create();
-		await pi.shell("sleep 2.5");
+		// Another Pi, which polls as often for a sandbox that never comes, shows that the time for a retry has passed.
+		await world.startPi({ args: ["--sbx", "absent"] });
+		const listings = sbx.invocations("ls").length;
+		await until(() => sbx.invocations("ls").length >= listings + 3, "three more listings");
 		assert.deepEqual([pi.footer, sbx.invocations("exec").length], [HOST_FOOTER, execs]);
 	});
 
@@ -110,19 +116,22 @@ describe("a loss", { concurrency: 3 }, () => {
 
 	for (const how of ["SIGKILL", "SIGTERM"] as const) {
 		test(`of Pi by ${how} leaves no controller, worker or command`, async (t) => {
-			const { pi, world, sandbox } = await busyPi(t, { stdinEnd: "never" });
+			const { pi, world, sandbox } = await busyPi(t, { switches: { stdinEnd: "never" } });
 			await pi.kill(how);
 			await until(() => sandbox.processes().length === 0 && controllerOf(world) === undefined);
 		});
 	}
 
-	test("does not happen while Pi is suspended for longer than the heartbeat's patience", async (t) => {
-		const { pi, world, sbx } = await sandboxedPi(t);
+	test("does not happen while Pi is suspended for longer than the heartbeat timeout", async (t) => {
+		const { pi, world, sbx } = await sandboxedPi(t, { pi: { env: FAST_HEARTBEAT } });
+		// It prints more than the pipe to Pi holds, for at least nine heartbeats.
+		const flood = "for i in $(seq 36); do sleep 0.25; seq 9000; done";
 		const call = pi.start("bash", {
-			command: "echo started; for i in $(seq 38); do sleep 1; seq 9000; done; touch finished",
+			command: `echo started; until [ -e suspended ]; do sleep 0.05; done; ${flood}; touch finished`,
 		});
 		await call.untilOutput(/started/);
 		signal(-pi.process.pid, "SIGSTOP");
+		world.write({ suspended: "" });
 		await until(() => existsSync(world.path("finished")));
 		signal(-pi.process.pid, "SIGCONT");
 		assert.equal((await call.result).isError, false);

@@ -8,7 +8,7 @@ import { createGuest } from "./kinds/guests.ts";
 import { withoutPodman } from "./kinds/index.ts";
 import { createLimitedGuest } from "./kinds/limited.ts";
 import { checkProcessLimit } from "./kinds/process-limit.ts";
-import { controller, GUEST_HOME, signal, until, World, writeFiles } from "./support/index.ts";
+import { controller, FAST_HEARTBEAT, GUEST_HOME, signal, until, World, writeFiles } from "./support/index.ts";
 import type { Pi } from "./support/pi.ts";
 import type { Sandbox, SandboxOptions } from "./support/sandbox.ts";
 import { isRunning, workersIn } from "./support/whereabouts.ts";
@@ -86,7 +86,7 @@ describe("unusable sandboxes", { concurrency: 2 }, () => {
 		const world = new World(t);
 		const guest = createGuest(world, { mounts: [world.workspace] });
 		const container = (await startEngine(world, "docker")).add({ name: "dev", guest, status: "paused" });
-		const pi = await world.startPi({ args: ["--sbx", "docker:dev"] });
+		const pi = await world.startPi({ args: ["--sbx", "docker:dev"], env: FAST_HEARTBEAT });
 		await pi.untilNotice(/is paused.*keeps looking/s, "info");
 		container.status = "running";
 		await pi.ready("docker:dev");

@@ -36,6 +36,7 @@ export const pong = frame(7);
 const OPEN = 0;
 export const CALL = 1;
 export const CREDIT = 3;
+const PING = 5;
 const CLOSE = 6;
 
 export interface Act {
@@ -57,6 +58,8 @@ next() {
 	while length=$(od -An -tu4 -N4) && [ -n "$length" ] || exit; do
 		set -- "$1" $(od -An -tu1 -N$((length)))
 		[ "$1" = "$2" ] && return
+		# It stays alive until its call, however long a loaded machine takes to send that.
+		[ "$1 $2" = "${CALL} ${PING}" ] && cat /act/pong
 	done
 }
 echo '@@pi-sbx hello ${/protocol (\d+)/.exec(version)?.[1]} impostor'
@@ -70,6 +73,7 @@ next ${CLOSE}
 	return {
 		"/usr/local/bin/pi-sbx-worker": script,
 		"/act/opening": opening,
+		"/act/pong": pong,
 		"/act/answer": Buffer.concat(answer),
 		"/act/more": more ?? "",
 	};

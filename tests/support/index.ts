@@ -10,7 +10,7 @@ export { arch, binDir, controller, root, which, worker } from "./host.ts";
 export { GUEST_HOME } from "./image.ts";
 export { signal } from "./processes.ts";
 export { run, succeed } from "./run.ts";
-export { until } from "./wait.ts";
+export { FAST_HEARTBEAT, until } from "./wait.ts";
 export { piCommand, World } from "./world.ts";
 
 export interface Setup {

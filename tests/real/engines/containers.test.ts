@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { assertDoctor } from "../../kinds/doctor.ts";
 import { checkProcessLimit } from "../../kinds/process-limit.ts";
-import { controller, GUEST_HOME, until, World, writeFiles } from "../../support/index.ts";
+import { controller, FAST_HEARTBEAT, GUEST_HOME, until, World, writeFiles } from "../../support/index.ts";
 import { advised, assertWorks, GREEDY, largeEdit, MEMORY_MIB } from "./advice.ts";
 import { ENGINES, ROOTFUL, useEngine } from "./containers.ts";
 
@@ -27,7 +27,7 @@ for (const [client, rootful] of Object.entries(ROOTFUL)) {
 		await engine.run("wait", id);
 		await follow(await assertDoctor(world, name, 1, /has been stopped/), "start");
 		await engine.run("pause", id);
-		const pi = await world.startPi({ args: ["--sbx", name] });
+		const pi = await world.startPi({ args: ["--sbx", name], env: FAST_HEARTBEAT });
 		await follow((await pi.untilNotice(/is paused/)).message, "unpause");
 
 		const interrupt = async (...command: string[]) => {
