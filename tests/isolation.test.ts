@@ -31,11 +31,18 @@ for (const name of ["box", "local"]) {
 					["ls", { path: folder }],
 					["bash", { command: `cat ${path}` }],
 				);
-				assert.deepEqual(
-					results.map(({ isError }) => isError),
-					Array(6).fill(true),
-				);
-				assert.match(results[2].text, /^Path not found/);
+				const notFound = [
+					/^ENOENT: no such file or directory/,
+					/^Could not edit file: .*ENOENT/,
+					/^Path not found/,
+					/is not a directory/,
+					/^Path not found/,
+					/^cat: .*No such file/,
+				];
+				for (const [index, expected] of notFound.entries()) {
+					assert.equal(results[index].isError, true);
+					assert.match(results[index].text, expected);
+				}
 				assert.match((await pi.shell(`cat ${path}`)).output, /No such file/);
 			}
 			await pi.call("write", { path: `${outside}/private.txt`, content: "changed" });
