@@ -1,8 +1,8 @@
-//! What the pi-sbx controller and its worker say to each other. `docs/protocol.md` is the prose.
+//! The protocol between the pi-sbx controller and its worker. `docs/protocol.md` describes it.
 //!
 //! A worker greets with a [`Hello`] line. After it, [`ToWorker`] and [`FromWorker`] frames travel
-//! through a [`Codec`]. [`Client`] is the asking end, and distrusts the other. This crate handles
-//! bytes only: it opens no file and starts no process.
+//! through a [`Codec`]. [`Client`] is the controller's end, and distrusts the worker. This crate
+//! handles bytes only: it opens no file and starts no process.
 //!
 //! ```
 //! use bytes::BytesMut;

@@ -1,5 +1,5 @@
 //! Path rules, as the built-in sandbox's controller and its worker both read them. Only text is
-//! compared here: resolving links is for the caller.
+//! compared here: resolving symlinks is for the caller.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use crate::SandboxPath;
 
-/// What the built-in sandbox tells its worker before the greeting.
+/// The settings that the built-in sandbox sends its worker before the greeting.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Confinement {
     /// Where the worker listens on the controller's behalf.
@@ -32,19 +32,19 @@ impl Confinement {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Effect {
     AllowRead,
-    /// It forbids writing too.
+    /// A denial of reading forbids writing too.
     DenyRead,
     DenyWrite,
 }
 
-/// Covers what it matches, and all below that.
+/// A rule covers the paths that it matches, and everything below them.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct PathRule {
     pub effect: Effect,
     pub base: SandboxPath,
-    /// Relative to `base`. With none, `base` itself is the match.
+    /// The glob, relative to `base`. With none, `base` itself is the match.
     pub glob: Option<String>,
-    /// For the model.
+    /// The explanation that the model gets with a refusal.
     pub reason: String,
 }
 

@@ -202,6 +202,6 @@ pub enum ImageType {
 pub enum EntryKind {
     Directory = b'd',
     Other = b'f',
-    /// Pi cannot stat it: a dangling link, say. It is not shown, but it can trip the limit's notice.
+    /// Pi cannot stat it: a dangling symlink, say. It is not shown, but it can trip the limit's notice.
     Unknown = b'?',
 }

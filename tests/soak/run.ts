@@ -123,7 +123,7 @@ class Run {
 			const clients = this.#world.processes().filter(({ command }) => /sbx exec/.test(command));
 			const controllers = this.#world.processes().filter(({ command }) => / serve --link/.test(command));
 			const extra = [workersIn(this.#sandbox), clients, controllers].flatMap((each) => each.slice(1));
-			// The worker, its nursery and two idle keepers.
+			// The worker, its fork server and two idle keepers.
 			return [...strays, ...extra, ...inside.slice(4)];
 		});
 		if (this.#plan.sabotage) this.#hoard.push(Buffer.alloc(1 << 20), openSync("/dev/null", "r"));

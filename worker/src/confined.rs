@@ -42,7 +42,7 @@ pub fn confine(mut controller: UnixStream) -> io::Result<()> {
     Ok(())
 }
 
-/// Returns whether the kernel can.
+/// Forbids binding TCP ports with Landlock, and returns whether the kernel enforces that.
 fn forbid_binding() -> bool {
     let restricted = Ruleset::default()
         .handle_access(AccessNet::BindTcp)
@@ -51,7 +51,8 @@ fn forbid_binding() -> bool {
     restricted.is_ok_and(|status| status.ruleset == RulesetStatus::FullyEnforced)
 }
 
-/// The controller covers the sockets that it finds. Where the kernel can, this leaves no gap.
+/// Forbids connecting to Unix sockets other than `allowed`, if the kernel's Landlock can. The controller's
+/// mounts hide only the sockets that it has found.
 fn forbid_outside_sockets(allowed: &[SandboxPath]) -> Result<(), RulesetError> {
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let Ok(ruleset) = strict.handle_access(AccessFs::ResolveUnix | AccessFs::Refer) else { return Ok(()) };

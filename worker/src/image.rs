@@ -1,4 +1,4 @@
-//! What the image gave the worker at its start.
+//! The environment variables and directories that the worker was started with.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -13,7 +13,7 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 
 #[derive(Clone)]
 pub struct Image {
-    /// It always has `HOME` and `PATH`.
+    /// The environment variables, which always include `HOME` and `PATH`.
     pub environment: Environment,
     pub home: PathBuf,
     pub start_directory: PathBuf,
@@ -54,7 +54,8 @@ impl Image {
     }
 }
 
-/// The controller refuses any other path, since Pi would print it.
+/// Whether a path is absolute and has no control characters. The controller refuses any other, since Pi
+/// would print it.
 pub fn is_reportable(path: &Path) -> bool {
     path.is_absolute() && !path.to_string_lossy().contains(char::is_control)
 }

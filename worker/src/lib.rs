@@ -1,7 +1,17 @@
-//! Pi's tools, run inside the sandbox.
+//! The worker: the program that runs Pi's tools inside a sandbox, for a controller on the host.
 //!
-//! [`serve`] answers one controller. It hands file tools to [`tools::run`] on threads of their own,
-//! and runs commands through small keeper processes.
+//! - [`serve`] answers one controller over a [`ControllerChannel`], and [`listen`] does that for each
+//!   client of a Unix socket.
+//! - [`Image`] holds the environment variables and directories that the worker was started with.
+//! - [`tools::run`] runs one file tool, and blocks. A command runs under a keeper process, which can
+//!   end its whole process tree.
+//! - [`confine`] applies the built-in sandbox's rules before any call.
+//! - [`self_check`] tells an image's author whether the image will work.
+//!
+//! The worker must not know the host's paths, the policy files, the user's approvals or which kind of
+//! sandbox it is in, beyond the rules that [`confine`] is given. It only answers, and can ask the host
+//! for nothing. Inside the crate, `tools` and `shell` must not know `server`, and `process` knows none
+//! of the three.
 
 mod confined;
 mod image;
@@ -18,5 +28,5 @@ pub mod tools;
 pub use confined::confine;
 pub use image::Image;
 pub use listen::{ListenError, listen};
-pub use self_check::{Report, StartupState, self_check};
-pub use server::{Channel, ServeError, serve};
+pub use self_check::{SelfCheckReport, StartupState, self_check};
+pub use server::{ControllerChannel, ServeError, serve};

@@ -17,10 +17,10 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use crate::os::{self, Signals};
 use crate::server::ServeError;
-use crate::{Channel, Image, serve};
+use crate::{ControllerChannel, Image, serve};
 
 /// A pause after a failed accept, which would otherwise fail again at once.
-const BREATHER: Duration = Duration::from_millis(50);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {
@@ -70,7 +70,7 @@ pub unsafe fn listen(path: &Path, image: &Image) -> Result<(), ListenError> {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(error) => {
                 eprintln!("pi-sbx-worker: a client was turned away: {error}");
-                std::thread::sleep(BREATHER);
+                std::thread::sleep(ACCEPT_RETRY_DELAY);
             }
         }
     }
@@ -97,10 +97,10 @@ pub(crate) unsafe fn fork_worker(client: UnixStream, image: Image) -> io::Result
         }
         // SAFETY: this is a forked copy, which uses the client's socket alone and never returns.
         unsafe { os::close_all_but(&[client.as_raw_fd()]) };
-        drop(Channel::from_stdio()?);
+        drop(ControllerChannel::from_stdio()?);
         // SAFETY: a forked copy has one thread.
-        match unsafe { serve(Channel::from_socket(client)?, image) } {
-            Err(error) if !is_departure(&error) => {
+        match unsafe { serve(ControllerChannel::from_socket(client)?, image) } {
+            Err(error) if !is_disconnect(&error) => {
                 eprintln!("pi-sbx-worker: {error}");
                 Err(io::Error::other(error))
             }
@@ -111,8 +111,9 @@ pub(crate) unsafe fn fork_worker(client: UnixStream, image: Image) -> io::Result
     unsafe { os::fork(work) }
 }
 
+/// Whether the error only means that the client left.
 /// A controller first connects only to see whether anything listens, and leaves without reading.
-fn is_departure(error: &ServeError) -> bool {
+fn is_disconnect(error: &ServeError) -> bool {
     let (ServeError::Io(error) | ServeError::Frame(FrameError::Io(error))) = error else { return false };
     matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
 }

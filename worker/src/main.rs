@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use clap::{Parser, Subcommand};
 use pi_sbx_protocol::{content_hash, version_text};
-use pi_sbx_worker::{Channel, Image, StartupState, confine, listen, self_check, serve};
+use pi_sbx_worker::{ControllerChannel, Image, StartupState, confine, listen, self_check, serve};
 
 /// musl's own allocator has one lock for all threads, and maps each large buffer afresh.
 #[cfg(target_env = "musl")]
@@ -20,11 +20,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "pi-sbx-worker", version = &*version_text().leak())]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: Action,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum Action {
     /// Check whether this image will serve pi-sbx; exit 1 if it will not
     SelfCheck {
         /// Print one JSON object instead of a line for each check
@@ -56,9 +56,9 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(command: Command) -> Result<ExitCode, Box<dyn Error>> {
+fn run(command: Action) -> Result<ExitCode, Box<dyn Error>> {
     match command {
-        Command::SelfCheck { json, startup_state } => {
+        Action::SelfCheck { json, startup_state } => {
             // SAFETY: no thread has been started.
             let report = unsafe { self_check(&Image::current(), startup_state) }?;
             let text = if json { serde_json::to_string(&report)? + "\n" } else { report.to_string() };
@@ -66,16 +66,16 @@ fn run(command: Command) -> Result<ExitCode, Box<dyn Error>> {
             return Ok(ExitCode::from(u8::from(!report.ok)));
         }
         // SAFETY: no thread has been started.
-        Command::Listen { path } => unsafe { listen(&path, &Image::current()) }?,
-        Command::Serve { confined } => {
+        Action::Listen { path } => unsafe { listen(&path, &Image::current()) }?,
+        Action::Serve { confined } => {
             if let Some(socket) = confined {
                 // SAFETY: it was inherited for this purpose, and nothing else here knows of it.
                 confine(unsafe { UnixStream::from_raw_fd(socket) })?;
             }
             // SAFETY: no thread has been started.
-            unsafe { serve(Channel::from_stdio()?, Image::current()) }?
+            unsafe { serve(ControllerChannel::from_stdio()?, Image::current()) }?
         }
-        Command::Verify { hash } => verify(&hash)?,
+        Action::Verify { hash } => verify(&hash)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-//! What `/proc` says about processes.
+//! Process information from `/proc`.
 
 use std::fs;
 
@@ -11,7 +11,7 @@ pub struct Process {
     pub session: RawPid,
     /// Clock ticks from boot to its start.
     pub start_time: u64,
-    /// It has ended, and only waits to be reaped.
+    /// The process has ended, and only waits to be reaped.
     pub ended: bool,
 }
 

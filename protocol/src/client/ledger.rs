@@ -77,7 +77,7 @@ impl Expected {
 }
 
 struct Account {
-    /// Unbounded in type, but bounded by credit.
+    /// The queue to the caller. Its type is unbounded, but credit bounds it.
     events: mpsc::UnboundedSender<CallEvent>,
     expected: Expected,
     streams: bool,
@@ -166,7 +166,7 @@ impl Ledger {
                 let account = self.account(id)?;
                 account.spend(&bytes)?;
                 if !account.streams {
-                    // Only a body's last chunk is short, or crumbs could pile up without end.
+                    // Only a body's last chunk is short, or tiny chunks could pile up without end.
                     if !account.body_bytes.is_multiple_of(limits::CHUNK_BYTES) || bytes.is_empty() {
                         return Err(Violation::OutOfTurn);
                     }
@@ -226,7 +226,7 @@ impl Ledger {
     }
 }
 
-/// Pi prints these labels to the terminal as they are.
+/// Refuses a label that is unsafe to print, since Pi prints labels to the terminal as they are.
 fn check_label(label: &str) -> Result<(), Violation> {
     let fit = label.len() <= limits::LABEL_BYTES && !label.contains(char::is_control);
     fit.then_some(()).ok_or(Violation::BadLabel)

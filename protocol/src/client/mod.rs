@@ -1,4 +1,4 @@
-//! The asking end of a channel. It holds the worker to the protocol and gives it up at the first breach.
+//! The controller's end of a channel. It checks every frame, and disconnects at the first violation.
 
 mod call;
 mod ledger;
@@ -112,7 +112,7 @@ impl Client {
         self.control(&ToWorker::CloseAndKillJobs);
     }
 
-    /// For the frames that are too small to be refused.
+    /// Sends a control frame, which is always below the size limit.
     fn control(&self, frame: &ToWorker) {
         self.outbox.control(frame).expect("a control frame is far below the frame limit");
     }

@@ -13,7 +13,7 @@ use rustix::io::{Errno, ioctl_fionread, read};
 use rustix::process::{chdir, getpid, set_child_subreaper};
 use tokio_util::codec::Decoder;
 
-use super::messages::{self, Launch, Order, Report};
+use super::messages::{self, KeeperReport, KeeperRequest, Launch};
 use super::spawn::spawn;
 use super::tree::Tree;
 use crate::os::{self, Signals};
@@ -29,7 +29,7 @@ pub fn run(socket: &UnixStream, lifeline: BorrowedFd<'_>) -> io::Result<()> {
         descriptors: VecDeque::new(),
     };
     loop {
-        let Event::Order(Order::Run(launch)) = keeper.next_event()? else { continue };
+        let Event::Request(KeeperRequest::Run(launch)) = keeper.next_event()? else { continue };
         let Some(mut tree) = keeper.start(launch)? else { continue };
         let output = keeper.watch(&mut tree).inspect_err(|_| _ = tree.kill())?;
         if tree.reap() || output.is_some() {
@@ -39,7 +39,7 @@ pub fn run(socket: &UnixStream, lifeline: BorrowedFd<'_>) -> io::Result<()> {
 }
 
 enum Event {
-    Order(Order),
+    Request(KeeperRequest),
     Child,
 }
 
@@ -66,9 +66,9 @@ impl Keeper<'_> {
         launch.environment.extend(marker.clone());
 
         if let Err(errno) = chdir(launch.directory) {
-            return self.report(&Report::NoDirectory { errno: errno.raw_os_error() }).map(|()| None);
+            return self.report(&KeeperReport::NoDirectory { errno: errno.raw_os_error() }).map(|()| None);
         }
-        // That can take long on a hung mount. A call that has given up meanwhile must not run late.
+        // `chdir` can take long on a hung mount. A call that has given up meanwhile must not run late.
         if let [true, ..] | [.., true] = self.wait(Some(self.socket.as_fd()), Some(Duration::ZERO))? {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
@@ -77,10 +77,12 @@ impl Keeper<'_> {
         match spawned {
             Ok(pid) => {
                 // If the worker has gone, the watch finds that out, and kills the program.
-                self.report(&Report::Started { pid: pid.as_raw_pid() }).ok();
+                self.report(&KeeperReport::Started { pid: pid.as_raw_pid() }).ok();
                 Ok(Some(Tree::new(pid, marker)))
             }
-            Err(errno) => self.report(&Report::NotStarted { errno: errno.raw_os_error() }).map(|()| None),
+            Err(errno) => {
+                self.report(&KeeperReport::NotStarted { errno: errno.raw_os_error() }).map(|()| None)
+            }
         }
     }
 
@@ -93,19 +95,19 @@ impl Keeper<'_> {
                     let left_jobs = tree.reap();
                     if let Some(status) = tree.status().filter(|_| !reported) {
                         reported = true;
-                        self.report(&Report::Exited { status, left_jobs })?;
+                        self.report(&KeeperReport::Exited { status, left_jobs })?;
                     }
                 }
-                Event::Order(Order::Kill) => {
+                Event::Request(KeeperRequest::Kill) => {
                     let survivors = tree.kill() as u32;
                     reported = true;
-                    self.report(&Report::Killed { survivors })?;
+                    self.report(&KeeperReport::Killed { survivors })?;
                 }
-                // Any other descriptor belongs to the next order, which may have come in the same read.
-                Event::Order(Order::Release { with_output }) => {
+                // Any other descriptor belongs to the next request, which may have come in the same read.
+                Event::Request(KeeperRequest::Release { with_output }) => {
                     return Ok(self.descriptors.pop_front_if(|_| with_output));
                 }
-                Event::Order(Order::Run(_)) => return Err(io::ErrorKind::InvalidData.into()),
+                Event::Request(KeeperRequest::Run(_)) => return Err(io::ErrorKind::InvalidData.into()),
             }
         }
     }
@@ -118,7 +120,7 @@ impl Keeper<'_> {
             let source = output.as_ref().map(AsFd::as_fd);
             let [worker_ended, _, has_output] = self.wait(source, tree.polling_interval())?;
             if worker_ended {
-                // A byte in the lifeline is the order to kill.
+                // A byte in the lifeline is the request to kill.
                 match ioctl_fionread(self.lifeline) {
                     Ok(1..) => _ = tree.kill(),
                     _ => tree.hang_up(),
@@ -138,13 +140,13 @@ impl Keeper<'_> {
     /// Fails once the worker has gone, or has dropped this keeper.
     fn next_event(&mut self) -> io::Result<Event> {
         loop {
-            if let Some(order) = Codec::default().decode(&mut self.unread).map_err(io::Error::other)? {
-                return Ok(Event::Order(order));
+            if let Some(request) = Codec::default().decode(&mut self.unread).map_err(io::Error::other)? {
+                return Ok(Event::Request(request));
             }
-            let [worker_ended, child_ended, has_order] = self.wait(Some(self.socket.as_fd()), None)?;
+            let [worker_ended, child_ended, has_request] = self.wait(Some(self.socket.as_fd()), None)?;
             if child_ended {
                 return Ok(Event::Child);
-            } else if has_order {
+            } else if has_request {
                 let mut bytes = [0; 8192];
                 match messages::receive(self.socket, &mut bytes, &mut self.descriptors)? {
                     0 => return Err(io::ErrorKind::UnexpectedEof.into()),
@@ -168,7 +170,7 @@ impl Keeper<'_> {
         Ok(ready)
     }
 
-    fn report(&mut self, report: &Report) -> io::Result<()> {
+    fn report(&mut self, report: &KeeperReport) -> io::Result<()> {
         messages::report(self.socket, report)
     }
 }

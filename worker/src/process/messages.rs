@@ -1,4 +1,4 @@
-//! What the worker and a keeper say to each other. Descriptors travel beside the bytes.
+//! The messages between the worker and a keeper. Descriptors travel beside the bytes.
 
 use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
@@ -15,8 +15,8 @@ use rustix::net::{
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
 
 #[derive(Encode, Decode)]
-pub enum Order {
-    /// With the descriptor for output, and then the attachment's if there is one.
+pub enum KeeperRequest {
+    /// Starts a program. The output's descriptor comes with it, and then the attachment's if there is one.
     Run(Launch),
     /// Ends the program and all that it started.
     Kill,
@@ -27,9 +27,9 @@ pub enum Order {
 
 #[derive(Encode, Decode)]
 pub struct Launch {
-    /// The first is the program's path.
+    /// The first argument is the program's path.
     pub arguments: Vec<Vec<u8>>,
-    /// Each is `NAME=value`.
+    /// Each entry is `NAME=value`.
     pub environment: Vec<Vec<u8>>,
     pub directory: Vec<u8>,
     /// The number under which the program finds the attachment.
@@ -37,22 +37,22 @@ pub struct Launch {
 }
 
 #[derive(Encode, Decode)]
-pub enum Report {
+pub enum KeeperReport {
     Started { pid: i32 },
     NoDirectory { errno: i32 },
     NotStarted { errno: i32 },
-    Exited { status: Status, left_jobs: bool },
+    Exited { status: ExitStatus, left_jobs: bool },
     Killed { survivors: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub enum Status {
+pub enum ExitStatus {
     Code(i32),
     Signal(i32),
 }
 
-impl Status {
-    /// As a shell reports it.
+impl ExitStatus {
+    /// The exit code as a shell reports it.
     pub fn code(self) -> i32 {
         match self {
             Self::Code(code) => code,
@@ -61,16 +61,16 @@ impl Status {
     }
 }
 
-impl Frame for Order {
-    /// Above what Linux takes as a program's arguments and environment.
+impl Frame for KeeperRequest {
+    /// This limit is above what Linux takes as a program's arguments and environment.
     const MAX_BYTES: usize = 7 << 20;
 }
 
-impl Frame for Report {
+impl Frame for KeeperReport {
     const MAX_BYTES: usize = 32;
 }
 
-pub fn report(mut socket: &UnixStream, report: &Report) -> io::Result<()> {
+pub fn report(mut socket: &UnixStream, report: &KeeperReport) -> io::Result<()> {
     let mut wire = Vec::new();
     encode(report, &mut wire).map_err(io::Error::other)?;
     socket.write_all(&wire)

@@ -1,14 +1,14 @@
 //! Runs programs so that each can be ended with all that it started, and with nothing else.
 //!
-//! Each program's parent is a keeper: a small process that adopts its orphans, so that neither
+//! Each program's parent is a keeper: a small subreaper that adopts its orphans, so that neither
 //! `setsid` nor a double fork leads out of its tree. A keeper kills its tree when told to, and when
-//! the worker dies. One whose program left nothing behind is used again, so that a command costs
-//! one new process. One whose program left background jobs stays with them.
+//! the worker dies. A keeper whose program left nothing behind is reused, so that a command costs
+//! one new process. A keeper whose program left background jobs stays with them.
 
+mod fork_server;
 mod keeper;
 mod limit;
 mod messages;
-mod nursery;
 mod spawn;
 mod tree;
 
@@ -28,22 +28,22 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio_util::codec::FramedRead;
 
+pub use fork_server::ForkServer;
 pub use limit::{ProcessLimit, on_thread};
-pub use messages::Status;
-use messages::{Launch, Order, Report};
-pub use nursery::Nursery;
+pub use messages::ExitStatus;
+use messages::{KeeperReport, KeeperRequest, Launch};
 
 use crate::image::Environment;
 
 const IDLE_KEEPERS: usize = 2;
-/// A command can stop its own keeper, which then never answers.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a keeper has to confirm a kill. A command can stop its own keeper, which then never answers.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Keeper = FramedRead<UnixStream, Codec<Report>>;
+type KeeperSocket = FramedRead<UnixStream, Codec<KeeperReport>>;
 
 /// A program to run. Its standard input is `/dev/null`.
 pub struct Program<'a> {
-    /// The first is its path.
+    /// The first argument is the program's path.
     pub arguments: Vec<OsString>,
     pub environment: &'a Environment,
     pub directory: &'a Path,
@@ -71,19 +71,20 @@ impl From<io::Error> for RunError {
     }
 }
 
+/// A pool of keepers, which starts programs.
 pub struct Keepers {
-    nursery: UnixStream,
-    idle: Mutex<Vec<Keeper>>,
+    fork_server: UnixStream,
+    idle: Mutex<Vec<KeeperSocket>>,
 }
 
 impl Keepers {
-    pub fn new(nursery: std::os::unix::net::UnixStream) -> io::Result<Self> {
-        Ok(Self { nursery: registered(nursery)?, idle: Mutex::default() })
+    pub fn new(fork_server: std::os::unix::net::UnixStream) -> io::Result<Self> {
+        Ok(Self { fork_server: registered(fork_server)?, idle: Mutex::default() })
     }
 
     pub async fn start(&self, program: Program<'_>) -> Result<Running<'_>, RunError> {
         let variables = program.environment.iter();
-        let order = Order::Run(Launch {
+        let request = KeeperRequest::Run(Launch {
             arguments: program.arguments.into_iter().map(OsString::into_vec).collect(),
             environment: variables
                 .map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='))
@@ -97,7 +98,7 @@ impl Keepers {
         // A keeper that cannot be written to was killed while idle, and has run nothing.
         let mut idle = self.idle().pop();
         if let Some(keeper) = &idle
-            && tell(keeper, &order, &descriptors).await.is_err()
+            && send_request(keeper, &request, &descriptors).await.is_err()
         {
             idle = None;
         }
@@ -105,8 +106,8 @@ impl Keepers {
             Some(keeper) => keeper,
             None => {
                 let keeper = self.new_keeper().await?;
-                match tell(&keeper, &order, &descriptors).await {
-                    // If it could not be forked, the nursery has left a report.
+                match send_request(&keeper, &request, &descriptors).await {
+                    // If it could not be forked, the fork server has left a report.
                     Err(error) if !matches!(error.kind(), BrokenPipe | ConnectionReset) => {
                         return Err(error.into());
                     }
@@ -116,14 +117,14 @@ impl Keepers {
         };
         drop(program.output);
         match keeper.next().await {
-            Some(Ok(Report::Started { pid })) => {
+            Some(Ok(KeeperReport::Started { pid })) => {
                 Ok(Running { keepers: self, keeper, pid: Pid::from_raw(pid), left_jobs: true })
             }
-            Some(Ok(Report::NoDirectory { errno })) => {
+            Some(Ok(KeeperReport::NoDirectory { errno })) => {
                 Err(RunError::Directory(io::Error::from_raw_os_error(errno)))
             }
-            Some(Ok(Report::NotStarted { errno: libc::EAGAIN })) => Err(RunError::Limit(ProcessLimit)),
-            Some(Ok(Report::NotStarted { errno })) => {
+            Some(Ok(KeeperReport::NotStarted { errno: libc::EAGAIN })) => Err(RunError::Limit(ProcessLimit)),
+            Some(Ok(KeeperReport::NotStarted { errno })) => {
                 Err(RunError::Spawn(io::Error::from_raw_os_error(errno)))
             }
             _ => Err(RunError::KeeperLost),
@@ -131,30 +132,33 @@ impl Keepers {
     }
 
     /// Runs a program whose output nobody waits for. Dropping the future kills it.
-    pub async fn run(&self, program: Program<'_>) -> Result<Status, RunError> {
+    pub async fn run(&self, program: Program<'_>) -> Result<ExitStatus, RunError> {
         let mut running = self.start(program).await?;
         let status = running.exit().await?;
         running.release(None).await;
         Ok(status)
     }
 
-    /// Returns if the nursery dies, after which no command could start.
+    /// Returns if the fork server dies, after which no command could start.
     pub async fn lost(&self) {
-        while self.nursery.readable().await.is_ok() {
-            if !self.nursery.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        while self.fork_server.readable().await.is_ok() {
+            if !self
+                .fork_server
+                .try_read(&mut [0])
+                .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
             {
                 return;
             }
         }
     }
 
-    async fn new_keeper(&self) -> io::Result<Keeper> {
+    async fn new_keeper(&self) -> io::Result<KeeperSocket> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        send_all(&self.nursery, &[0], &[theirs.as_fd()]).await?;
+        send_all(&self.fork_server, &[0], &[theirs.as_fd()]).await?;
         Ok(FramedRead::with_capacity(registered(ours)?, Codec::default(), 64))
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Keeper>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<KeeperSocket>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -162,15 +166,15 @@ impl Keepers {
 /// A program under its keeper. Dropping it kills the program's whole tree.
 pub struct Running<'a> {
     keepers: &'a Keepers,
-    keeper: Keeper,
+    keeper: KeeperSocket,
     pid: Option<Pid>,
     left_jobs: bool,
 }
 
 impl Running<'_> {
     /// Waits for the program itself. It is safe to cancel.
-    pub async fn exit(&mut self) -> Result<Status, RunError> {
-        if let Some(Ok(Report::Exited { status, left_jobs })) = self.keeper.next().await {
+    pub async fn exit(&mut self) -> Result<ExitStatus, RunError> {
+        if let Some(Ok(KeeperReport::Exited { status, left_jobs })) = self.keeper.next().await {
             self.left_jobs = left_jobs;
             return Ok(status);
         }
@@ -181,16 +185,18 @@ impl Running<'_> {
     /// Returns once the whole tree is gone, but for another user's processes, which it counts.
     pub async fn kill(mut self) -> u32 {
         let killed = async {
-            tell(&self.keeper, &Order::Kill, &[]).await.ok()?;
+            send_request(&self.keeper, &KeeperRequest::Kill, &[]).await.ok()?;
             loop {
-                if let Report::Killed { survivors } = self.keeper.next().await?.ok()? {
+                if let KeeperReport::Killed { survivors } = self.keeper.next().await?.ok()? {
                     // They must still be reaped some day.
-                    tell(&self.keeper, &Order::Release { with_output: false }, &[]).await.ok()?;
+                    send_request(&self.keeper, &KeeperRequest::Release { with_output: false }, &[])
+                        .await
+                        .ok()?;
                     return Some(survivors);
                 }
             }
         };
-        let survivors = tokio::time::timeout(KILL_PATIENCE, killed).await.ok().flatten();
+        let survivors = tokio::time::timeout(KILL_TIMEOUT, killed).await.ok().flatten();
         survivors.unwrap_or_else(|| {
             self.kill_group();
             0
@@ -199,15 +205,19 @@ impl Running<'_> {
 
     /// Lets background jobs go on. If they may still write to `output`, the keeper drains it.
     pub async fn release(self, output: Option<BorrowedFd<'_>>) {
-        let told =
-            tell(&self.keeper, &Order::Release { with_output: output.is_some() }, output.as_slice()).await;
+        let told = send_request(
+            &self.keeper,
+            &KeeperRequest::Release { with_output: output.is_some() },
+            output.as_slice(),
+        )
+        .await;
         let mut idle = self.keepers.idle();
         if told.is_ok() && !self.left_jobs && output.is_none() && idle.len() < IDLE_KEEPERS {
             idle.push(self.keeper);
         }
     }
 
-    /// The most that can be done without the keeper.
+    /// Kills the program's process group, which is all that can be reached without the keeper.
     fn kill_group(&self) {
         if let Some(pid) = self.pid {
             kill_process_group(pid, Signal::KILL).ok();
@@ -220,9 +230,13 @@ fn registered(socket: std::os::unix::net::UnixStream) -> io::Result<UnixStream> 
     UnixStream::from_std(socket)
 }
 
-async fn tell(keeper: &Keeper, order: &Order, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+async fn send_request(
+    keeper: &KeeperSocket,
+    request: &KeeperRequest,
+    descriptors: &[BorrowedFd<'_>],
+) -> io::Result<()> {
     let mut wire = Vec::new();
-    encode(order, &mut wire).map_err(|_| rustix::io::Errno::TOOBIG)?;
+    encode(request, &mut wire).map_err(|_| rustix::io::Errno::TOOBIG)?;
     send_all(keeper.get_ref(), &wire, descriptors).await
 }
 

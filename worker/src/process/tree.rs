@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
 
-use super::messages::Status;
+use super::messages::ExitStatus;
 use crate::procfs::Process;
 
-/// A process that waits on a dead mount outlasts any signal.
-const KILLING_TIME: Duration = Duration::from_secs(1);
+/// How long a kill is retried. A process that waits on a dead mount outlasts any signal.
+const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 const HANG_UP_TIME: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_micros(500);
 
 pub struct Tree {
     root: Pid,
-    status: Option<Status>,
+    status: Option<ExitStatus>,
     /// Where the keeper cannot adopt orphans, as under QEMU, this variable finds them.
     marker: Option<Vec<u8>>,
 }
@@ -28,7 +28,7 @@ impl Tree {
     }
 
     /// How the program itself ended, once [`Self::reap`] has seen that.
-    pub fn status(&self) -> Option<Status> {
+    pub fn status(&self) -> Option<ExitStatus> {
         self.status
     }
 
@@ -37,13 +37,13 @@ impl Tree {
         self.marker.is_some().then_some(Duration::from_secs(1))
     }
 
-    /// Collects those that have ended, and returns whether any is left.
+    /// Reaps the processes that have ended, and returns whether any is left.
     pub fn reap(&mut self) -> bool {
         loop {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if pid == self.root && self.status.is_none() => {
-                    let code = Status::Code(status.exit_status().unwrap_or(1));
-                    self.status = Some(status.terminating_signal().map_or(code, Status::Signal));
+                    let code = ExitStatus::Code(status.exit_status().unwrap_or(1));
+                    self.status = Some(status.terminating_signal().map_or(code, ExitStatus::Signal));
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => return true,
@@ -52,9 +52,9 @@ impl Tree {
         }
     }
 
-    /// Returns how many refused the signal.
+    /// Kills the tree, and returns how many processes refused the signal.
     pub fn kill(&mut self) -> usize {
-        let deadline = Instant::now() + KILLING_TIME;
+        let deadline = Instant::now() + KILL_TIMEOUT;
         // A group dies at one stroke, so its shell cannot go on to its next command.
         kill_process_group(self.root, Signal::KILL).ok();
         let (mut quiet_rounds, mut refused) = (0, 0);
@@ -72,7 +72,7 @@ impl Tree {
         refused
     }
 
-    /// Does to background jobs what closing a terminal does: `nohup` and daemons go on.
+    /// Sends SIGHUP to background jobs, as closing a terminal does. `nohup` and daemons go on.
     pub fn hang_up(&mut self) {
         let mut jobs = self.members();
         jobs.retain(|job| job.session == self.root.as_raw_pid());
@@ -88,7 +88,7 @@ impl Tree {
         }
     }
 
-    /// Those that still run, parents first.
+    /// The processes that still run, parents first.
     fn members(&self) -> Vec<Process> {
         let keeper = getpid().as_raw_pid();
         let is_marked = |process: &Process| {

@@ -16,16 +16,16 @@ use super::report::Check;
 use crate::procfs::Process;
 use crate::shell::ABORTED;
 
-/// Above the time that the worker gives a profile.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a call may take. It exceeds the worker's timeout for a login profile.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const FILE: &str = "note.txt";
 const FILE_FIX: &str = "set TMPDIR to a folder on an ordinary file system that this user can write";
 const BASH_FIX: &str = "make `bash -c 'echo ok'` print ok alone; look at the file that BASH_ENV names";
 
-type Outcome<T> = Result<T, Box<dyn Error>>;
+type CheckResult<T> = Result<T, Box<dyn Error>>;
 
 pub async fn check(channel: UnixStream, scratch: Option<&Path>) -> Vec<Check> {
-    let client = match patiently(connect(channel)).await {
+    let client = match with_timeout(connect(channel)).await {
         Ok(client) => client,
         Err(error) => {
             let fix = "give the sandbox /dev/null, and let it start processes and use Unix sockets";
@@ -46,7 +46,7 @@ pub async fn check(channel: UnixStream, scratch: Option<&Path>) -> Vec<Check> {
     let ran = caller.expect(bash(), "", command, expected).await;
     let cancellation = if ran.is_ok() {
         let fix = "install `sleep`, mount /proc, and let the sandbox's user signal its own processes";
-        verdict("cancellation", patiently(caller.cancel_a_tree()).await, fix)
+        verdict("cancellation", with_timeout(caller.cancel_a_tree()).await, fix)
     } else {
         Check::not_checked("cancellation", "commands do not run")
     };
@@ -54,7 +54,7 @@ pub async fn check(channel: UnixStream, scratch: Option<&Path>) -> Vec<Check> {
     checks
 }
 
-/// Each with its path, its body and the start of its result.
+/// One call of each file tool, with its path, its body and the start of its result.
 fn file_calls() -> [(Tool, &'static str, &'static str, &'static str); 6] {
     let grep = Tool::Grep {
         pattern: "th.ee".into(),
@@ -83,18 +83,20 @@ fn bash() -> Tool {
     Tool::Bash { timeout: None, variables: Vec::new(), output: BashOutput::Tail }
 }
 
-fn verdict(name: &'static str, outcome: Outcome<()>, fix: &'static str) -> Check {
+fn verdict(name: &'static str, outcome: CheckResult<()>, fix: &'static str) -> Check {
     match outcome {
         Ok(()) => Check::passed(name, "it gave the right result"),
         Err(error) => Check::failed(name, error.to_string(), fix),
     }
 }
 
-async fn patiently<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
-    timeout(PATIENCE, work).await.map_err(|_| format!("no answer came within {} s", PATIENCE.as_secs()))?
+async fn with_timeout<T>(work: impl Future<Output = CheckResult<T>>) -> CheckResult<T> {
+    timeout(CALL_TIMEOUT, work)
+        .await
+        .map_err(|_| format!("no answer came within {} s", CALL_TIMEOUT.as_secs()))?
 }
 
-async fn connect(channel: UnixStream) -> Outcome<Client> {
+async fn connect(channel: UnixStream) -> CheckResult<Client> {
     channel.set_nonblocking(true)?;
     let (mut reader, writer) = tokio::net::UnixStream::from_std(channel)?.into_split();
     let mut handshake = Handshake::default();
@@ -116,7 +118,7 @@ struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    async fn start(&self, tool: Tool, name: &str, body: &str) -> Outcome<Call> {
+    async fn start(&self, tool: Tool, name: &str, body: &str) -> CheckResult<Call> {
         let path = SandboxPath::new(self.folder.join(name).components());
         let call = self.client.call(Request {
             tool,
@@ -128,10 +130,10 @@ impl Caller<'_> {
         Ok(call)
     }
 
-    async fn expect(&self, tool: Tool, name: &str, body: &str, expected: &str) -> Outcome<()> {
+    async fn expect(&self, tool: Tool, name: &str, body: &str, expected: &str) -> CheckResult<()> {
         let call = self.start(tool, name, body).await?;
         let mut answer =
-            patiently(async { Ok(call.finish(&[]).await.ok_or("the worker was lost")?) }).await?;
+            with_timeout(async { Ok(call.finish(&[]).await.ok_or("the worker was lost")?) }).await?;
         match answer.reply {
             Reply::Failed { message } => return Err(message.into()),
             // The model's text may also have a note on the profile, which has its own check.
@@ -149,7 +151,7 @@ impl Caller<'_> {
     }
 
     /// The orphan is in a process group of its own, where the shell has job control.
-    async fn cancel_a_tree(&self) -> Outcome<()> {
+    async fn cancel_a_tree(&self) -> CheckResult<()> {
         let command = "(set -m 2>/dev/null; sleep 60 & echo $!); sleep 60";
         let mut call = self.start(bash(), "", command).await?;
         let Some(CallEvent::Snapshot { text, .. }) = call.next().await else {

@@ -1,9 +1,9 @@
 //! Tells an image's author whether the image will serve. See `docs/images.md`.
 
 mod calls;
+mod environment;
 mod report;
 mod startup;
-mod surroundings;
 
 use std::ffi::OsStr;
 use std::io;
@@ -14,19 +14,19 @@ use rustix::process::{Signal, WaitOptions, kill_process, waitpid};
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use report::Report;
+pub use report::SelfCheckReport;
 pub use startup::StartupState;
 
 use crate::image::Image;
 use crate::listen::fork_worker;
-use crate::process::{Keepers, Nursery};
+use crate::process::{ForkServer, Keepers};
 use crate::server::STARTUP_VARIABLE;
 
 /// Runs every check. `state` is the one that the author has put the image's startup hooks in.
 ///
 /// # Safety
 /// The process must have one thread.
-pub unsafe fn self_check(image: &Image, state: Option<StartupState>) -> io::Result<Report> {
+pub unsafe fn self_check(image: &Image, state: Option<StartupState>) -> io::Result<SelfCheckReport> {
     let folders = [&image.temporary_directory, Path::new("/var/tmp"), Path::new("/dev/shm"), &image.home];
     let scratch = folders.into_iter().find_map(|folder| scratch_in(folder).ok());
     let scratch_path = scratch.as_ref().map(TempDir::path);
@@ -37,7 +37,8 @@ pub unsafe fn self_check(image: &Image, state: Option<StartupState>) -> io::Resu
     without_hooks.temporary_directory = scratch_path.unwrap_or(&image.temporary_directory).into();
     let (channel, theirs) = UnixStream::pair()?;
     // SAFETY: the caller has no other thread, and the runtime does not exist yet.
-    let (worker, (_nursery, requests)) = unsafe { (fork_worker(theirs, without_hooks)?, Nursery::start()?) };
+    let (worker, (_fork_server, requests)) =
+        unsafe { (fork_worker(theirs, without_hooks)?, ForkServer::start()?) };
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let report = runtime.block_on(async {
@@ -45,11 +46,11 @@ pub unsafe fn self_check(image: &Image, state: Option<StartupState>) -> io::Resu
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let checks = async {
-            let mut checks = surroundings::system(image);
+            let mut checks = environment::system(image);
             checks.extend(calls::check(channel, scratch_path).await);
-            checks.extend(surroundings::profile(image, &keepers).await);
+            checks.extend(environment::profile(image, &keepers).await);
             checks.extend(startup::check(image, &keepers, state).await);
-            Report::new(checks)
+            SelfCheckReport::new(checks)
         };
         // Returning, where the signal would kill, removes the scratch folder.
         tokio::select! {

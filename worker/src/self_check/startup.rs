@@ -15,7 +15,7 @@ use crate::shell::interpreter::memory_file;
 
 /// How far a helper may overrun its timeout.
 const SLACK: Duration = Duration::from_secs(5);
-/// Enough that waiters who take turns overrun.
+/// How many helpers run at once. If they blocked each other, this many would overrun the timeout.
 const WAITERS: usize = 4;
 const SECRET_NAMES: [&str; 5] = ["TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "KEY"];
 

@@ -10,21 +10,21 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinError;
 
 use super::responder::{ABORTED, Responder, failure};
-use super::turns::Turn;
+use super::write_queue::Ticket;
 use super::{Services, forward};
 use crate::process::on_thread;
 use crate::shell;
 use crate::tools::Finished;
 
-pub struct Call {
+pub struct IncomingCall {
     pub request: Request,
     pub chunks: mpsc::Receiver<Vec<u8>>,
-    /// For a write or an edit.
-    pub turn: Option<Turn>,
+    /// The position in the write queue, for a write or an edit.
+    pub ticket: Option<Ticket>,
     pub services: Arc<Services>,
 }
 
-impl Call {
+impl IncomingCall {
     pub async fn run(self, responder: Responder) {
         let tool = self.request.tool.name();
         let answer = AssertUnwindSafe(self.answer(&responder)).catch_unwind().await;
@@ -37,7 +37,7 @@ impl Call {
         }
         let cancel = &responder.cancel;
         let body = cancel.run_until_cancelled(self.receive_body(responder)).await.flatten();
-        let Self { request, turn, services, .. } = self;
+        let Self { request, ticket, services, .. } = self;
         let Some(body) = body.filter(|_| !cancel.is_cancelled()) else {
             return failure(if matches!(request.tool, Tool::Bash { .. }) { shell::ABORTED } else { ABORTED });
         };
@@ -47,14 +47,14 @@ impl Call {
             return services.shell.run(command, responder, cancel).await.unwrap_or_else(failure);
         }
 
-        let changes_files = turn.is_some();
+        let changes_files = ticket.is_some();
         let token = cancel.clone();
         let (sender, answered) = oneshot::channel();
         let work = on_thread(move || {
             let Finished { answer, replaced } = (services.file_tool)(&request, body, &token);
             sender.send(answer).ok();
             // In this order: the next change may need the room.
-            drop((replaced, turn));
+            drop((replaced, ticket));
         });
         let work = match work {
             Ok(work) => work,
@@ -73,10 +73,11 @@ impl Call {
         }
     }
 
-    /// A change gets no credit before its turn, so a queue of large ones holds one window each.
+    /// Receives the request's body. A write or an edit gets no credit until it is first in the queue, so
+    /// each one that waits holds one window of memory at most.
     async fn receive_body(&mut self, responder: &Responder) -> Option<Vec<u8>> {
-        if let Some(turn) = &self.turn {
-            turn.come().await;
+        if let Some(ticket) = &self.ticket {
+            ticket.wait_until_first().await;
         }
         let due = self.request.body_bytes as usize;
         let mut body = Vec::new();

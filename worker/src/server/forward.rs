@@ -11,16 +11,16 @@ use tokio::sync::mpsc;
 use super::responder::{ABORTED, Responder, failure};
 
 pub async fn run(port: u16, chunks: mpsc::Receiver<Vec<u8>>, responder: &Responder) -> Answer {
-    match responder.cancel.run_until_cancelled(carry(port, chunks, responder)).await {
+    match responder.cancel.run_until_cancelled(relay(port, chunks, responder)).await {
         Some(Ok(())) => Answer { reply: Reply::Exited { exit_code: 0 }, body: Vec::new() },
         Some(Err(error)) => failure(error.to_string()),
         None => failure(ABORTED),
     }
 }
 
-/// In each direction an empty chunk is the end.
-async fn carry(port: u16, mut chunks: mpsc::Receiver<Vec<u8>>, responder: &Responder) -> io::Result<()> {
-    // A server on `localhost` may have taken either. The last error is the one that is reported.
+/// Copies bytes both ways. In each direction an empty chunk is the end.
+async fn relay(port: u16, mut chunks: mpsc::Receiver<Vec<u8>>, responder: &Responder) -> io::Result<()> {
+    // A server on `localhost` may listen on either address. The last error is the one that is reported.
     let addresses: [SocketAddr; 2] = [(Ipv6Addr::LOCALHOST, port).into(), (Ipv4Addr::LOCALHOST, port).into()];
     let mut stream = TcpStream::connect(&addresses[..]).await?;
     stream.set_nodelay(true)?;

@@ -1,4 +1,4 @@
-//! Who this worker is, and the retiring of the one before it.
+//! Identifies this worker, and ends the controller's earlier worker after a reconnection.
 
 use std::time::Duration;
 use std::{env, fs};

@@ -8,7 +8,7 @@ mod responder;
 mod session;
 #[cfg(test)]
 mod tests;
-mod turns;
+mod write_queue;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -23,11 +23,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use readiness::{HELPER, STARTUP_VARIABLE};
-use turns::Turns;
+use write_queue::WriteQueue;
 
 use crate::image::Image;
 use crate::os::{self, Signals};
-use crate::process::{Keepers, Nursery};
+use crate::process::{ForkServer, Keepers};
 use crate::shell::Shell;
 use crate::tools;
 
@@ -42,19 +42,19 @@ pub enum ServeError {
     #[error("the controller has been silent for too long")]
     Silence,
     #[error("the process that starts commands was killed")]
-    NurseryLost,
+    ForkServerLost,
     #[error("{0}")]
     NotReady(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-/// What all calls share.
+/// The state that all calls share.
 struct Services {
     image: Arc<Image>,
     keepers: Arc<Keepers>,
     shell: Shell,
-    turns: Turns,
+    write_queue: WriteQueue,
     /// The controller wants no background job to outlive the worker.
     kills_jobs: AtomicBool,
     file_tool: fn(&Request, Vec<u8>, &CancellationToken) -> tools::Finished,
@@ -68,20 +68,20 @@ impl Services {
             image,
             keepers,
             shell,
-            turns: Turns::default(),
+            write_queue: WriteQueue::default(),
             kills_jobs: false.into(),
             file_tool: tools::run,
         }
     }
 }
 
-/// A controller's two streams.
-pub struct Channel {
+/// The input and output streams that lead to a controller.
+pub struct ControllerChannel {
     input: OwnedFd,
     output: OwnedFd,
 }
 
-impl Channel {
+impl ControllerChannel {
     /// Takes the channel off descriptors 0 and 1, where a stray print or `/dev/stdout` would find it.
     pub fn from_stdio() -> io::Result<Self> {
         let input = io::stdin().as_fd().try_clone_to_owned()?;
@@ -109,7 +109,7 @@ impl Channel {
 ///
 /// # Safety
 /// The process must have one thread.
-pub unsafe fn serve(channel: Channel, image: Image) -> Result<(), ServeError> {
+pub unsafe fn serve(channel: ControllerChannel, image: Image) -> Result<(), ServeError> {
     // Commands run as the same user, and could otherwise open the channel in `/proc`.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).ok();
     chdir("/").map_err(io::Error::from)?;
@@ -118,7 +118,7 @@ pub unsafe fn serve(channel: Channel, image: Image) -> Result<(), ServeError> {
     // A limit on file size then fails one write, not the worker.
     os::ignore_signal(libc::SIGXFSZ);
     // SAFETY: the caller has no other thread, and the runtime does not exist yet.
-    let (mut nursery, requests) = unsafe { Nursery::start() }?;
+    let (mut fork_server, requests) = unsafe { ForkServer::start() }?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
@@ -129,17 +129,17 @@ pub unsafe fn serve(channel: Channel, image: Image) -> Result<(), ServeError> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let outcome = tokio::select! {
             outcome = session::run(input, output, services.clone()) => outcome,
-            () = services.keepers.lost() => Err(ServeError::NurseryLost),
+            () = services.keepers.lost() => Err(ServeError::ForkServerLost),
             _ = terminate.recv() => Ok(()),
             _ = hang_up.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         };
         if services.kills_jobs.load(Ordering::Relaxed) {
-            nursery.kill_jobs();
+            fork_server.kill_jobs();
         }
-        nursery.close();
-        // A write in place heeds no cancel, and an exit would tear its file.
-        services.turns.all_over().await;
+        fork_server.close();
+        // A write in place cannot be cancelled, and an exit would tear its file.
+        services.write_queue.wait_until_empty().await;
         outcome
     });
     // A read that hangs on a dead mount is not waited for.

@@ -2,14 +2,14 @@
 
 use crate::image::Image;
 use crate::os;
-use crate::process::{Keepers, Program, Status};
+use crate::process::{ExitStatus, Keepers, Program};
 
-/// An image that sets this has hooks to wait for.
+/// The environment variable by which an image says that it has startup hooks.
 pub const STARTUP_VARIABLE: &str = "SBX_STARTUP_DIR";
 pub const HELPER: &str = "sandbox-startup";
 const ARGUMENTS: [&str; 3] = ["wait", "--timeout", "60"];
 
-/// The helper's output is discarded, since hooks handle secrets.
+/// Runs the helper until the hooks have finished. Its output is discarded, since hooks handle secrets.
 pub async fn wait(image: &Image, keepers: &Keepers) -> Result<(), String> {
     let helper = image.find_program(HELPER).ok_or(format!(
         "{STARTUP_VARIABLE} is set in the sandbox, but `{HELPER}` is not on its PATH; \
@@ -23,9 +23,9 @@ pub async fn wait(image: &Image, keepers: &Keepers) -> Result<(), String> {
         attachment: None,
     };
     let failure = match keepers.run(program).await {
-        Ok(Status::Code(0)) => return Ok(()),
-        Ok(Status::Code(code)) => format!("exited with code {code}"),
-        Ok(Status::Signal(signal)) => format!("was ended by signal {signal}"),
+        Ok(ExitStatus::Code(0)) => return Ok(()),
+        Ok(ExitStatus::Code(code)) => format!("exited with code {code}"),
+        Ok(ExitStatus::Signal(signal)) => format!("was ended by signal {signal}"),
         Err(error) => format!("could not be run ({error})"),
     };
     Err(format!("`{HELPER} {}` {failure}; run it in the sandbox to see why", ARGUMENTS.join(" ")))

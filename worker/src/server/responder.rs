@@ -1,4 +1,4 @@
-//! A call's way back to the controller, within its credit.
+//! Sends one call's output and result to the controller, as far as its flow-control credit allows.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::shell::OutputSink;
 
-/// What Pi's file tools throw.
+/// The message that Pi's file tools throw on an abort.
 pub const ABORTED: &str = "Operation aborted";
 const EDIT_WAS_MADE: &str = "The edit was made, but the call was aborted before its diff arrived.";
 

@@ -16,11 +16,11 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_util::codec::FramedRead;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::call::Call;
+use super::call::IncomingCall;
 use super::responder::{Responder, failure};
 use super::{STARTUP_VARIABLE, ServeError, Services, identity, readiness};
 
-/// Dropping the future cancels every call.
+/// Serves one controller until it leaves. Dropping the future cancels every call.
 pub async fn run(
     input: impl AsyncRead + Unpin,
     mut output: impl AsyncWrite + Unpin,
@@ -42,7 +42,7 @@ pub async fn run(
         biased;
         // The controller has stopped reading, and so has gone.
         _ = &mut writing => return Ok(()),
-        outcome = session.converse(input) => outcome,
+        outcome = session.run(input) => outcome,
     };
     if matches!(outcome, Err(ServeError::NotReady(_))) {
         timeout(limits::HEARTBEAT, writing).await.ok();
@@ -67,7 +67,7 @@ struct Session {
     last_id: Option<CallId>,
 }
 
-/// The ends by which frames reach a call's task.
+/// The handles through which frames reach a call's task.
 struct OpenCall {
     chunks: mpsc::Sender<Vec<u8>>,
     body_bytes_due: usize,
@@ -76,7 +76,7 @@ struct OpenCall {
 }
 
 impl Session {
-    async fn converse(mut self, input: impl AsyncRead + Unpin) -> Result<(), ServeError> {
+    async fn run(mut self, input: impl AsyncRead + Unpin) -> Result<(), ServeError> {
         let mut frames = FramedRead::with_capacity(input, Codec::<ToWorker>::default(), limits::CHUNK_BYTES);
         let mut ticks = interval_at(Instant::now() + limits::HEARTBEAT, limits::HEARTBEAT);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -175,9 +175,9 @@ impl Session {
             id,
             OpenCall { chunks: sender, body_bytes_due, credit, cancel: Some(cancel.drop_guard()) },
         );
-        let turn =
-            matches!(request.tool, Tool::Write | Tool::Edit { .. }).then(|| self.services.turns.join(id));
-        let call = Call { request, chunks, turn, services: self.services.clone() };
+        let ticket = matches!(request.tool, Tool::Write | Tool::Edit { .. })
+            .then(|| self.services.write_queue.join(id));
+        let call = IncomingCall { request, chunks, ticket, services: self.services.clone() };
         self.tasks.spawn(async move {
             call.run(responder).await;
             id

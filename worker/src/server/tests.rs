@@ -1,4 +1,4 @@
-//! What cannot be brought about from outside the binary: a panic, and minutes of silence.
+//! Tests of cases that cannot be caused from outside the binary: a panic, and minutes of silence.
 
 use std::os::unix::net::UnixStream;
 

@@ -21,7 +21,7 @@ pub fn checked_timeout(seconds: f64) -> Result<Duration, String> {
     }
 }
 
-/// A shell would run only the part before a NUL.
+/// Refuses a command with a NUL, since a shell would run only the part before it.
 pub fn check_text(command: &[u8]) -> Result<(), String> {
     if !command.contains(&0) {
         return Ok(());
@@ -34,7 +34,7 @@ pub fn check_text(command: &[u8]) -> Result<(), String> {
     Err(format!("The argument 'args[1]' must be a string without null bytes. Received {quoted}"))
 }
 
-/// As Node shows a string on one line.
+/// Quotes a string as Node shows it on one line.
 fn quote(text: &str) -> String {
     let mark = ['\'', '"', '`'].into_iter().find(|mark| !text.contains(*mark)).unwrap_or('\'');
     let escape = |c: char| match c {

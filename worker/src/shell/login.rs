@@ -16,22 +16,22 @@ use crate::process::{Keepers, RunError};
 const SYSTEM_FILES: [&str; 4] = ["/etc/profile", "/etc/bash.bashrc", "/etc/bashrc", "/etc/environment"];
 const SYSTEM_FOLDER: &str = "/etc/profile.d";
 const HOME_FILES: [&str; 4] = [".bash_profile", ".bash_login", ".profile", ".bashrc"];
-/// Two changes this close together can leave a file with the same time.
+/// The resolution of file timestamps. Two changes this close together can get the same one.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 
 type Capture = Shared<BoxFuture<'static, Arc<Captured>>>;
 
 pub struct Captured {
     pub environment: Environment,
-    untold_failure: Mutex<Option<ProfileError>>,
-    /// That failure may pass, so the next command tries again.
+    unreported_failure: Mutex<Option<ProfileError>>,
+    /// The profile failed at the process limit. That may be temporary, so the next command tries again.
     met_process_limit: bool,
 }
 
 impl Captured {
-    /// Why the profile was skipped, for the first who asks.
+    /// The reason why the profile was skipped. Only the first caller gets it.
     pub fn take_failure(&self) -> Option<ProfileError> {
-        self.untold_failure.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.unreported_failure.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 
@@ -68,7 +68,7 @@ impl Login {
             };
             let environment = profile::for_commands(environment, &image);
             let met_process_limit = matches!(failure, Some(ProfileError::Run(RunError::Limit(_))));
-            Arc::new(Captured { environment, untold_failure: Mutex::new(failure), met_process_limit })
+            Arc::new(Captured { environment, unreported_failure: Mutex::new(failure), met_process_limit })
         };
         let capture = capture.boxed().shared();
         tokio::spawn(capture.clone());

@@ -6,9 +6,9 @@ pub mod interpreter;
 mod login;
 mod notes;
 mod output;
+mod output_store;
 pub mod profile;
 mod pump;
-mod saved;
 mod tail;
 mod transcript;
 
@@ -25,8 +25,8 @@ use tokio_util::sync::CancellationToken;
 use interpreter::Interpreter;
 use login::Login;
 pub use output::OutputSink;
+use output_store::{OutputFile, OutputStore};
 use pump::{Ending, Pump, at};
-use saved::{Saved, Shelf};
 use transcript::Transcript;
 
 use crate::image::{Environment, Image};
@@ -38,7 +38,7 @@ pub const ABORTED: &str = "Command aborted";
 pub struct Command<'a> {
     pub text: Vec<u8>,
     pub directory: &'a Path,
-    /// In seconds.
+    /// The timeout in seconds.
     pub timeout: Option<f64>,
     pub variables: Vec<(String, String)>,
     pub output: BashOutput,
@@ -48,17 +48,17 @@ pub struct Shell {
     image: Arc<Image>,
     keepers: Arc<Keepers>,
     login: Login,
-    shelf: Arc<Shelf>,
+    store: Arc<OutputStore>,
 }
 
 impl Shell {
     pub fn new(image: Arc<Image>, keepers: Arc<Keepers>) -> Self {
-        let shelf = Shelf::new(
+        let store = OutputStore::new(
             &image.temporary_directory,
             limits::SAVED_OUTPUT_BYTES,
             limits::ALL_SAVED_OUTPUT_BYTES,
         );
-        Self { login: Login::new(image.clone(), keepers.clone()), image, keepers, shelf }
+        Self { login: Login::new(image.clone(), keepers.clone()), image, keepers, store }
     }
 
     /// Runs the login profile in the background, so that the first command need not wait for it.
@@ -66,7 +66,7 @@ impl Shell {
         drop(self.login.environment());
     }
 
-    /// An error is what Pi's tool would have thrown.
+    /// Runs a command to its end. An error is the message that Pi's tool would have thrown.
     pub async fn run(
         &self,
         command: Command<'_>,
@@ -89,14 +89,14 @@ impl Shell {
         };
 
         let mut transcript =
-            (output == BashOutput::Tail).then(|| Transcript::new(Saved::new(self.shelf.clone())));
+            (output == BashOutput::Tail).then(|| Transcript::new(OutputFile::new(self.store.clone())));
         let (shell_ended, output_ended) = (CancellationToken::new(), CancellationToken::new());
         let pumping = async {
             let ending = Pump::new(&mut pipe, sink, transcript.as_mut()).run(&shell_ended).await;
             output_ended.cancel();
             ending
         };
-        // Apart from the pump, so that a controller that takes no output delays no kill.
+        // Supervision runs apart from the pump, so that a controller that takes no output delays no kill.
         let supervising = async {
             let outcome = supervise(running, deadline, cancel, &shell_ended, &output_ended).await;
             shell_ended.cancel();
@@ -106,23 +106,24 @@ impl Shell {
         if let Some(transcript) = &mut transcript {
             let notes = [
                 login.take_failure().as_ref().map(notes::profile_skipped),
-                (ending == Ending::Cut && matches!(outcome, Outcome::Exited(..))).then(notes::output_cut),
+                (ending == Ending::Cut && matches!(outcome, CommandOutcome::Exited(..)))
+                    .then(notes::output_cut),
                 (survivors > 0).then(|| notes::survivors(survivors)),
             ];
             notes.iter().flatten().for_each(|note| transcript.note(note));
         }
 
         let reason = match outcome {
-            Outcome::Exited(exit_code, running) => {
+            CommandOutcome::Exited(exit_code, running) => {
                 running.release((ending != Ending::Closed).then(|| pipe.as_fd())).await;
                 return Ok(match transcript {
                     Some(transcript) => transcript.into_answer(exit_code, started.elapsed()).await,
                     None => Answer { reply: Reply::Exited { exit_code }, body: Vec::new() },
                 });
             }
-            Outcome::Aborted => ABORTED.into(),
-            Outcome::TimedOut => timed_out(),
-            Outcome::Lost(error) => format!("Command was ended: {error}"),
+            CommandOutcome::Aborted => ABORTED.into(),
+            CommandOutcome::TimedOut => timed_out(),
+            CommandOutcome::Lost(error) => format!("Command was ended: {error}"),
         };
         Err(match transcript {
             Some(transcript) => transcript.into_failure(reason).await,
@@ -157,36 +158,36 @@ impl Shell {
     }
 }
 
-enum Outcome<'a> {
+enum CommandOutcome<'a> {
     Exited(i32, Running<'a>),
     Aborted,
     TimedOut,
     Lost(RunError),
 }
 
-/// Also returns how many processes outlived a kill.
+/// Waits for the exit, the timeout or a cancel. It also returns how many processes outlived a kill.
 async fn supervise<'a>(
     mut running: Running<'a>,
     deadline: Option<Instant>,
     cancel: &CancellationToken,
     shell_ended: &CancellationToken,
     output_ended: &CancellationToken,
-) -> (Outcome<'a>, u32) {
+) -> (CommandOutcome<'a>, u32) {
     let outcome = tokio::select! {
         biased;
-        () = cancel.cancelled() => Outcome::Aborted,
+        () = cancel.cancelled() => CommandOutcome::Aborted,
         exit = running.exit() => match exit {
             Ok(status) => {
                 shell_ended.cancel();
                 cancel.run_until_cancelled(output_ended.cancelled()).await;
                 if !cancel.is_cancelled() {
-                    return (Outcome::Exited(status.code(), running), 0);
+                    return (CommandOutcome::Exited(status.code(), running), 0);
                 }
-                Outcome::Aborted
+                CommandOutcome::Aborted
             }
-            Err(error) => return (Outcome::Lost(error), 0),
+            Err(error) => return (CommandOutcome::Lost(error), 0),
         },
-        () = at(deadline) => Outcome::TimedOut,
+        () = at(deadline) => CommandOutcome::TimedOut,
     };
     (outcome, running.kill().await)
 }

@@ -1,13 +1,13 @@
-//! What the model is told after a command's output, where it would otherwise be misled.
+//! Notes that follow a command's output, where the model would otherwise be misled.
 
 use super::profile::ProfileError;
-use super::pump::LINGERING;
+use super::pump::MAX_DRAIN_TIME;
 
 pub fn output_cut() -> String {
     format!(
         "A background job was still printing {} ms after the shell ended. It goes on, but its later output is \
          discarded; redirect it to a file, or `wait` for it.",
-        LINGERING.as_millis()
+        MAX_DRAIN_TIME.as_millis()
     )
 }
 

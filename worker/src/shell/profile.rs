@@ -1,4 +1,4 @@
-//! Runs the login profile once, and takes down what it exports.
+//! Runs the login profile once, and records the environment variables that it exports.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{Read, Seek};

@@ -12,18 +12,18 @@ use super::output::OutputSink;
 use super::transcript::Transcript;
 
 const SNAPSHOT_INTERVAL: Duration = Duration::from_millis(100);
-/// A command that is over by then has no use for a snapshot.
+/// The delay before the first snapshot. A command that is over by then needs none.
 const FIRST_SNAPSHOT: Duration = Duration::from_millis(20);
 /// After the shell's exit, Pi reads on until the output has been silent for this long.
-const SILENCE: Duration = Duration::from_millis(100);
+const IDLE_TIMEOUT: Duration = Duration::from_millis(100);
 /// A background job that never falls silent holds the call no longer than this.
-pub const LINGERING: Duration = Duration::from_millis(500);
+pub const MAX_DRAIN_TIME: Duration = Duration::from_millis(500);
 const FIRST_READ_BYTES: usize = 4 << 10;
 const FLOOD_BYTES: usize = 256 << 10;
 
 #[derive(PartialEq)]
 pub enum Ending {
-    /// By every writer.
+    /// Every writer has closed the pipe.
     Closed,
     LeftOpen,
     /// A background job was still printing.
@@ -37,12 +37,12 @@ pub struct Pump<'a, S> {
     transcript: Option<&'a mut Transcript>,
     buffer: Vec<u8>,
     next_snapshot: Instant,
-    has_news: bool,
+    has_new_output: bool,
 }
 
 /// The reading that goes on after the shell's exit.
-struct Epilogue {
-    /// What the pipe held at the exit. It is read in full, however slowly the controller takes it.
+struct Drain {
+    /// The bytes that the pipe held at the exit. They are all read, however slowly the controller takes them.
     owed_bytes: u64,
     silent_at: Instant,
     ends_at: Instant,
@@ -51,30 +51,30 @@ struct Epilogue {
 impl<'a, S: OutputSink> Pump<'a, S> {
     pub fn new(pipe: &'a mut pipe::Receiver, sink: &'a S, transcript: Option<&'a mut Transcript>) -> Self {
         let (buffer, next_snapshot) = (Vec::with_capacity(FIRST_READ_BYTES), Instant::now() + FIRST_SNAPSHOT);
-        Self { pipe, sink, transcript, buffer, next_snapshot, has_news: false }
+        Self { pipe, sink, transcript, buffer, next_snapshot, has_new_output: false }
     }
 
     pub async fn run(mut self, shell_ended: &CancellationToken) -> Ending {
-        let mut epilogue: Option<Epilogue> = None;
+        let mut drain: Option<Drain> = None;
         loop {
-            let waiting = epilogue.as_ref().filter(|epilogue| epilogue.owed_bytes == 0);
-            let (silent_at, ends_at) = waiting.map(|epilogue| (epilogue.silent_at, epilogue.ends_at)).unzip();
+            let waiting = drain.as_ref().filter(|drain| drain.owed_bytes == 0);
+            let (silent_at, ends_at) = waiting.map(|drain| (drain.silent_at, drain.ends_at)).unzip();
             self.buffer.clear();
             tokio::select! {
                 biased;
-                () = shell_ended.cancelled(), if epilogue.is_none() => {
+                () = shell_ended.cancelled(), if drain.is_none() => {
                     let (owed_bytes, now) = (rustix::io::ioctl_fionread(&*self.pipe).unwrap_or(0), Instant::now());
-                    epilogue = Some(Epilogue { owed_bytes, silent_at: now + SILENCE, ends_at: now + LINGERING });
+                    drain = Some(Drain { owed_bytes, silent_at: now + IDLE_TIMEOUT, ends_at: now + MAX_DRAIN_TIME });
                 }
                 () = at(ends_at) => return Ending::Cut,
-                () = at(self.has_news.then_some(self.next_snapshot)) => self.send_snapshot().await,
+                () = at(self.has_new_output.then_some(self.next_snapshot)) => self.send_snapshot().await,
                 read = self.pipe.read_buf(&mut self.buffer) => {
                     let Ok(bytes @ 1..) = read else { return Ending::Closed };
-                    if !self.pass_on().await {
+                    if !self.forward().await {
                         return Ending::LeftOpen;
                     }
-                    if let Some(epilogue) = &mut epilogue {
-                        epilogue.count(bytes as u64);
+                    if let Some(drain) = &mut drain {
+                        drain.count(bytes as u64);
                     }
                 }
                 () = at(silent_at) => return Ending::LeftOpen,
@@ -82,17 +82,17 @@ impl<'a, S: OutputSink> Pump<'a, S> {
         }
     }
 
-    async fn pass_on(&mut self) -> bool {
+    async fn forward(&mut self) -> bool {
         match &mut self.transcript {
             Some(transcript) => {
                 transcript.push(&self.buffer).await;
-                self.has_news = true;
+                self.has_new_output = true;
             }
             None if self.sink.send_bytes(&self.buffer).await => {}
             None => return false,
         }
         if self.buffer.len() == self.buffer.capacity() {
-            self.widen();
+            self.grow_buffers();
         }
         // However loud this command is, other calls and a cancel get their turn after each read.
         tokio::task::yield_now().await;
@@ -100,7 +100,7 @@ impl<'a, S: OutputSink> Pump<'a, S> {
     }
 
     /// Most commands print little, so only those that print much get large buffers.
-    fn widen(&mut self) {
+    fn grow_buffers(&mut self) {
         let bytes = if self.transcript.is_some() { FLOOD_BYTES } else { limits::CHUNK_BYTES };
         if self.buffer.capacity() < bytes {
             self.buffer = Vec::with_capacity(bytes);
@@ -112,19 +112,19 @@ impl<'a, S: OutputSink> Pump<'a, S> {
     async fn send_snapshot(&mut self) {
         if let Some(transcript) = &mut self.transcript {
             transcript.save().await;
-            self.has_news = !self.sink.try_send_snapshot(|| transcript.snapshot()).await;
+            self.has_new_output = !self.sink.try_send_snapshot(|| transcript.snapshot()).await;
         }
         self.next_snapshot = Instant::now() + SNAPSHOT_INTERVAL;
     }
 }
 
-impl Epilogue {
+impl Drain {
     fn count(&mut self, bytes: u64) {
         let now = Instant::now();
-        self.silent_at = now + SILENCE;
+        self.silent_at = now + IDLE_TIMEOUT;
         if self.owed_bytes > 0 {
             self.owed_bytes = self.owed_bytes.saturating_sub(bytes);
-            self.ends_at = now + LINGERING;
+            self.ends_at = now + MAX_DRAIN_TIME;
         }
     }
 }

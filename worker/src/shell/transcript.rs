@@ -5,19 +5,19 @@ use std::time::Duration;
 use pi_sbx_protocol::{Answer, OutputState, Reply, SavedOutput, TruncatedBy};
 
 use super::excerpt::Excerpt;
-use super::saved::Saved;
+use super::output_store::OutputFile;
 use super::tail::Tail;
 use crate::js;
 
 pub struct Transcript {
     tail: Tail,
     excerpt: Excerpt,
-    saved: Saved,
+    saved: OutputFile,
     notes: String,
 }
 
 impl Transcript {
-    pub fn new(saved: Saved) -> Self {
+    pub fn new(saved: OutputFile) -> Self {
         Self { tail: Tail::default(), excerpt: Excerpt::default(), saved, notes: String::new() }
     }
 
@@ -69,7 +69,7 @@ impl Transcript {
     async fn close(&mut self, if_empty: &str) -> (String, OutputState) {
         self.tail.push(&[], true);
         self.save().await;
-        self.saved.shelve().await;
+        self.saved.add_to_store().await;
         let (mut text, state) = self.snapshot();
         if text.is_empty() {
             text.push_str(if_empty);

@@ -78,7 +78,7 @@ impl ToolError {
     }
 }
 
-pub(super) fn heed(cancel: &CancellationToken) -> Result<(), ToolError> {
+pub(super) fn check_cancelled(cancel: &CancellationToken) -> Result<(), ToolError> {
     if cancel.is_cancelled() { Err(ToolError::Aborted) } else { Ok(()) }
 }
 

@@ -13,14 +13,14 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
-use super::{ToolError, error, heed};
+use super::{ToolError, check_cancelled, error};
 
 /// How much is read or written between two looks at the cancellation token.
-pub const STRIDE_BYTES: usize = 4 << 20;
-/// Linux follows no more in one path.
-pub const MAX_LINKS: usize = 40;
-/// What a mount says for a moment while someone else changes the folder.
-pub const PASSING: &[Errno] = &[Errno::NOENT, Errno::STALE];
+pub const CANCEL_CHECK_BYTES: usize = 4 << 20;
+/// The most symlinks that Linux follows in one path.
+pub const MAX_SYMLINKS: usize = 40;
+/// The errors that a shared mount returns for a moment while someone else changes the folder.
+pub const TRANSIENT_ERRORS: &[Errno] = &[Errno::NOENT, Errno::STALE];
 
 /// Opens without waiting, in case the name has just become a FIFO.
 pub fn open_at(folder: impl AsFd, path: &Path, flags: OFlags) -> io::Result<File> {
@@ -41,11 +41,11 @@ pub fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// Tries again after an error that may pass.
-pub fn persist<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+/// Makes up to three attempts while the error is transient.
+pub fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for _ in 0..2 {
         match attempt() {
-            Err(cause) if error::is(&cause, PASSING) => {}
+            Err(cause) if error::is(&cause, TRANSIENT_ERRORS) => {}
             outcome => return outcome,
         }
     }
@@ -57,7 +57,8 @@ pub fn is_null_device(metadata: &Metadata) -> bool {
         && metadata.rdev() == rustix::fs::makedev(1, 3)
 }
 
-/// Refuses what could block or never end. It comes before opening, which would wake a FIFO's peer.
+/// Refuses a special file, which could block or never end. Call it before opening, which would wake a
+/// FIFO's peer.
 pub fn refuse_special(path: &Path, metadata: &Metadata) -> Result<(), ToolError> {
     let kind = match FileType::from_raw_mode(metadata.mode()) {
         FileType::RegularFile | FileType::Directory => return Ok(()),
@@ -82,7 +83,7 @@ pub fn read_rest(
     }
     content.reserve((size as usize).saturating_sub(content.len()) + 1);
     loop {
-        heed(cancel)?;
+        check_cancelled(cancel)?;
         if content.len() == content.capacity() {
             content.reserve(8192);
         }

@@ -9,18 +9,18 @@ use rustix::fs::{AtFlags, FileType, OFlags};
 use tokio_util::sync::CancellationToken;
 
 use super::files::{self, Entries};
-use super::view::View;
-use super::{ToolError, heed};
+use super::refresh::CacheRefresher;
+use super::{ToolError, check_cancelled};
 
-pub fn run(path: &Path, view: &View, cancel: &CancellationToken) -> Result<Answer, ToolError> {
+pub fn run(path: &Path, refresher: &CacheRefresher, cancel: &CancellationToken) -> Result<Answer, ToolError> {
     let mut entries = Entries::default();
-    let (folder, searchable) = files::persist(|| {
+    let (folder, searchable) = files::retry(|| {
         // Only a folder that may be entered opens by way of its dot. In another Pi can stat nothing.
         let (folder, searchable) = match files::open(&path.join("."), OFlags::DIRECTORY) {
             Ok(folder) => (folder, true),
             Err(_) => (files::open(path, OFlags::DIRECTORY)?, false),
         };
-        view.refresh_content(&folder);
+        refresher.refresh_content(&folder);
         entries.fill(&folder, cancel)?;
         Ok((folder, searchable))
     })
@@ -33,9 +33,9 @@ pub fn run(path: &Path, view: &View, cancel: &CancellationToken) -> Result<Answe
     sorted.sort_unstable_by_key(|&(name, _)| name);
     let mut body = Vec::new();
     for (name, kind) in sorted {
-        heed(cancel)?;
+        check_cancelled(cancel)?;
         if kind == FileType::Symlink {
-            view.refresh_path(&path.join(files::path_of(name)));
+            refresher.refresh_path(&path.join(files::path_of(name)));
         }
         body.push(if searchable { classify(&folder, name, kind) } else { EntryKind::Unknown } as u8);
         body.extend_from_slice(name);
@@ -45,7 +45,7 @@ pub fn run(path: &Path, view: &View, cancel: &CancellationToken) -> Result<Answe
             return Err(ToolError::TooLarge { what, limit: limits::RESULT_BYTES });
         }
     }
-    heed(cancel)?;
+    check_cancelled(cancel)?;
     Ok(Answer { reply: Reply::Listing, body })
 }
 

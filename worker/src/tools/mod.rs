@@ -7,27 +7,27 @@ mod error;
 mod files;
 mod head;
 mod ls;
+mod path_at;
 mod path_rules;
-mod place;
 mod read;
+mod refresh;
 mod result;
 mod save;
 mod search;
 mod shared_mounts;
 #[cfg(test)]
 mod tests;
-mod view;
 mod write;
 
 use pi_sbx_protocol::{Answer, Reply, Request, Tool, limits};
 use tokio_util::sync::CancellationToken;
 
 pub use error::ToolError;
-use error::heed;
+use error::check_cancelled;
 pub use path_rules::set_path_rules;
+use refresh::CacheRefresher;
 pub use result::Finished;
 use result::whole_text;
-use view::View;
 
 /// Runs one call. The caller runs writes and edits one at a time, in the order of their arrival.
 pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Finished {
@@ -36,18 +36,18 @@ pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Fini
 }
 
 fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Result<Finished, ToolError> {
-    heed(cancel)?;
+    check_cancelled(cancel)?;
     let path = request.path.as_path();
-    let view = &View::of(path);
+    let refresher = &CacheRefresher::of(path);
     path_rules::check(path, matches!(request.tool, Tool::Write | Tool::Edit { .. }))?;
     // Any amount of `a/../` can come before a name, and results repeat it.
     let given = &request.given_path[..request.given_path.floor_char_boundary(limits::TEXT_BYTES / 2)];
     match &request.tool {
         Tool::Read { offset, limit } => {
-            read::run(path, view, given, *offset, *limit, cancel).map(Finished::from)
+            read::run(path, refresher, given, *offset, *limit, cancel).map(Finished::from)
         }
-        Tool::Write => write::run(path, view, given, body, cancel),
-        Tool::Edit { edits } => edit::run(path, view, given, edits, body, cancel),
+        Tool::Write => write::run(path, refresher, given, body, cancel),
+        Tool::Edit { edits } => edit::run(path, refresher, given, edits, body, cancel),
         Tool::Grep { pattern, glob, ignore_case, literal, context, limit } => {
             let query = search::grep::Query {
                 pattern,
@@ -57,12 +57,12 @@ fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Resul
                 context: *context,
                 limit: *limit,
             };
-            search::grep::run(path, view, &query, cancel).map(Finished::from)
+            search::grep::run(path, refresher, &query, cancel).map(Finished::from)
         }
         Tool::Find { pattern, limit } => {
-            search::find::run(path, view, pattern, *limit, cancel).map(Finished::from)
+            search::find::run(path, refresher, pattern, *limit, cancel).map(Finished::from)
         }
-        Tool::Ls => ls::run(path, view, cancel).map(Finished::from),
+        Tool::Ls => ls::run(path, refresher, cancel).map(Finished::from),
         Tool::Bash { .. } | Tool::Forward { .. } => Err(ToolError::Malformed("this is not a file tool")),
     }
 }

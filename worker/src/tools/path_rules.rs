@@ -9,8 +9,8 @@ use pi_sbx_protocol::path_rules::PathRules;
 
 use super::{ToolError, files};
 
-/// Halved at each dangling link, which keeps the work small however they nest.
-const LINK_BUDGET: usize = 64;
+/// The budget for following dangling symlinks. Each one halves it, so the work is small however they nest.
+const SYMLINK_BUDGET: usize = 64;
 
 static RULES: OnceLock<PathRules> = OnceLock::new();
 
@@ -21,26 +21,26 @@ pub fn set_path_rules(rules: PathRules) {
 pub(super) fn check(path: &Path, writes: bool) -> Result<(), ToolError> {
     let Some(rules) = RULES.get().filter(|rules| writes || rules.hides_anything()) else { return Ok(()) };
     let against = |path: &Path| if writes { rules.write_denial(path) } else { rules.read_denial(path) };
-    match against(path).or_else(|| against(&destination(path, LINK_BUDGET))) {
+    match against(path).or_else(|| against(&destination(path, SYMLINK_BUDGET))) {
         Some(rule) => Err(ToolError::Denied { path: path.into(), writes, reason: rule.reason.clone() }),
         None => Ok(()),
     }
 }
 
-/// For a walk, whose paths have no links.
+/// Whether a rule hides this path. It resolves no symlinks, since a walk's paths have none.
 pub(super) fn hides(path: &[u8]) -> bool {
     RULES.get().is_some_and(|rules| rules.read_denial(files::path_of(path)).is_some())
 }
 
 /// Where a write to this path would land, whether or not anything is there yet.
-fn destination(path: &Path, links: usize) -> PathBuf {
+fn destination(path: &Path, symlinks: usize) -> PathBuf {
     if let Ok(real) = path.canonicalize() {
         return real;
     }
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return path.into() };
-    let folder = destination(folder, links);
+    let folder = destination(folder, symlinks);
     match fs::read_link(folder.join(name)) {
-        Ok(target) if links > 0 => destination(&folder.join(target), links / 2),
+        Ok(target) if symlinks > 0 => destination(&folder.join(target), symlinks / 2),
         _ => folder.join(name),
     }
 }

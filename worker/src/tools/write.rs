@@ -8,24 +8,24 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
-use super::save::Target;
-use super::view::View;
+use super::refresh::CacheRefresher;
+use super::save::SaveTarget;
 use super::{Finished, ToolError, error, files, whole_text};
 
 pub fn run(
     path: &Path,
-    view: &View,
+    refresher: &CacheRefresher,
     given: &str,
     content: &[u8],
     cancel: &CancellationToken,
 ) -> Result<Finished, ToolError> {
-    let target = Target::resolve(path, view)?;
+    let target = SaveTarget::resolve(path, refresher)?;
     let replaced = match &target.found {
         Ok(metadata) if files::is_null_device(metadata) => None,
         Ok(_) => {
             // Opening asks the kernel whether the file may be written, which a rename would not.
             let original =
-                files::persist(|| target.open(OFlags::RDWR).or_else(|_| target.open(OFlags::WRONLY)))
+                files::retry(|| target.open(OFlags::RDWR).or_else(|_| target.open(OFlags::WRONLY)))
                     .map_err(|cause| ToolError::at(cause, "open", path))?;
             target.replace(original, content, cancel)?
         }
@@ -35,7 +35,7 @@ pub fn run(
             path.parent()
                 .filter(|folder| !folder.is_dir())
                 .map_or(Ok(()), |folder| make_folders(folder, &mut made))
-                .and_then(|()| Target::resolve(path, view)?.create(content, cancel))
+                .and_then(|()| SaveTarget::resolve(path, refresher)?.create(content, cancel))
                 .inspect_err(|_| {
                     for folder in made.iter().rev() {
                         let _ = fs::remove_dir(folder);
@@ -61,7 +61,7 @@ fn make_folders<'a>(folder: &'a Path, made: &mut Vec<&'a Path>) -> Result<(), To
             }
             (Err(cause), _) => match fs::metadata(next) {
                 Ok(metadata) if metadata.is_dir() => {}
-                // The name is taken by a link that leads nowhere.
+                // The name is taken by a dangling symlink.
                 Err(dangling) if error::is(&cause, &[Errno::EXIST]) => {
                     return Err(fail(if next == folder { dangling } else { Errno::NOTDIR.into() }));
                 }

@@ -26,7 +26,7 @@ async fn short_results_are_in_pis_words() {
         ("", "(no output)"),
         ("echo a; echo b >&2; echo c >/dev/stderr", "a\nb\nc\n"),
         ("echo a; exit 3", "a\n\n\nCommand exited with code 3"),
-        ("cat; pwd", &format!("{}\n", worker.place.text("work"))),
+        ("cat; pwd", &format!("{}\n", worker.fixture.text("work"))),
         (r"printf '\xef\xbb\xbf\e[1ma\r\xff\xe2\x82'", "\x1b[1ma\r\u{fffd}\u{fffd}"),
         (r"printf '\xe2\x82'; sleep .05; printf '\xac'", "€"),
         ("a\0b", r"The argument 'args[1]' must be a string without null bytes. Received 'a\x00b'"),
@@ -41,7 +41,7 @@ async fn short_results_are_in_pis_words() {
             format!("Invalid timeout: {expected}")
         );
     }
-    let gone = worker.place.text("work/gone");
+    let gone = worker.fixture.text("work/gone");
     let expected = format!("Working directory does not exist: {gone}\nCannot execute bash commands.");
     assert_eq!(text(worker.tool(bash(), "gone", "true").await), expected);
 }
@@ -87,9 +87,9 @@ async fn structured_output_keeps_both_ends_of_a_flood_in_flat_memory() {
 
 #[tokio::test]
 async fn a_full_disk_stops_no_command_and_keeps_no_partial_file() {
-    let place = Place::new();
-    let temporary = place.text("tmp");
-    let worker = place.sandboxed(&["--size", "65536", "--tmpfs", &temporary]).start().await;
+    let fixture = Fixture::new();
+    let temporary = fixture.text("tmp");
+    let worker = fixture.sandboxed(&["--size", "65536", "--tmpfs", &temporary]).start().await;
     let notice = "Could not save the full output: ENOSPC: no space left on device, write]";
     assert!(
         worker
@@ -117,8 +117,8 @@ async fn snapshots_are_cumulative_and_wait_for_no_credit() {
     let mut call = worker.begin(bash(), command).await;
     let first = CallEvent::Snapshot { text: b"a\n".into(), state: OutputState::default() };
     assert_eq!(soon(call.next()).await, Some(first));
-    worker.place.write("work/go", "");
-    worker.place.appears("work/over").await;
+    worker.fixture.write("work/go", "");
+    worker.fixture.appears("work/over").await;
     call.grant(1);
     assert_eq!(outcome(call).await, format!("a\n{}", "b\n".repeat(25)));
 }

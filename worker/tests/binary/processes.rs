@@ -24,13 +24,14 @@ async fn an_abort_ends_the_whole_tree_and_no_other() {
     call.cancel();
     assert_eq!(outcome(call).await, "begun\n\n\nCommand aborted");
     assert_eq!([&doomed, &sibling, &earlier].map(|sleep| sleep.pids().len()), [0, 5, 1]);
-    assert!(!worker.place.path("work/went-on").exists());
+    assert!(!worker.fixture.path("work/went-on").exists());
 }
 
 #[tokio::test]
 async fn a_timeout_ends_the_whole_tree() {
     let (worker, sleep) = (Worker::start().await, Sleep::new());
-    // A round counts only if all five sleeps were seen running. A loaded machine needs a longer timeout for that.
+    // A round counts only if all five sleeps were seen running. A loaded machine needs a longer timeout
+    // for that.
     for seconds in [0.5, 2.0, 8.0, 32.0] {
         let call = worker.begin(timed(seconds), &scattered(&sleep)).await;
         let mut ending = std::pin::pin!(outcome(call));
@@ -64,8 +65,8 @@ async fn a_chatty_background_job_neither_holds_the_call_nor_dies() {
     let worker = Worker::start().await;
     let job = "until [ -e go ]; do echo x; sleep .03; done; head -c 3000000 /dev/zero && touch drained";
     assert!(worker.bash(&format!("echo shell; ({job}) &")).await.starts_with("shell\n"));
-    worker.place.write("work/go", "");
-    worker.place.appears("work/drained").await;
+    worker.fixture.write("work/go", "");
+    worker.fixture.appears("work/drained").await;
 }
 
 #[tokio::test]
@@ -80,8 +81,8 @@ async fn the_model_is_told_when_a_background_jobs_output_is_cut() {
 #[tokio::test]
 #[ignore = "only root can start another user's process"]
 async fn an_abort_reports_the_processes_of_another_user() {
-    let place = Place::new().wrapped(&["setpriv", "--bounding-set", "-kill"]);
-    let (worker, sleep) = (place.start().await, Sleep::new());
+    let fixture = Fixture::new().wrapped(&["setpriv", "--bounding-set", "-kill"]);
+    let (worker, sleep) = (fixture.start().await, Sleep::new());
     let call = worker.begin(bash(), &format!("setpriv --reuid 1234 {sleep}; :")).await;
     sleep.reaches(1).await;
     call.cancel();
@@ -105,7 +106,7 @@ async fn ended_jobs_leave_no_zombie_and_no_keeper() {
     }
     sleep.reaches(6).await;
     drop(sleep);
-    // The nursery, and at most two idle keepers.
+    // The fork server, and at most two idle keepers.
     until("the jobs to be reaped", || {
         let left = descendants(worker.info.identity.pid);
         left.len() <= 3 && left.iter().all(is_running)
@@ -124,7 +125,7 @@ async fn signals_to_its_group_or_its_parent_spare_the_worker() {
         .begin(bash(), &format!("{sleep} & until [ -e go ]; do sleep .01; done; kill -9 $PPID; wait"))
         .await;
     sleep.reaches(1).await;
-    worker.place.write("work/go", "");
+    worker.fixture.write("work/go", "");
     assert!(outcome(call).await.contains("the process that watched over it was killed"));
     sleep.reaches(0).await;
     assert_eq!(worker.bash("echo still").await, "still\n");
@@ -143,7 +144,7 @@ async fn a_command_starts_with_default_signals_and_three_descriptors() {
 
 #[tokio::test]
 async fn a_command_cannot_open_the_channel() {
-    let worker = Place::new().sandboxed(&[]).start().await;
+    let worker = Fixture::new().sandboxed(&[]).start().await;
     let pid = worker.info.identity.pid;
     let command =
         format!("for n in {{0..30}}; do readlink /proc/{pid}/fd/$n; done; [ -d /proc/{pid} ] && echo closed");

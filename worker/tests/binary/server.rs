@@ -16,20 +16,20 @@ fn edit(old: &str, new: &str) -> Tool {
 
 #[tokio::test]
 async fn it_tells_its_version_and_verifies_its_own_file() {
-    let place = Place::new();
-    let version = place.command(&["--version"]).output().await.unwrap().stdout;
+    let fixture = Fixture::new();
+    let version = fixture.command(&["--version"]).output().await.unwrap().stdout;
     assert_eq!(String::from_utf8(version).unwrap(), format!("pi-sbx-worker {}\n", version_text()));
     let hash = content_hash(&fs::read(worker_path()).unwrap());
     for (hash, code) in [(hash, 0), (content_hash(b"other"), 1)] {
-        assert_eq!(place.command(&["verify", &hash]).output().await.unwrap().status.code(), Some(code));
+        assert_eq!(fixture.command(&["verify", &hash]).output().await.unwrap().status.code(), Some(code));
     }
 }
 
 #[tokio::test]
 async fn all_seven_tools_work_in_a_workspace_that_was_made_again() {
     let worker = Worker::start().await;
-    assert_eq!(worker.info.start_directory.as_path(), worker.place.path("work"));
-    assert_eq!(worker.info.home.as_path(), worker.place.path("home"));
+    assert_eq!(worker.info.start_directory.as_path(), worker.fixture.path("work"));
+    assert_eq!(worker.info.home.as_path(), worker.fixture.path("home"));
     assert_eq!(worker.bash("cd ..; rmdir work; mkdir work").await, "(no output)");
     let grep = Tool::Grep {
         pattern: "T.O".into(),
@@ -74,21 +74,21 @@ async fn changes_apply_in_call_order_whatever_the_order_of_their_bodies() {
         call.upload().send(body.as_bytes()).await;
     }
     join_all(calls.into_iter().map(|(call, _)| outcome(call))).await;
-    assert_eq!(worker.place.read("work/a"), "9");
+    assert_eq!(worker.fixture.read("work/a"), "9");
 }
 
 #[tokio::test]
 async fn a_write_in_place_is_whole_after_the_worker_is_told_to_end() {
     let mut worker = Worker::start().await;
-    let (path, content) = (worker.place.path("work/a"), "n".repeat(40 << 20));
-    worker.place.write("work/a", "old");
-    fs::hard_link(&path, worker.place.path("work/b")).unwrap();
+    let (path, content) = (worker.fixture.path("work/a"), "n".repeat(40 << 20));
+    worker.fixture.write("work/a", "old");
+    fs::hard_link(&path, worker.fixture.path("work/b")).unwrap();
     let call = worker.call(Tool::Write, "a", content.len());
     call.upload().send(content.as_bytes()).await;
     until("the write to begin", || fs::metadata(&path).unwrap().len() != 3).await;
     worker.signal(Signal::TERM);
     worker.exit().await;
-    assert!(["old", &content].contains(&&*worker.place.read("work/b")));
+    assert!(["old", &content].contains(&&*worker.fixture.read("work/b")));
 }
 
 #[tokio::test]
@@ -100,7 +100,7 @@ async fn many_commands_at_once_keep_their_own_output() {
 
 #[tokio::test]
 async fn close_ends_the_worker() {
-    let (mut child, _client, mut session) = Place::new().open(Open::default()).await;
+    let (mut child, _client, mut session) = Fixture::new().open(Open::default()).await;
     soon(session.ready(|| panic!("there are no hooks"))).await.unwrap();
     soon(session.close()).await;
     assert!(soon(child.wait()).await.unwrap().success());
@@ -117,30 +117,30 @@ async fn only_the_very_process_that_is_named_is_retired() {
         WorkerIdentity { boot_id: "other".into(), ..identity.clone() },
         WorkerIdentity::default(),
     ] {
-        earlier.place.start_with(Open { retire: Some(lookalike) }).await;
+        earlier.fixture.start_with(Open { retire: Some(lookalike) }).await;
         assert_eq!(earlier.bash("echo alive").await, "alive\n");
     }
     earlier.signal(Signal::STOP);
-    earlier.place.start_with(Open { retire: Some(identity) }).await;
+    earlier.fixture.start_with(Open { retire: Some(identity) }).await;
     assert!(earlier.exit().await.success());
     assert_eq!(sleep.pids(), []);
 }
 
 #[tokio::test]
 async fn an_empty_startup_variable_runs_no_helper() {
-    let place = Place::new().with("SBX_STARTUP_DIR", "");
-    place.script("bin/sandbox-startup", "exit 1");
-    assert_eq!(place.start().await.bash("echo ready").await, "ready\n");
+    let fixture = Fixture::new().with("SBX_STARTUP_DIR", "");
+    fixture.script("bin/sandbox-startup", "exit 1");
+    assert_eq!(fixture.start().await.bash("echo ready").await, "ready\n");
 }
 
 #[tokio::test]
 async fn the_helper_is_waited_for_and_calls_meanwhile_are_refused() {
-    let place = Place::new().with("SBX_STARTUP_DIR", " ");
-    place.script(
+    let fixture = Fixture::new().with("SBX_STARTUP_DIR", " ");
+    fixture.script(
         "bin/sandbox-startup",
         "echo \"$*\" >~/arguments; echo noise; until [ -e ~/go ]; do sleep .01; done",
     );
-    let mut child = place.command(&["serve"]).spawn().unwrap();
+    let mut child = fixture.command(&["serve"]).spawn().unwrap();
     let (mut reader, mut handshake) = (child.stdout.take().unwrap(), Handshake::default());
     soon(handshake.next_line(&mut reader)).await.unwrap();
     let mut frames = handshake.into_frames(reader);
@@ -153,14 +153,14 @@ async fn the_helper_is_waited_for_and_calls_meanwhile_are_refused() {
     outbox.control(&ToWorker::Ping).unwrap();
     assert_eq!(next().await, FromWorker::Pong);
     outbox
-        .control(&ToWorker::Call { id: 1, request: request(Tool::Write, &place.path("early"), 0) })
+        .control(&ToWorker::Call { id: 1, request: request(Tool::Write, &fixture.path("early"), 0) })
         .unwrap();
     let refusal = Reply::failed("The sandbox is not ready yet, and the call was not run.");
     assert_eq!(next().await, FromWorker::Done { id: 1, reply: refusal });
-    place.write("home/go", "");
+    fixture.write("home/go", "");
     assert!(matches!(next().await, FromWorker::Ready(_)));
-    assert_eq!(place.read("home/arguments"), "wait --timeout 60\n");
-    assert!(!place.path("early").exists());
+    assert_eq!(fixture.read("home/arguments"), "wait --timeout 60\n");
+    assert!(!fixture.path("early").exists());
 }
 
 #[tokio::test]
@@ -170,9 +170,9 @@ async fn a_missing_or_failing_helper_is_failure_and_its_output_stays_private() {
         (Some("echo private; echo private >&2; exit 7"), "exited with code 7"),
         (Some("kill -9 $$"), "was ended by signal 9"),
     ] {
-        let place = Place::new().with("SBX_STARTUP_DIR", "/hooks");
-        script.inspect(|script| place.script("bin/sandbox-startup", script));
-        let (mut child, _client, mut session) = place.open(Open::default()).await;
+        let fixture = Fixture::new().with("SBX_STARTUP_DIR", "/hooks");
+        script.inspect(|script| fixture.script("bin/sandbox-startup", script));
+        let (mut child, _client, mut session) = fixture.open(Open::default()).await;
         let Err(Loss::NotReady(reason)) = soon(session.ready(|| {})).await else { panic!("{script:?}") };
         assert!(reason.contains(expected) && !reason.contains("private"), "{reason}");
         assert_eq!(soon(child.wait()).await.unwrap().code(), Some(1));
@@ -182,7 +182,7 @@ async fn a_missing_or_failing_helper_is_failure_and_its_output_stays_private() {
 #[tokio::test]
 async fn an_edit_that_is_aborted_amid_its_diff_says_that_it_was_made() {
     let worker = Worker::start().await;
-    worker.place.write("work/f", &format!("a{}", "x".repeat(2_000_000)));
+    worker.fixture.write("work/f", &format!("a{}", "x".repeat(2_000_000)));
     let mut call = worker.call(Tool::Edit { edits: vec![EditSpan { old_bytes: 1, new_bytes: 1 }] }, "f", 2);
     call.upload().send(b"ab").await;
     soon(call.next()).await;
@@ -190,7 +190,7 @@ async fn an_edit_that_is_aborted_amid_its_diff_says_that_it_was_made() {
     while let Some(event) = soon(call.next()).await {
         if let CallEvent::Done(reply) = event {
             assert!(matches!(reply, Reply::Failed { message } if message.starts_with("The edit was made")));
-            return assert!(worker.place.read("work/f").starts_with('b'));
+            return assert!(worker.fixture.read("work/f").starts_with('b'));
         }
     }
     panic!("the worker was lost");

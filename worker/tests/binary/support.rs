@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub fn worker_path() -> String {
     std::env::var("PI_SBX_TEST_WORKER").unwrap_or(env!("CARGO_BIN_EXE_pi-sbx-worker").into())
@@ -30,21 +30,22 @@ fn installed(name: &str) -> String {
 
 /// A home, a workspace and a temporary folder, and the environment that names them.
 #[derive(Clone)]
-pub struct Place {
+pub struct Fixture {
     root: Arc<TempDir>,
     variables: Vec<(String, String)>,
     wrapper: Vec<String>,
 }
 
-impl Place {
+impl Fixture {
     pub fn new() -> Self {
-        let place = Self { root: Arc::new(tempfile::tempdir().unwrap()), variables: vec![], wrapper: vec![] };
+        let fixture =
+            Self { root: Arc::new(tempfile::tempdir().unwrap()), variables: vec![], wrapper: vec![] };
         for folder in ["home", "work", "tmp", "bin"] {
-            fs::create_dir(place.path(folder)).unwrap();
+            fs::create_dir(fixture.path(folder)).unwrap();
         }
-        let path = format!("{}:{}", place.text("bin"), std::env::var("PATH").unwrap());
-        let (home, temporary) = (place.text("home"), place.text("tmp"));
-        place.with("HOME", &home).with("TMPDIR", &temporary).with("PATH", &path)
+        let path = format!("{}:{}", fixture.text("bin"), std::env::var("PATH").unwrap());
+        let (home, temporary) = (fixture.text("home"), fixture.text("tmp"));
+        fixture.with("HOME", &home).with("TMPDIR", &temporary).with("PATH", &path)
     }
 
     pub fn with(mut self, name: &str, value: &str) -> Self {
@@ -138,7 +139,7 @@ where
 }
 
 pub struct Worker {
-    pub place: Place,
+    pub fixture: Fixture,
     pub client: Client,
     pub info: WorkerInfo,
     pub session: JoinHandle<Loss>,
@@ -147,11 +148,11 @@ pub struct Worker {
 
 impl Worker {
     pub async fn start() -> Self {
-        Place::new().start().await
+        Fixture::new().start().await
     }
 
     pub async fn ready<R>(
-        place: &Place,
+        fixture: &Fixture,
         child: Option<Child>,
         client: Client,
         mut session: ClientIo<R>,
@@ -161,12 +162,12 @@ impl Worker {
     {
         let info = soon(session.ready(|| {})).await.unwrap();
         let session = tokio::spawn(async move { session.run().await });
-        Self { place: place.clone(), client, info, session, child }
+        Self { fixture: fixture.clone(), client, info, session, child }
     }
 
     /// Starts a call on a path in the workspace. Its body is still to be sent.
     pub fn call(&self, tool: Tool, path: &str, body_bytes: usize) -> Call {
-        self.client.call(request(tool, &self.place.path("work").join(path), body_bytes)).unwrap()
+        self.client.call(request(tool, &self.fixture.path("work").join(path), body_bytes)).unwrap()
     }
 
     pub async fn tool(&self, tool: Tool, path: &str, body: &str) -> Answer {
@@ -226,11 +227,11 @@ pub async fn outcome(call: Call) -> String {
 }
 
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it took too long")
+    tokio::time::timeout(TIMEOUT, future).await.expect("it took too long")
 }
 
 pub async fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !condition() {
         assert!(Instant::now() < deadline, "waited too long for {what}");
         tokio::time::sleep(Duration::from_millis(10)).await;

@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use similar::DiffOp;
 use similar::algorithms::{Capture, myers};
 
-/// Enough for some 2,800 changed lines in one place, on top of a linear share.
+/// The budget of the greedy search. It allows some 2,800 changed lines in one place, on top of a linear
+/// share.
 const BASE_STEPS: usize = 4_000_000;
 const STEPS_PER_LINE: usize = 4;
 /// After this `similar` stops looking for lines in common.
-const PATIENCE: Duration = Duration::from_millis(250);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Old lines that give way to new ones. Equal lines lie between any two changes.
 #[derive(Debug, PartialEq, Eq)]
@@ -124,7 +125,7 @@ fn retrace(fronts: &[Front], reaches: &[u32], mut added: usize, mut end: usize) 
 
 fn bounded(old: &[u32], new: &[u32]) -> Vec<Run> {
     let mut capture = Capture::new();
-    let deadline = Some(Instant::now() + PATIENCE);
+    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
     let Ok(()) = myers::diff_deadline(&mut capture, old, 0..old.len(), new, 0..new.len(), deadline);
     let equal = |operation| match operation {
         DiffOp::Equal { old_index, new_index, len } => {

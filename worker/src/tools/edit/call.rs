@@ -9,8 +9,8 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::{Diff, Edit, EditError, Edited, apply};
-use crate::tools::save::{Original, Target};
-use crate::tools::view::View;
+use crate::tools::refresh::CacheRefresher;
+use crate::tools::save::{Original, SaveTarget};
 use crate::tools::{Finished, ToolError, error, files};
 
 /// How often an edit starts over because another program saved the file first.
@@ -18,7 +18,7 @@ const RESTARTS: u32 = 2;
 
 pub(in crate::tools) fn run(
     path: &Path,
-    view: &View,
+    refresher: &CacheRefresher,
     given: &str,
     spans: &[EditSpan],
     body: &[u8],
@@ -30,11 +30,11 @@ pub(in crate::tools) fn run(
     }
     let mut restarts = 0;
     let (diff, replaced) = loop {
-        match edit_file(path, view, given, &edits, cancel) {
+        match edit_file(path, refresher, given, &edits, cancel) {
             Err(ToolError::ChangedMeanwhile(_)) if restarts < RESTARTS => restarts += 1,
             outcome => break outcome?,
         }
-        view.refresh_path(path);
+        refresher.refresh_path(path);
     };
 
     let text = format!("Successfully replaced {} block(s) in {given}.", edits.len());
@@ -49,20 +49,19 @@ pub(in crate::tools) fn run(
 
 fn edit_file(
     path: &Path,
-    view: &View,
+    refresher: &CacheRefresher,
     given: &str,
     edits: &[Edit],
     cancel: &CancellationToken,
 ) -> Result<(Diff, Option<File>), ToolError> {
-    let target = Target::resolve(path, view)?;
-    let original =
-        files::persist(|| target.open(OFlags::RDWR)).map_err(|cause| {
-            match rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK) {
-                Err(denied) => ToolError::Uneditable { given: given.into(), error: denied.into() },
-                Ok(()) if error::is(&cause, &[Errno::ISDIR]) => ToolError::during(cause, "read"),
-                Ok(()) => ToolError::at(cause, "open", path),
-            }
-        })?;
+    let target = SaveTarget::resolve(path, refresher)?;
+    let original = files::retry(|| target.open(OFlags::RDWR)).map_err(|cause| {
+        match rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK) {
+            Err(denied) => ToolError::Uneditable { given: given.into(), error: denied.into() },
+            Ok(()) if error::is(&cause, &[Errno::ISDIR]) => ToolError::during(cause, "read"),
+            Ok(()) => ToolError::at(cause, "open", path),
+        }
+    })?;
     let size = original.metadata.len();
     let old = files::read_rest((&original.file, path), Vec::new(), size, limits::FILE_BYTES, cancel)?;
     let Edited { content, diff } = apply(&old, edits, given, cancel).map_err(|error| ToolError::Edit {

@@ -50,7 +50,7 @@ pub(super) fn describe(
     let new_lines = replacements
         .iter()
         .fold(old_lines, |lines, each| lines + feeds(&each.text) - feeds(&view[each.range.clone()]));
-    let mut report = Report::new(name, old_lines.max(new_lines).to_string().len());
+    let mut writer = DiffWriter::new(name, old_lines.max(new_lines).to_string().len());
 
     let (mut counted, mut old_skipped, mut new_skipped) = (0, 0, 0);
     for (lines, group) in group_by_lines(view, replacements, MARGIN, |start, end| start <= end) {
@@ -68,12 +68,12 @@ pub(super) fn describe(
         };
         let changes = align::changes(&window.old, &window.new);
         for changes in changes.chunk_by(|first, second| second.old.start - first.old.end <= 2 * CONTEXT) {
-            report.add(&window, &Hunk::around(changes, window.old.len()));
+            writer.add(&window, &Hunk::around(changes, window.old.len()));
         }
         old_skipped = window.old_skipped + window.old.len();
         new_skipped = window.new_skipped + window.new.len();
     }
-    Ok(report.finish())
+    Ok(writer.finish())
 }
 
 impl<'a> Hunk<'a> {
@@ -85,16 +85,16 @@ impl<'a> Hunk<'a> {
     }
 }
 
-struct Report {
+struct DiffWriter {
     display: Capped,
     patch: Capped,
-    /// Of a line number.
+    /// The width of a line number.
     width: usize,
     ends_in_gap: bool,
     first_changed_line: Option<u32>,
 }
 
-impl Report {
+impl DiffWriter {
     fn new(name: &str, width: usize) -> Self {
         let mut patch = Capped::default();
         patch.line(format_args!("--- {name}\n+++ {name}"));

@@ -6,7 +6,7 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
 use crate::js;
 
-/// The result has the same line feeds, and folding it again changes nothing.
+/// Normalises a text. The result has the same line feeds, and folding it again changes nothing.
 pub fn fold(text: &str) -> Cow<'_, str> {
     if is_plain_ascii(text.as_bytes()) {
         return text.into();
@@ -27,7 +27,8 @@ pub fn fold(text: &str) -> Cow<'_, str> {
     if copied == 0 { text.into() } else { (folded + &text[copied..]).into() }
 }
 
-/// True of most source files. With no early exit, the compiler checks many bytes at a time.
+/// Whether folding would change nothing, as in most source files.
+/// With no early exit, the compiler checks many bytes at a time.
 fn is_plain_ascii(text: &[u8]) -> bool {
     let is_blank = |byte: u8| (byte <= b' ') & (byte != b'\n');
     let Some(&last) = text.last() else { return true };
@@ -48,7 +49,7 @@ fn fold_line(line: &str) -> Cow<'_, str> {
     folded.into()
 }
 
-/// Unusual spaces need no entry: NFKC has made them plain.
+/// The ASCII form of a quote or a dash. Unusual spaces need no entry: NFKC has made them plain.
 fn plain(c: char) -> char {
     match c {
         '\u{2018}'..='\u{201b}' => '\'',

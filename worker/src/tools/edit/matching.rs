@@ -6,8 +6,8 @@ use std::ops::Range;
 use memchr::{memchr, memchr_iter, memrchr};
 use tokio_util::sync::CancellationToken;
 
+use super::occurrences::{Occurrences, count_occurrences};
 use super::source::to_line_feeds;
-use super::tally::{Tally, tally};
 use super::{Edit, EditError, Replacement, fuzzy, replace};
 use crate::tools::head::count_line_feeds;
 
@@ -18,20 +18,21 @@ pub fn locate(view: &str, edits: &[Edit], cancel: &CancellationToken) -> Result<
     let folded = fuzzy::fold(view);
     let olds: Vec<Cow<str>> = edits.iter().map(|edit| to_line_feeds(edit.old)).collect();
     let plains: Vec<Cow<str>> = olds.iter().map(|old| fuzzy::fold(old)).collect();
-    let mut as_given = tally(view, &olds, cancel)?;
+    let mut as_given = count_occurrences(view, &olds, cancel)?;
     let folds_nothing = matches!(folded, Cow::Borrowed(_)) && plains == olds;
-    let as_plain = if folds_nothing { as_given.clone() } else { tally(&folded, &plains, cancel)? };
+    let as_plain =
+        if folds_nothing { as_given.clone() } else { count_occurrences(&folded, &plains, cancel)? };
 
     // One edit that matches only when folded moves them all to the folded text.
     let is_fuzzy = as_given.iter().zip(&as_plain).any(|(given, plain)| given.count == 0 && plain.count > 0);
     if is_fuzzy {
-        as_given = tally(&folded, &olds, cancel)?;
+        as_given = count_occurrences(&folded, &olds, cancel)?;
     }
 
     let mut matches = Vec::new();
     for (index, (given, plain)) in as_given.iter().zip(&as_plain).enumerate() {
-        let place = |found: &Tally, text: &str| found.first.map(|start| start..start + text.len());
-        let found = place(given, &olds[index]).or_else(|| place(plain, &plains[index]));
+        let range_of = |found: &Occurrences, text: &str| found.first.map(|start| start..start + text.len());
+        let found = range_of(given, &olds[index]).or_else(|| range_of(plain, &plains[index]));
         let range = found.ok_or(EditError::Missing { index })?;
         // Uniqueness is judged when folded, but for white space, of which folding leaves nothing.
         match if plains[index].is_empty() { given.count } else { plain.count } {

@@ -8,8 +8,8 @@ mod call;
 mod diff;
 mod fuzzy;
 mod matching;
+mod occurrences;
 mod source;
-mod tally;
 
 use std::ops::Range;
 

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::image::SNIFF_BYTES;
 use crate::tools::head::{Head, count_line_feeds};
-use crate::tools::{ToolError, files, heed};
+use crate::tools::{ToolError, check_cancelled, files};
 
-/// Large enough that calls are few, small enough to stay in the processor's cache.
+/// The size of one read: large enough that calls are few, small enough to stay in the processor's cache.
 const BLOCK_BYTES: usize = 256 * 1024;
 
 pub struct Scanner<'a> {
@@ -66,7 +66,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn advance(&mut self) -> Result<(), ToolError> {
-        heed(self.cancel)?;
+        check_cancelled(self.cancel)?;
         self.filled = 0;
         while !self.ended && self.filled < SNIFF_BYTES {
             let room = &mut self.buffer[self.filled..];

@@ -11,27 +11,27 @@ use pi_sbx_protocol::{Answer, Reply, TruncatedBy, limits};
 use rustix::fs::OFlags;
 use tokio_util::sync::CancellationToken;
 
-use super::view::View;
+use super::refresh::CacheRefresher;
 use super::{ToolError, files};
 use crate::js::{self, MAX_BYTES, MAX_LINES};
 use lines::Scanner;
 
 pub fn run(
     path: &Path,
-    view: &View,
+    refresher: &CacheRefresher,
     given: &str,
     offset: Option<f64>,
     limit: Option<f64>,
     cancel: &CancellationToken,
 ) -> Result<Answer, ToolError> {
-    let (path, place, metadata) =
-        names::locate(path, view).map_err(|cause| ToolError::at(cause, "access", path))?;
-    // It may be another spelling than the one that was checked.
+    let (path, path_at, metadata) =
+        names::locate(path, refresher).map_err(|cause| ToolError::at(cause, "access", path))?;
+    // The path that was found may be another spelling than the one that was checked.
     super::path_rules::check(&path, false)?;
     files::refuse_special(&path, &metadata)?;
-    let file = files::persist(|| place.open(OFlags::RDONLY))
+    let file = files::retry(|| path_at.open(OFlags::RDONLY))
         .map_err(|cause| ToolError::at(cause, "access", &path))?;
-    view.refresh_content(&file);
+    refresher.refresh_content(&file);
     let mut scanner = Scanner::start(&file, metadata.len(), cancel)?;
     if let Some(mime_type) = image::sniff(scanner.block()) {
         let start = scanner.block().to_vec();

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::tools::files;
-use crate::tools::place::Place;
-use crate::tools::view::View;
+use crate::tools::path_at::PathAt;
+use crate::tools::refresh::CacheRefresher;
 
 /// The first spelling that exists, or the error for the given one.
-pub fn locate(path: &Path, view: &View) -> io::Result<(PathBuf, Place, Metadata)> {
+pub fn locate(path: &Path, refresher: &CacheRefresher) -> io::Result<(PathBuf, PathAt, Metadata)> {
     let look = |path: &Path| {
-        let place = Place::of(path);
-        files::persist(|| place.metadata()).map(|metadata| (path.to_owned(), place, metadata))
+        let path_at = PathAt::of(path);
+        files::retry(|| path_at.metadata()).map(|metadata| (path.to_owned(), path_at, metadata))
     };
     look(path).or_else(|cause| {
         let Some(typed) = path.to_str() else { return Err(cause) };
@@ -22,7 +22,7 @@ pub fn locate(path: &Path, view: &View) -> io::Result<(PathBuf, Place, Metadata)
         let curl = |name: &str| name.replace('\'', "\u{2019}");
         let spellings = [narrow_before_meridiem(typed), decomposed.clone(), curl(typed), curl(&decomposed)];
         let others = spellings.iter().filter(|name| *name != typed).map(Path::new);
-        others.inspect(|path| view.refresh_path(path)).find_map(|path| look(path).ok()).ok_or(cause)
+        others.inspect(|path| refresher.refresh_path(path)).find_map(|path| look(path).ok()).ok_or(cause)
     })
 }
 

@@ -13,24 +13,24 @@ use rustix::fs::FileType;
 use tokio_util::sync::CancellationToken;
 
 use super::ignores::Ignores;
-use super::schedule::Weigh;
+use super::schedule::MemorySize;
 use super::walk::{self, Root, Visitor};
 use super::{Notices, Rows, check_length, whole_limit, without_leading_dots};
 use crate::js;
-use crate::tools::view::View;
-use crate::tools::{ToolError, heed, whole_text};
+use crate::tools::refresh::CacheRefresher;
+use crate::tools::{ToolError, check_cancelled, whole_text};
 
 const DEFAULT_LIMIT: f64 = 1000.0;
 
 pub fn run(
     path: &Path,
-    view: &View,
+    refresher: &CacheRefresher,
     pattern: &str,
     limit: Option<f64>,
     cancel: &CancellationToken,
 ) -> Result<Answer, ToolError> {
     check_length(pattern)?;
-    let root = Root::open(path, view).map_err(|_| ToolError::FindRoot(path.into()))?;
+    let root = Root::open(path, refresher).map_err(|_| ToolError::FindRoot(path.into()))?;
     let glob = Glob::new(path, without_leading_dots(pattern))?;
     let limit = whole_limit(limit, DEFAULT_LIMIT);
 
@@ -46,8 +46,8 @@ pub fn run(
         rows.push(Some(path.trim_end_matches(js::is_space)).filter(|row| !row.is_empty()).unwrap_or("/"));
         ControlFlow::Continue(())
     };
-    walk::walk(&root, &Ignores::for_find(path, view), || glob.clone(), consume, &cancel.child_token());
-    heed(cancel)?;
+    walk::walk(&root, &Ignores::for_find(path, refresher), || glob.clone(), consume, &cancel.child_token());
+    check_cancelled(cancel)?;
     if rows.count == 0 {
         return Ok(whole_text("No files found matching pattern"));
     }
@@ -108,7 +108,7 @@ impl Visitor for Glob {
     }
 }
 
-impl Weigh for () {
+impl MemorySize for () {
     fn bytes(&self) -> usize {
         0
     }

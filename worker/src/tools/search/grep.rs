@@ -11,19 +11,19 @@ use pi_sbx_protocol::Answer;
 use rustix::fs::{FileType, OFlags};
 use tokio_util::sync::CancellationToken;
 
+use super::grep_output::{GrepOutput, Quota};
 use super::ignores::Ignores;
 use super::matches::{FileSearcher, Line, Origin};
-use super::report::{Quota, Report};
-use super::schedule::Weigh;
+use super::schedule::MemorySize;
 use super::walk::{self, Root, Visitor};
 use super::{check_length, whole_limit, without_leading_dots};
-use crate::tools::view::View;
-use crate::tools::{ToolError, files, heed};
+use crate::tools::refresh::CacheRefresher;
+use crate::tools::{ToolError, check_cancelled, files};
 
 const DEFAULT_LIMIT: f64 = 100.0;
-/// No file has as many lines, and sums with it cannot overflow.
+/// The cap on context lines. No file has as many, and sums with it cannot overflow.
 const MAX_CONTEXT: u64 = 1 << 53;
-/// What a thread keeps of one file's lines. A file with more is searched again when its turn comes.
+/// The most that a thread keeps of one file's lines. A file with more is searched again when its turn comes.
 const HELD_BYTES: usize = 1 << 20;
 
 pub struct Query<'a> {
@@ -35,46 +35,51 @@ pub struct Query<'a> {
     pub limit: Option<f64>,
 }
 
-pub fn run(path: &Path, view: &View, query: &Query, cancel: &CancellationToken) -> Result<Answer, ToolError> {
-    let metadata = files::persist(|| fs::metadata(path)).map_err(|_| ToolError::NotFound(path.into()))?;
+pub fn run(
+    path: &Path,
+    refresher: &CacheRefresher,
+    query: &Query,
+    cancel: &CancellationToken,
+) -> Result<Answer, ToolError> {
+    let metadata = files::retry(|| fs::metadata(path)).map_err(|_| ToolError::NotFound(path.into()))?;
     let glob = compile_glob(query.glob.unwrap_or_default())?;
     let matcher = compile_pattern(query)?;
     let context = (query.context.unwrap_or_default() as u64).min(MAX_CONTEXT);
     let quota = Quota::new(whole_limit(query.limit, DEFAULT_LIMIT), context);
-    let mut report = Report::new(quota);
+    let mut output = GrepOutput::new(quota);
 
     if metadata.is_dir() {
-        let root = Root::open(path, view).map_err(|_| ToolError::NotFound(path.into()))?;
+        let root = Root::open(path, refresher).map_err(|_| ToolError::NotFound(path.into()))?;
         let stop = cancel.child_token();
         let new_searcher = || FileSearcher::new(&matcher, context, &stop);
         let consume = |path: &[u8], mut found: Found| {
             let name = String::from_utf8_lossy(path);
-            report.begin_file(&label(&name));
+            output.begin_file(&label(&name));
             match found.lines {
-                Some(lines) => _ = lines.into_iter().all(|line| report.take(line)),
-                None => found.failure = search(&mut new_searcher(), &root, path, |line| report.take(line)),
+                Some(lines) => _ = lines.into_iter().all(|line| output.take(line)),
+                None => found.failure = search(&mut new_searcher(), &root, path, |line| output.take(line)),
             }
             if let Some(cause) = found.failure {
-                report.fail(format!("./{name}").trim_end_matches('/'), &cause);
+                output.fail(format!("./{name}").trim_end_matches('/'), &cause);
             }
-            if report.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if output.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let new_visitor = || Collector { searcher: new_searcher(), quota };
-        walk::walk(&root, &Ignores::for_grep(path, view, glob), new_visitor, consume, &stop);
+        walk::walk(&root, &Ignores::for_grep(path, refresher, glob), new_visitor, consume, &stop);
     } else {
         files::refuse_special(path, &metadata)?;
-        report.begin_file(&path.file_name().unwrap_or_default().to_string_lossy());
+        output.begin_file(&path.file_name().unwrap_or_default().to_string_lossy());
         let origin = Origin::Named { size: metadata.len() };
         let mut searcher = FileSearcher::new(&matcher, context, cancel);
-        let searched = files::persist(|| files::open(path, OFlags::RDONLY))
-            .inspect(|file| view.refresh_content(file))
-            .and_then(|file| searcher.search(&file, origin, |line| report.take(line)));
+        let searched = files::retry(|| files::open(path, OFlags::RDONLY))
+            .inspect(|file| refresher.refresh_content(file))
+            .and_then(|file| searcher.search(&file, origin, |line| output.take(line)));
         if let Err(cause) = searched {
-            report.fail(&path.to_string_lossy(), &cause);
+            output.fail(&path.to_string_lossy(), &cause);
         }
     }
-    heed(cancel)?;
-    report.finish()
+    check_cancelled(cancel)?;
+    output.finish()
 }
 
 /// A file's name in its rows. Pi takes any path that starts with two dots for one outside the root.
@@ -134,11 +139,11 @@ fn search(
     path: &[u8],
     take: impl FnMut(Line) -> bool,
 ) -> Option<io::Error> {
-    let file = files::persist(|| root.open_below(files::path_of(path), OFlags::RDONLY));
-    file.and_then(|file| searcher.search(&file, Origin::Walk, take)).err().filter(is_lasting)
+    let file = files::retry(|| root.open_below(files::path_of(path), OFlags::RDONLY));
+    file.and_then(|file| searcher.search(&file, Origin::Walk, take)).err().filter(is_permanent)
 }
 
-fn is_lasting(cause: &io::Error) -> bool {
+fn is_permanent(cause: &io::Error) -> bool {
     cause.kind() != io::ErrorKind::NotFound
 }
 
@@ -149,7 +154,7 @@ struct Found {
     failure: Option<io::Error>,
 }
 
-impl Weigh for Found {
+impl MemorySize for Found {
     fn bytes(&self) -> usize {
         self.bytes
     }
@@ -186,6 +191,6 @@ impl Visitor for Collector<'_> {
     }
 
     fn unreadable(&mut self, cause: io::Error) -> Option<Found> {
-        is_lasting(&cause).then_some(Found { lines: Some(Vec::new()), bytes: 0, failure: Some(cause) })
+        is_permanent(&cause).then_some(Found { lines: Some(Vec::new()), bytes: 0, failure: Some(cause) })
     }
 }

@@ -14,7 +14,7 @@ use pi_sbx_protocol::limits;
 use rustix::fs::{CWD, OFlags};
 
 use crate::tools::files::{self, Entries, path_of};
-use crate::tools::view::View;
+use crate::tools::refresh::CacheRefresher;
 
 /// A layer's files, by rank. Those from `GIT` on belong to one repository.
 const KINDS: usize = 4;
@@ -23,7 +23,7 @@ const GIT: usize = 2;
 pub struct Ignores {
     /// Real and absolute, with a final slash.
     root: Vec<u8>,
-    view: View,
+    refresher: CacheRefresher,
     own_file: &'static str,
     /// Whether git's rules hold only in a repository, and stop at one nested in it.
     needs_repository: bool,
@@ -43,27 +43,35 @@ pub struct Layer {
 }
 
 impl Ignores {
-    pub fn for_grep(root: &Path, view: &View, glob: Override) -> Self {
-        Self { glob, ..Self::new(root, view, ".rgignore", true) }
+    pub fn for_grep(root: &Path, refresher: &CacheRefresher, glob: Override) -> Self {
+        Self { glob, ..Self::new(root, refresher, ".rgignore", true) }
     }
 
-    pub fn for_find(root: &Path, view: &View) -> Self {
+    pub fn for_find(root: &Path, refresher: &CacheRefresher) -> Self {
         let in_repository = root.ancestors().map(|folder| folder.join(".git")).any(|git| {
-            view.refresh_name(CWD, &git);
+            refresher.refresh_name(CWD, &git);
             git.exists()
         });
         let configuration =
             env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let configuration = configuration.or_else(|| Some(env::home_dir()?.join(".config")));
-        let own_global = configuration.and_then(|folder| load(&folder.join("fd/ignore"), view));
-        Self { own_global, ..Self::new(root, view, ".fdignore", in_repository) }
+        let own_global = configuration.and_then(|folder| load(&folder.join("fd/ignore"), refresher));
+        Self { own_global, ..Self::new(root, refresher, ".fdignore", in_repository) }
     }
 
-    fn new(root: &Path, view: &View, own_file: &'static str, needs_repository: bool) -> Self {
+    fn new(root: &Path, refresher: &CacheRefresher, own_file: &'static str, needs_repository: bool) -> Self {
         let root = fs::canonicalize(root).unwrap_or_else(|_| root.into()).join("");
         let root = root.into_os_string().into_encoded_bytes();
         let (glob, git_global) = (Override::empty(), OnceLock::new());
-        Self { root, view: view.clone(), own_file, needs_repository, glob, git_global, own_global: None }
+        Self {
+            root,
+            refresher: refresher.clone(),
+            own_file,
+            needs_repository,
+            glob,
+            git_global,
+            own_global: None,
+        }
     }
 
     pub fn root(&self) -> &[u8] {
@@ -92,7 +100,7 @@ impl Ignores {
         let path = |name: &str| {
             may_have(name)
                 .then(|| path_of(folder).join(name))
-                .inspect(|path| self.view.refresh_name(CWD, path))
+                .inspect(|path| self.refresher.refresh_name(CWD, path))
         };
         let git = path(".git").and_then(|git| Some((fs::metadata(&git).ok()?, git)));
         let is_repository =
@@ -101,7 +109,7 @@ impl Ignores {
         let exclude =
             git.and_then(
                 |(metadata, git)| {
-                    if metadata.is_file() { common_folder(&git, &self.view) } else { Some(git) }
+                    if metadata.is_file() { common_folder(&git, &self.refresher) } else { Some(git) }
                 },
             );
         let rules = [
@@ -110,7 +118,7 @@ impl Ignores {
             path(".gitignore").filter(|_| uses_git),
             exclude.map(|git| git.join("info/exclude")),
         ]
-        .map(|file| load(&file?, &self.view));
+        .map(|file| load(&file?, &self.refresher));
         if !is_repository && rules.iter().all(Option::is_none) {
             return above;
         }
@@ -142,15 +150,16 @@ impl Ignores {
                 }
             }
         }
-        let git_global = || self.git_global.get_or_init(|| load(&gitconfig_excludes_path()?, &self.view));
+        let git_global =
+            || self.git_global.get_or_init(|| load(&gitconfig_excludes_path()?, &self.refresher));
         let by_git = if self.uses_git(nearest) { verdict(git_global(), from_root) } else { None };
         by_git.or_else(|| verdict(&self.own_global, from_root)).unwrap_or(false)
     }
 }
 
 /// The rules in a file, for paths relative to its folder. A line that is not a glob is skipped.
-fn load(file: &Path, view: &View) -> Option<Gitignore> {
-    let content = read_small(file, view)?;
+fn load(file: &Path, refresher: &CacheRefresher) -> Option<Gitignore> {
+    let content = read_small(file, refresher)?;
     let mut builder = GitignoreBuilder::new(".");
     let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
     // Unlike git, rg and fd stop at a line that is not UTF-8, and trim any white space.
@@ -161,20 +170,20 @@ fn load(file: &Path, view: &View) -> Option<Gitignore> {
     builder.build().ok().filter(|rules| !rules.is_empty())
 }
 
-/// Where a linked work tree, whose `.git` is a file, shares its repository's files.
-fn common_folder(git_file: &Path, view: &View) -> Option<PathBuf> {
+/// Where a linked worktree, whose `.git` is a file, shares its repository's files.
+fn common_folder(git_file: &Path, refresher: &CacheRefresher) -> Option<PathBuf> {
     let first_line =
-        |file: &Path| Some(String::from_utf8(read_small(file, view)?).ok()?.lines().next()?.to_owned());
+        |file: &Path| Some(String::from_utf8(read_small(file, refresher)?).ok()?.lines().next()?.to_owned());
     let own = git_file.parent()?.join(first_line(git_file)?.strip_prefix("gitdir: ")?);
     Some(own.join(first_line(&own.join("commondir"))?))
 }
 
-fn read_small(file: &Path, view: &View) -> Option<Vec<u8>> {
-    view.refresh_path(file);
+fn read_small(file: &Path, refresher: &CacheRefresher) -> Option<Vec<u8>> {
+    refresher.refresh_path(file);
     let size = fs::metadata(file).ok().filter(fs::Metadata::is_file)?.len().min(limits::IGNORE_FILE_BYTES);
     let mut content = Vec::with_capacity(size as usize + 1);
-    let file = files::persist(|| files::open(file, OFlags::RDONLY)).ok()?;
-    view.refresh_content(&file);
+    let file = files::retry(|| files::open(file, OFlags::RDONLY)).ok()?;
+    refresher.refresh_content(&file);
     file.take(limits::IGNORE_FILE_BYTES).read_to_end(&mut content).ok()?;
     Some(content)
 }

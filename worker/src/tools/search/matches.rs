@@ -13,7 +13,7 @@ use crate::tools::files;
 
 /// Pi's cap on a shown line, in UTF-16 units.
 pub const LINE_UNITS: usize = 500;
-/// Most source files fit, and so are read with one call.
+/// The size of a file's first read. Most source files fit, and so take one call.
 const FIRST_READ_BYTES: usize = 16 * 1024;
 
 pub struct Line {

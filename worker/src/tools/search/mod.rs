@@ -2,9 +2,9 @@
 
 pub mod find;
 pub mod grep;
+mod grep_output;
 mod ignores;
 mod matches;
-mod report;
 mod schedule;
 mod walk;
 

@@ -1,4 +1,4 @@
-//! Walks a tree, less what is ignored, and follows no link.
+//! Walks a tree, less what is ignored, and follows no symlink.
 //!
 //! The `ignore` crate's own walkers are either sorted or parallel, and the parallel one sleeps for
 //! milliseconds at each start and end. This one uses that crate's matchers only.
@@ -13,14 +13,14 @@ use rustix::fs::{FileType, OFlags};
 use tokio_util::sync::CancellationToken;
 
 use super::ignores::{Ignores, Layer};
-use super::schedule::{self, Key, Keyed, Made, Weigh};
+use super::schedule::{self, JobOutput, Key, Keyed, MemorySize};
 use crate::tools::files::{self, Entries};
 use crate::tools::path_rules;
-use crate::tools::view::View;
+use crate::tools::refresh::CacheRefresher;
 
 /// One thread's part in a search. Paths are relative to the root.
 pub trait Visitor {
-    type Found: Send + Weigh;
+    type Found: Send + MemorySize;
     /// Whether [`Visitor::visit`] is slow enough to be shared between threads, file by file.
     const OPENS_FILES: bool;
 
@@ -47,7 +47,7 @@ pub fn walk<V: Visitor>(
     let new_worker = || {
         let (entries, path) = (Entries::default(), Vec::new());
         let mut walker = Walker { root, ignores, stop, visitor: new_visitor(), entries, path };
-        move |Keyed(key, job), made: &mut Made<Job, V::Found>| match job {
+        move |Keyed(key, job), made: &mut JobOutput<Job, V::Found>| match job {
             Job::Folder(above) => walker.list(key, above, made),
             Job::File => made.results.extend(walker.visitor.visit(root, &key).map(|found| Keyed(key, found))),
         }
@@ -58,20 +58,20 @@ pub fn walk<V: Visitor>(
 /// The folder in which a walk starts.
 pub struct Root<'a> {
     folder: File,
-    view: &'a View,
+    refresher: &'a CacheRefresher,
 }
 
 impl<'a> Root<'a> {
     /// It needs no permission on the folder itself: the walk reports that.
-    pub fn open(path: &Path, view: &'a View) -> io::Result<Self> {
-        Ok(Self { folder: files::persist(|| files::open(path, OFlags::PATH | OFlags::DIRECTORY))?, view })
+    pub fn open(path: &Path, refresher: &'a CacheRefresher) -> io::Result<Self> {
+        Ok(Self { folder: files::retry(|| files::open(path, OFlags::PATH | OFlags::DIRECTORY))?, refresher })
     }
 
     /// Opens an entry as the host has it now. The walk has already opened the folders above it.
     pub fn open_below(&self, path: &Path, flags: OFlags) -> io::Result<File> {
-        self.view.refresh_name(&self.folder, path);
+        self.refresher.refresh_name(&self.folder, path);
         files::open_at(&self.folder, path, flags | OFlags::NOFOLLOW)
-            .inspect(|file| self.view.refresh_content(file))
+            .inspect(|file| self.refresher.refresh_content(file))
     }
 }
 
@@ -86,11 +86,11 @@ struct Walker<'a, V> {
 }
 
 impl<V: Visitor> Walker<'_, V> {
-    fn list(&mut self, folder: Key, above: Option<Arc<Layer>>, made: &mut Made<Job, V::Found>) {
+    fn list(&mut self, folder: Key, above: Option<Arc<Layer>>, made: &mut JobOutput<Job, V::Found>) {
         // The root goes by its whole path, since `.` would not open in one that can be read but not entered.
         let name = files::path_of(folder.strip_suffix(b"/").unwrap_or(self.ignores.root()));
         let listed =
-            files::persist(|| self.entries.fill(&self.root.open_below(name, OFlags::DIRECTORY)?, self.stop));
+            files::retry(|| self.entries.fill(&self.root.open_below(name, OFlags::DIRECTORY)?, self.stop));
         if let Err(cause) = listed {
             return made.results.extend(self.visitor.unreadable(cause).map(|found| Keyed(folder, found)));
         }

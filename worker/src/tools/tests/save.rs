@@ -4,8 +4,8 @@ use rustix::fs::{OFlags, XattrFlags};
 
 use super::*;
 use crate::tools::ToolError;
-use crate::tools::save::{Original, Target};
-use crate::tools::view::View;
+use crate::tools::refresh::CacheRefresher;
+use crate::tools::save::{Original, SaveTarget};
 
 #[test]
 fn a_reader_sees_the_old_content_whole() {
@@ -66,14 +66,14 @@ fn a_cancelled_save_changes_nothing() {
     let cancel = CancellationToken::new();
     cancel.cancel();
     for path in [alone, linked] {
-        let view = View::of(&path);
-        let target = Target::resolve(&path, &view).unwrap();
+        let refresher = CacheRefresher::of(&path);
+        let target = SaveTarget::resolve(&path, &refresher).unwrap();
         let outcome = target.replace(target.open(OFlags::RDWR).unwrap(), b"new", &cancel);
         assert!(matches!(outcome, Err(ToolError::Aborted)));
         assert_eq!(fs::read(&path).unwrap(), b"old");
     }
     let path = folder.path().join("new/deep/a");
-    let outcome = crate::tools::write::run(&path, &View::of(&path), "a", b"new", &cancel);
+    let outcome = crate::tools::write::run(&path, &CacheRefresher::of(&path), "a", b"new", &cancel);
     assert!(matches!(outcome, Err(ToolError::Aborted)));
     assert_eq!(folder.names(), ["alone", "linked", "twin"]);
 }
@@ -84,8 +84,8 @@ fn an_edit_does_not_replace_what_another_program_saved_after_the_read() {
     let (alone, linked) = (folder.file("alone", "old"), folder.file("linked", "old"));
     fs::hard_link(&linked, folder.path().join("twin")).unwrap();
     for path in [alone, linked] {
-        let view = View::of(&path);
-        let target = Target::resolve(&path, &view).unwrap();
+        let refresher = CacheRefresher::of(&path);
+        let target = SaveTarget::resolve(&path, &refresher).unwrap();
         let original = Original { is_read: true, ..target.open(OFlags::RDWR).unwrap() };
         fs::write(&path, "theirs").unwrap();
         let outcome = target.replace(original, b"ours", &CancellationToken::new());
@@ -100,8 +100,8 @@ fn a_write_in_place_fails_if_the_name_has_gone_to_another_file() {
     let folder = Folder::new();
     let path = folder.file("a", "old");
     fs::hard_link(&path, folder.path().join("twin")).unwrap();
-    let view = View::of(&path);
-    let target = Target::resolve(&path, &view).unwrap();
+    let refresher = CacheRefresher::of(&path);
+    let target = SaveTarget::resolve(&path, &refresher).unwrap();
     let original = target.open(OFlags::RDWR).unwrap();
     fs::rename(folder.file("theirs", "theirs"), &path).unwrap();
     let outcome = target.replace(original, b"ours", &CancellationToken::new());
@@ -109,7 +109,7 @@ fn a_write_in_place_fails_if_the_name_has_gone_to_another_file() {
 }
 
 #[test]
-fn a_write_sweeps_up_drafts_and_nothing_else() {
+fn a_write_sweeps_up_temp_files_and_nothing_else() {
     let folder = Folder::new();
     folder.file(".pi-sbx-0123456789abcdef.tmp", "left by a kill");
     folder.file(".pi-sbx-notes.tmp", "the user's");

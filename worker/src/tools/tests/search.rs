@@ -64,7 +64,7 @@ fn a_cancelled_search_gives_no_partial_result() {
     folder.file("a", "hit");
     let cancel = CancellationToken::new();
     cancel.cancel();
-    let view = crate::tools::view::View::of(folder.path());
-    let outcome = crate::tools::search::find::run(folder.path(), &view, "*", None, &cancel);
+    let refresher = crate::tools::refresh::CacheRefresher::of(folder.path());
+    let outcome = crate::tools::search::find::run(folder.path(), &refresher, "*", None, &cancel);
     assert!(matches!(outcome, Err(crate::tools::ToolError::Aborted)));
 }

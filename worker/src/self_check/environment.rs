@@ -1,4 +1,4 @@
-//! Checks on what commands find around them: the shell, the folders and the login profile.
+//! Checks of the environment that commands run in: the shell, the folders and the login profile.
 
 use std::ffi::OsStr;
 use std::time::{Duration, Instant};

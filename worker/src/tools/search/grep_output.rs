@@ -45,7 +45,7 @@ impl Quota {
     }
 }
 
-pub struct Report {
+pub struct GrepOutput {
     quota: Quota,
     rows: Rows,
     file: String,
@@ -56,7 +56,7 @@ pub struct Report {
     failure_count: u64,
 }
 
-impl Report {
+impl GrepOutput {
     pub fn new(quota: Quota) -> Self {
         let (rows, file, failures) = Default::default();
         Self { quota, rows, file, lines_truncated: false, failures, failure_bytes: 0, failure_count: 0 }

@@ -12,14 +12,14 @@ const MANY: usize = 128;
 const AUTOMATON_INPUT_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
+pub struct Occurrences {
     pub first: Option<usize>,
-    /// Of occurrences that do not overlap, taken from the left. An empty text has none.
+    /// The number of occurrences that do not overlap, taken from the left. An empty text has none.
     pub count: usize,
     last_end: usize,
 }
 
-impl Tally {
+impl Occurrences {
     fn add(&mut self, start: usize, length: usize) {
         if start >= self.last_end {
             *self =
@@ -28,27 +28,27 @@ impl Tally {
     }
 }
 
-pub fn tally(
+pub fn count_occurrences(
     text: &str,
     wanted: &[impl AsRef<str>],
     cancel: &CancellationToken,
-) -> Result<Vec<Tally>, EditError> {
-    let heed = || if cancel.is_cancelled() { Err(EditError::Aborted) } else { Ok(()) };
-    let mut tallies = vec![Tally::default(); wanted.len()];
+) -> Result<Vec<Occurrences>, EditError> {
+    let check_cancelled = || if cancel.is_cancelled() { Err(EditError::Aborted) } else { Ok(()) };
+    let mut counts = vec![Occurrences::default(); wanted.len()];
     let wanted: Vec<(usize, &str)> =
         wanted.iter().map(AsRef::as_ref).enumerate().filter(|(_, each)| !each.is_empty()).collect();
     if let Some(automaton) = automaton(&wanted) {
         for found in automaton.find_overlapping_iter(text) {
-            heed()?;
-            tallies[wanted[found.pattern()].0].add(found.start(), found.len());
+            check_cancelled()?;
+            counts[wanted[found.pattern()].0].add(found.start(), found.len());
         }
     } else {
         for (index, each) in wanted {
-            heed()?;
-            memmem::find_iter(text.as_bytes(), each).for_each(|start| tallies[index].add(start, each.len()));
+            check_cancelled()?;
+            memmem::find_iter(text.as_bytes(), each).for_each(|start| counts[index].add(start, each.len()));
         }
     }
-    Ok(tallies)
+    Ok(counts)
 }
 
 fn automaton(wanted: &[(usize, &str)]) -> Option<AhoCorasick> {
@@ -66,10 +66,10 @@ mod tests {
         let text: String = (0..200).map(|n| format!("{n:b}")).collect();
         let mut wanted: Vec<String> = (0..2 * MANY).map(|n| format!("{:b}", n * n % 5000)).collect();
         wanted.insert(3, String::new());
-        let together = tally(&text, &wanted, &CancellationToken::new()).unwrap();
+        let together = count_occurrences(&text, &wanted, &CancellationToken::new()).unwrap();
         for (each, found) in wanted.iter().zip(together).filter(|(each, _)| !each.is_empty()) {
             assert_eq!((found.first, found.count), (text.find(each), text.matches(each).count()), "{each}");
-            assert_eq!(tally(&text, &[each], &CancellationToken::new()).unwrap(), [found]);
+            assert_eq!(count_occurrences(&text, &[each], &CancellationToken::new()).unwrap(), [found]);
         }
     }
 }

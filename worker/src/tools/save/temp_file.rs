@@ -1,4 +1,4 @@
-//! The temporary file that becomes the saved one, and the sweeping of those that a kill left.
+//! The temporary file that becomes the saved one, and the removal of those that a killed worker left.
 
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata, Permissions};
@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use crate::tools::files::{self, Entries};
-use crate::tools::{ToolError, heed};
+use crate::tools::{ToolError, check_cancelled};
 
 const PREFIX: &str = ".pi-sbx-";
 const SUFFIX: &str = ".tmp";
@@ -24,17 +24,17 @@ const REMEMBERED_FOLDERS: usize = 4096;
 const ATTRIBUTE_BYTES: usize = 64 * 1024;
 const MODE_BITS: u32 = 0o7777;
 
-/// A draft's name, which is removed unless it is renamed. No two drafts ever have the same one, so
-/// a worker can never put another's content in place.
-pub struct Draft<'a> {
+/// A temporary file's name, which is removed unless it is renamed. No two temporary files ever have the
+/// same one, so a worker can never put another's content in place.
+pub struct TempFile<'a> {
     folder: &'a File,
     name: Option<PathBuf>,
 }
 
-impl<'a> Draft<'a> {
-    /// An empty draft with the owner, mode and attributes of `old`, or with those of a new file.
+impl<'a> TempFile<'a> {
+    /// An empty temporary file with the owner, mode and attributes of `old`, or with those of a new file.
     pub fn create(folder: &'a File, old: Option<(&File, &Metadata)>) -> io::Result<(Self, File)> {
-        let (draft, file) = Self::named(folder, SUFFIX, if old.is_some() { 0o600 } else { 0o666 })?;
+        let (temp, file) = Self::named(folder, SUFFIX, if old.is_some() { 0o600 } else { 0o666 })?;
         if let Some((old, wanted)) = old {
             let made = file.metadata()?;
             if (made.uid(), made.gid()) != (wanted.uid(), wanted.gid()) {
@@ -43,10 +43,10 @@ impl<'a> Draft<'a> {
             copy_attributes(old, &file)?;
             file.set_permissions(Permissions::from_mode(wanted.mode() & MODE_BITS))?;
         }
-        Ok((draft, file))
+        Ok((temp, file))
     }
 
-    /// A private one that is never swept up, since it may be the only whole copy.
+    /// A private file that is never removed as stale, since it may be the only whole copy.
     pub fn for_recovery(folder: &'a File) -> io::Result<(Self, File)> {
         Self::named(folder, RECOVERY_SUFFIX, 0o600)
     }
@@ -57,7 +57,7 @@ impl<'a> Draft<'a> {
         Ok((Self { folder, name: Some(name) }, file))
     }
 
-    /// Leaves it where it is, and returns its name.
+    /// Leaves the file where it is, and returns its name.
     pub fn keep(mut self) -> PathBuf {
         self.name.take().unwrap_or_default()
     }
@@ -71,7 +71,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-impl Drop for Draft<'_> {
+impl Drop for TempFile<'_> {
     fn drop(&mut self) {
         if let Some(name) = &self.name {
             let _ = rustix::fs::unlinkat(self.folder, name, AtFlags::empty());
@@ -79,7 +79,7 @@ impl Drop for Draft<'_> {
     }
 }
 
-/// Writes a draft's content and closes it. Its space is not reserved first: that would turn off
+/// Writes a temporary file's content and closes it. Its space is not reserved first: that would turn off
 /// the flush with which ext4 guards a renamed file against a power cut.
 pub fn fill(
     mut file: File,
@@ -87,8 +87,8 @@ pub fn fill(
     content: &[u8],
     cancel: &CancellationToken,
 ) -> Result<(), ToolError> {
-    for stride in content.chunks(files::STRIDE_BYTES) {
-        heed(cancel)?;
+    for stride in content.chunks(files::CANCEL_CHECK_BYTES) {
+        check_cancelled(cancel)?;
         file.write_all(stride).map_err(|cause| ToolError::during(cause, "write"))?;
     }
     // Writing clears the set-user and set-group bits.
@@ -99,7 +99,7 @@ pub fn fill(
     super::close(file).map_err(|cause| ToolError::during(cause, "close"))
 }
 
-/// Makes the extended attributes equal. Access lists are among them, and a draft may inherit one.
+/// Makes the extended attributes equal. Access lists are among them, and a temporary file may inherit one.
 fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
     let (wanted, inherited) = (attribute_names(from)?, attribute_names(to)?);
     for name in inherited.difference(&wanted) {
@@ -130,9 +130,9 @@ fn attribute(file: &File, name: &[u8]) -> io::Result<Vec<u8>> {
     Ok(value)
 }
 
-/// Removes drafts from a folder, the first time that this worker saves there. Only a killed worker
-/// leaves one, and a new worker follows it. If a draft is a live worker's, that one starts again.
-pub fn sweep_once((folder, path): (&File, &Path), cancel: &CancellationToken) {
+/// Removes temporary files from a folder, the first time that this worker saves there. Only a killed worker
+/// leaves one, and a new worker follows it. If a temporary file is a live worker's, that one starts again.
+pub fn remove_stale_once((folder, path): (&File, &Path), cancel: &CancellationToken) {
     static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     let mut swept = SWEPT.lock().unwrap_or_else(PoisonError::into_inner);
     if swept.contains(path) {
@@ -143,7 +143,9 @@ pub fn sweep_once((folder, path): (&File, &Path), cancel: &CancellationToken) {
     if entries.fill(&opened, cancel).is_err() || cancel.is_cancelled() {
         return;
     }
-    for (name, _) in entries.iter().filter(|&(name, kind)| kind == FileType::RegularFile && is_draft(name)) {
+    for (name, _) in
+        entries.iter().filter(|&(name, kind)| kind == FileType::RegularFile && is_temp_file(name))
+    {
         let _ = rustix::fs::unlinkat(&opened, name, AtFlags::empty());
     }
     if swept.len() == REMEMBERED_FOLDERS {
@@ -152,7 +154,7 @@ pub fn sweep_once((folder, path): (&File, &Path), cancel: &CancellationToken) {
     swept.insert(path.into());
 }
 
-fn is_draft(name: &[u8]) -> bool {
+fn is_temp_file(name: &[u8]) -> bool {
     let id = name.strip_prefix(PREFIX.as_bytes()).and_then(|rest| rest.strip_suffix(SUFFIX.as_bytes()));
     id.is_some_and(|id| id.len() == 16 && id.iter().all(u8::is_ascii_hexdigit))
 }

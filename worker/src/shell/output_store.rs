@@ -15,18 +15,19 @@ use crate::js;
 use crate::process::on_thread;
 use crate::tools::ToolError;
 
-/// Enough that handing a write to another thread costs little beside the write.
+/// The size of one write. At this size, handing it to another thread costs little.
 const BATCH_BYTES: usize = 512 << 10;
 
-/// A worker's saved outputs. Its temporary folder may be memory, so the oldest make way.
-pub struct Shelf {
+/// A worker's saved outputs. The oldest are deleted at a total size, since the temporary folder may be
+/// in memory.
+pub struct OutputStore {
     folder: PathBuf,
     file_bytes: u64,
     total_bytes: u64,
     files: Mutex<VecDeque<(PathBuf, u64)>>,
 }
 
-impl Shelf {
+impl OutputStore {
     pub fn new(folder: &Path, file_bytes: u64, total_bytes: u64) -> Arc<Self> {
         Arc::new(Self { folder: folder.into(), file_bytes, total_bytes, files: Mutex::default() })
     }
@@ -45,28 +46,29 @@ impl Shelf {
     }
 }
 
-pub struct Saved {
-    shelf: Arc<Shelf>,
+/// One command's whole output. The file is created only when it is needed.
+pub struct OutputFile {
+    store: Arc<OutputStore>,
     total_bytes: u64,
     unwritten: Vec<u8>,
-    state: State,
+    state: FileState,
 }
 
 #[derive(Default)]
-enum State {
+enum FileState {
     #[default]
     Unneeded,
     Open(File, PathBuf),
     Failed(String),
 }
 
-impl Saved {
-    pub fn new(shelf: Arc<Shelf>) -> Self {
-        Self { shelf, total_bytes: 0, unwritten: Vec::new(), state: State::Unneeded }
+impl OutputFile {
+    pub fn new(store: Arc<OutputStore>) -> Self {
+        Self { store, total_bytes: 0, unwritten: Vec::new(), state: FileState::Unneeded }
     }
 
     pub async fn push(&mut self, bytes: &[u8]) {
-        if matches!(self.state, State::Failed(_)) {
+        if matches!(self.state, FileState::Failed(_)) {
             return;
         }
         self.total_bytes += bytes.len() as u64;
@@ -80,10 +82,10 @@ impl Saved {
     /// command alone.
     pub async fn flush(&mut self) {
         let (state, mut bytes) = (mem::take(&mut self.state), mem::take(&mut self.unwritten));
-        let shelf = self.shelf.clone();
-        let exceeded = (self.total_bytes > shelf.file_bytes).then_some(shelf.file_bytes);
+        let store = self.store.clone();
+        let exceeded = (self.total_bytes > store.file_bytes).then_some(store.file_bytes);
         let written = on_thread(move || {
-            let state = state.opened(&shelf.folder).appended(&bytes, exceeded);
+            let state = state.opened(&store.folder).appended(&bytes, exceeded);
             bytes.clear();
             (state, bytes)
         });
@@ -91,14 +93,15 @@ impl Saved {
             Ok(written) => written.await.map_err(|error| error.to_string()),
             Err(limit) => Err(limit.to_string()),
         };
-        (self.state, self.unwritten) = written.unwrap_or_else(|reason| (State::Failed(reason), Vec::new()));
+        (self.state, self.unwritten) =
+            written.unwrap_or_else(|reason| (FileState::Failed(reason), Vec::new()));
     }
 
     /// Counts the finished file towards the worker's total.
-    pub async fn shelve(&self) {
-        if let State::Open(_, path) = &self.state {
-            let (shelf, path, bytes) = (self.shelf.clone(), path.clone(), self.total_bytes);
-            if let Ok(added) = on_thread(move || shelf.add(path, bytes)) {
+    pub async fn add_to_store(&self) {
+        if let FileState::Open(_, path) = &self.state {
+            let (store, path, bytes) = (self.store.clone(), path.clone(), self.total_bytes);
+            if let Ok(added) = on_thread(move || store.add(path, bytes)) {
                 added.await.ok();
             }
         }
@@ -106,14 +109,14 @@ impl Saved {
 
     pub fn location(&self) -> Option<SavedOutput> {
         match &self.state {
-            State::Unneeded => None,
-            State::Open(_, path) => Some(SavedOutput::Path(path.display().to_string())),
-            State::Failed(reason) => Some(SavedOutput::Error(reason.clone())),
+            FileState::Unneeded => None,
+            FileState::Open(_, path) => Some(SavedOutput::Path(path.display().to_string())),
+            FileState::Failed(reason) => Some(SavedOutput::Error(reason.clone())),
         }
     }
 }
 
-impl State {
+impl FileState {
     fn opened(self, folder: &Path) -> Self {
         let Self::Unneeded = self else { return self };
         let path = folder.join(format!("pi-bash-{:016x}.log", RandomState::new().hash_one(())));
@@ -147,7 +150,7 @@ mod tests {
     #[tokio::test]
     async fn output_is_saved_up_to_the_limit_and_removed_beyond_it() {
         let folder = tempfile::tempdir().unwrap();
-        let mut saved = Saved::new(Shelf::new(folder.path(), 2048, 4096));
+        let mut saved = OutputFile::new(OutputStore::new(folder.path(), 2048, 4096));
         saved.push(&[b'x'; 2048]).await;
         saved.flush().await;
         let Some(SavedOutput::Path(path)) = saved.location() else { panic!("not saved") };
@@ -163,12 +166,12 @@ mod tests {
     #[tokio::test]
     async fn the_oldest_outputs_make_way_and_removed_ones_do_not_count() {
         let folder = tempfile::tempdir().unwrap();
-        let shelf = Shelf::new(folder.path(), 10, 20);
+        let store = OutputStore::new(folder.path(), 10, 20);
         let save = async || {
-            let mut saved = Saved::new(shelf.clone());
+            let mut saved = OutputFile::new(store.clone());
             saved.push(&[b'x'; 10]).await;
             saved.flush().await;
-            saved.shelve().await;
+            saved.add_to_store().await;
             let Some(SavedOutput::Path(path)) = saved.location() else { panic!("not saved") };
             PathBuf::from(path)
         };

@@ -1,4 +1,5 @@
-//! A name in an open folder. Where a mount has no cache, each step of a path is two requests to the
+//! A path as an open folder and a name in it, for `openat`.
+//! Where a mount has no cache, each step of a path is two requests to the
 //! file server, so a call walks its path once.
 
 use std::fs::{File, Metadata};
@@ -11,14 +12,14 @@ use rustix::io::Errno;
 
 use super::files;
 
-pub struct Place {
+pub struct PathAt {
     folder: Result<File, Errno>,
     pub folder_path: PathBuf,
     pub name: PathBuf,
 }
 
-impl Place {
-    /// If the folder cannot be opened, each use of the place fails as that of the whole path would.
+impl PathAt {
+    /// Opens the path's folder. If that fails, each later use fails as it would with the whole path.
     pub fn of(path: &Path) -> Self {
         let bytes = path.as_os_str().as_bytes();
         // A final slash stays with the name, where the kernel gives it its meaning.
@@ -27,7 +28,7 @@ impl Place {
             bytes.split_at(memchr::memrchr(b'/', &bytes[..last]).map_or(0, |slash| slash + 1));
         let folder_path = files::path_of(if folder.is_empty() { b"." } else { folder });
         let folder = if bytes.len() < libc::PATH_MAX as usize {
-            files::persist(|| files::open(folder_path, OFlags::PATH | OFlags::DIRECTORY))
+            files::retry(|| files::open(folder_path, OFlags::PATH | OFlags::DIRECTORY))
                 .map_err(|cause| Errno::from_io_error(&cause).unwrap_or(Errno::INVAL))
         } else {
             Err(Errno::NAMETOOLONG)
@@ -43,7 +44,7 @@ impl Place {
         files::open_at(self.folder()?, &self.name, flags)
     }
 
-    /// Of what the name leads to.
+    /// The metadata, with symlinks followed.
     pub fn metadata(&self) -> io::Result<Metadata> {
         self.open(OFlags::PATH)?.metadata()
     }

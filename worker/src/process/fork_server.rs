@@ -10,20 +10,20 @@ use rustix::process::{Pid, WaitOptions, setsid, wait, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::keeper;
-use super::messages::{self, Report};
+use super::messages::{self, KeeperReport};
 use crate::os::{self, Signals};
 
-/// Above the time that a keeper spends on processes that will not die.
-const CLOSING_TIME: Duration = Duration::from_secs(3);
+/// How long the worker waits for its keepers at exit. It exceeds the time that a keeper spends on a kill.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Nursery {
+pub struct ForkServer {
     pid: Pid,
-    /// Every keeper sees it close, however the worker ends. Nothing is ever read from it.
+    /// A pipe that every keeper sees close, however the worker ends. Nothing is ever read from it.
     lifeline: Option<PipeWriter>,
 }
 
-impl Nursery {
-    /// Returns the socket on which to ask for keepers as well.
+impl ForkServer {
+    /// Starts the fork server. It also returns the socket on which to ask for keepers.
     ///
     /// # Safety
     /// The process must have one thread.
@@ -35,24 +35,24 @@ impl Nursery {
         Ok((Self { pid, lifeline: Some(lifeline) }, requests))
     }
 
-    /// Has every keeper kill its background jobs, which they otherwise only hang up on.
+    /// Makes every keeper kill its background jobs, which otherwise only get SIGHUP.
     pub fn kill_jobs(&mut self) {
         if let Some(lifeline) = &mut self.lifeline {
             lifeline.write_all(&[0]).ok();
         }
     }
 
-    /// Has every keeper end its program.
+    /// Makes every keeper end its program.
     pub fn close(&mut self) {
         self.lifeline = None;
     }
 }
 
-impl Drop for Nursery {
+impl Drop for ForkServer {
     /// Waits for the keepers, so that a worker that has gone has left no command and no zombie.
     fn drop(&mut self) {
         self.close();
-        let deadline = Instant::now() + CLOSING_TIME;
+        let deadline = Instant::now() + CLOSE_TIMEOUT;
         while matches!(waitpid(Some(self.pid), WaitOptions::NOHANG), Ok(None)) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(500));
         }
@@ -85,10 +85,10 @@ fn run(requests: &UnixStream, lifeline: &PipeReader) -> io::Result<()> {
                 unsafe { libc::close(requests.as_raw_fd()) };
                 keeper::run(&socket, lifeline.as_fd())
             };
-            // SAFETY: the nursery starts no thread.
+            // SAFETY: the fork server starts no thread.
             if let Err(error) = unsafe { os::fork(keep) } {
                 let errno = error.raw_os_error().unwrap_or_default();
-                messages::report(&socket, &Report::NotStarted { errno }).ok();
+                messages::report(&socket, &KeeperReport::NotStarted { errno }).ok();
             }
         }
     }

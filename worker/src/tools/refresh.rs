@@ -15,12 +15,12 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::files::MAX_LINKS;
+use super::files::MAX_SYMLINKS;
 use super::shared_mounts::{self, SharedMount};
 
-/// One call's means of refreshing. With no shared mount, or on one with no cache, they do nothing.
+/// Refreshes the kernel's caches for one call. It does nothing with no shared mount, or on an uncached one.
 #[derive(Clone)]
-pub struct View {
+pub struct CacheRefresher {
     mounts: Arc<[SharedMount]>,
     may_be_stale: bool,
 }
@@ -28,13 +28,13 @@ pub struct View {
 /// The path has led into a mount that caches nothing.
 struct Uncached;
 
-impl View {
+impl CacheRefresher {
     /// Refreshes the call's own path.
     pub fn of(path: &Path) -> Self {
         let mounts = shared_mounts::current();
-        let view = Self { may_be_stale: !mounts.is_empty(), mounts };
-        let may_be_stale = view.may_be_stale && view.walk(path, MAX_LINKS).is_ok();
-        Self { may_be_stale, ..view }
+        let refresher = Self { may_be_stale: !mounts.is_empty(), mounts };
+        let may_be_stale = refresher.may_be_stale && refresher.walk(path, MAX_SYMLINKS).is_ok();
+        Self { may_be_stale, ..refresher }
     }
 
     /// Whether an open file or folder is on a shared mount.
@@ -43,30 +43,31 @@ impl View {
             && cached_type(file, Path::new("")).is_some_and(|(_, device)| self.mount(device).is_some())
     }
 
-    /// Refreshes each name on the way, symbolic links' targets included.
+    /// Refreshes each name on the way, symlinks' targets included.
     pub fn refresh_path(&self, path: &Path) {
         if self.may_be_stale {
-            self.walk(path, MAX_LINKS).ok();
+            self.walk(path, MAX_SYMLINKS).ok();
         }
     }
 
     /// Refreshes the last name of `path`, with its size and mode.
     pub fn refresh_name(&self, folder: impl AsFd, path: &Path) {
         if self.may_be_stale {
-            // The kernel asks the file server about a name that is to be created. This link can never
+            // The kernel asks the file server about a name that is to be created. This hard link can never
             // be made, since its source is a folder, and unlike a rename it asks on a read-only mount too.
             linkat(CWD, "/", folder, path, AtFlags::empty()).ok();
         }
     }
 
-    /// Drops the cached content of a file or a folder. The kernel would keep it if size and time are the same.
+    /// Drops the cached content of a file or a folder. The kernel would keep it if size and time are
+    /// the same.
     pub fn refresh_content(&self, file: &File) {
         if self.may_be_stale && self.is_shared(file) {
             fadvise(file, 0, None, Advice::DontNeed).ok();
         }
     }
 
-    fn walk(&self, path: &Path, links_left: usize) -> Result<(), Uncached> {
+    fn walk(&self, path: &Path, symlinks_left: usize) -> Result<(), Uncached> {
         let mut reached = PathBuf::new();
         let mut is_in_shared = false;
         let mut rest = path.components();
@@ -77,8 +78,8 @@ impl View {
             }
             let Some((kind, device)) = cached_type(CWD, &reached) else { return Ok(()) };
             if kind == FileType::Symlink {
-                let (Ok(target), 1..) = (fs::read_link(&reached), links_left) else { return Ok(()) };
-                return self.walk(&reached.with_file_name("").join(target).join(rest), links_left - 1);
+                let (Ok(target), 1..) = (fs::read_link(&reached), symlinks_left) else { return Ok(()) };
+                return self.walk(&reached.with_file_name("").join(target).join(rest), symlinks_left - 1);
             }
             let mount = self.mount(device);
             if kind == FileType::Directory && mount.is_some_and(|mount| !is_cached(mount, &reached)) {
@@ -98,6 +99,8 @@ impl View {
     }
 }
 
+/// Whether the kernel caches this mount.
+///
 /// No mount option tells. But if a folder that was fetched a moment ago cannot be entered without
 /// the file server, nothing is kept, and refreshing would only double the requests.
 fn is_cached(mount: &SharedMount, folder: &Path) -> bool {
