@@ -32,9 +32,8 @@ need_older_pis() {
 	local minimum
 	minimum=$(sed -n 's/.*Pi \([0-9][0-9.]*\) or later.*/\1/p' "$root/README.md" | sed -n 1p)
 	[ -n "$minimum" ] || die "README.md does not say \"Pi VERSION or later\", so the oldest Pi to test is unknown."
-	install_once "pi-from-$minimum" from_npm_range ">=$minimum" 1 &&
-		install_once "pi-before-$minimum" from_npm_range "<$minimum" '$' ||
-		die "The older releases of Pi could not be installed from npm."
+	install_once "pi-from-$minimum" from_npm_range ">=$minimum" 1 || die "Pi $minimum could not be installed from npm."
+	install_once "pi-before-$minimum" from_npm_range "<$minimum" '$' || die "A Pi before $minimum could not be installed from npm."
 	ln -sfn "pi-from-$minimum" "$tools/pi-oldest"
 	ln -sfn "pi-before-$minimum" "$tools/pi-too-old"
 }

@@ -1,5 +1,5 @@
 // A scratch machine for one test: nothing in it is shared with another, or outlives it.
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { type Call, script, type ToolResult, toolResult } from "./calls.ts";
@@ -10,6 +10,9 @@ import { Pi } from "./pi.ts";
 import { allProcesses, descendants, hasVariable, type Process, signal } from "./processes.ts";
 import { type Finished, type RunOptions, run } from "./run.ts";
 import { Sbx } from "./sbx.ts";
+
+/** `warm-cache.ts` fills it. Without it, tests are only slower. */
+export const TRANSPILE_CACHE = join(root, "node_modules/.cache/jiti-for-tests");
 
 export interface WorldOptions {
 	/** In the workspace. */
@@ -42,6 +45,8 @@ export class World {
 	readonly home: string;
 	readonly agentDir: string;
 	readonly tmp: string;
+	/** Where Pi's loader, jiti, keeps transpiled extensions. It starts as a copy, so no test affects another. */
+	readonly transpileCache: string;
 	/** First on PATH. */
 	readonly bin: string;
 	readonly sbx: Sbx;
@@ -57,6 +62,8 @@ export class World {
 		this.home = this.folder("home");
 		this.agentDir = this.folder("home/.pi/agent");
 		this.tmp = this.folder("tmp");
+		this.transpileCache = join(this.tmp, "jiti");
+		if (existsSync(TRANSPILE_CACHE)) cpSync(TRANSPILE_CACHE, this.transpileCache, { recursive: true });
 		this.bin = this.folder("bin");
 		this.sbx = new Sbx(this.folder("sbx"), this.bin, this.workspace);
 		this.env = {
@@ -110,6 +117,8 @@ export class World {
 
 	/** Starts Pi, and waits until it takes commands. The sandbox may not be ready yet: see `Pi.ready`. */
 	async startPi(options: PiOptions = {}): Promise<Pi> {
+		// Another Pi has to show that its own loader takes the extension.
+		if (options.program) removeTree(this.transpileCache);
 		const args = [...piCommand(options), "--mode", "rpc"];
 		const modelRecord = join(this.root, `model-${++this.#names}.json`);
 		const pi = new Pi(args, options.cwd ?? this.workspace, { ...this.env, ...options.env }, modelRecord);
