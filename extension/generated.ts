@@ -1,4 +1,4 @@
-// Made from the Rust types by `UPDATE_GENERATED=1 cargo test -p pi-sbx generated`.
+// Made from the Rust types by `UPDATE_GENERATED=1 cargo test --workspace generated`.
 
 export const LINK_VERSION = 3;
 export const HEADER_BYTES = 1048576;
@@ -6,7 +6,7 @@ export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
 export const WINDOW_CHUNKS = 20;
 export const CALL_WAIT_MS = 2000;
-export const NAMELESS_KINDS: { name: string, description: string, platform: string }[] = [{ name: "local", description: "The built-in sandbox", platform: "linux" }];
+export const NAMELESS_KINDS: { name: string, description: string, platform: string }[] = [{"description":"The built-in sandbox","name":"local","platform":"linux"}];
 
 export type ToController = { "type": "select", generation: number, selection: Selection, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
 
@@ -26,7 +26,11 @@ export type EditSpan = { oldBytes: number, newBytes: number, };
 
 export type BashOutput = "tail" | "stream";
 
-export type FromController = { "type": "status", generation: number, phase: Phase, name: SandboxName | null, capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, };
+export type FromController = { "type": "status", generation: number, phase: Phase, name: SandboxName | null,
+/**
+ * Of the kind that is selected or searched. Host mode has none.
+ */
+capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, };
 
 export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
 
@@ -34,7 +38,7 @@ export type Level = "info" | "warning";
 
 export type ReadySandbox = { cwd: string, folders: Array<SharedFolder>,
 /**
- * Names the worker, so that a later controller can retire it.
+ * Names the worker, so that a later controller can end it.
  */
 worker: string,
 /**
@@ -44,7 +48,7 @@ briefing: Briefing | null, };
 
 export type SharedFolder = {
 /**
- * With its links resolved.
+ * With its symlinks resolved.
  */
 host: string, sandbox: string, writable: boolean, };
 
@@ -54,9 +58,25 @@ export type Offer = { name: SandboxName, status: string,
  */
 automatic: boolean, };
 
-export type SandboxName = { which: string, spellings: Array<string>, capabilities: Capabilities, };
+export type SandboxName = {
+/**
+ * The shortest text that names the sandbox.
+ */
+which: string,
+/**
+ * Every text that names it.
+ */
+spellings: Array<string>, capabilities: Capabilities, };
 
-export type Capabilities = { hidesFiles: boolean, isRestorable: boolean, };
+export type Capabilities = {
+/**
+ * It may hide some of the files in its mounts.
+ */
+hidesFiles: boolean,
+/**
+ * It is safe to select from a session file that a sandbox could have written.
+ */
+isRestorable: boolean, };
 
 export type FailureKind = "notRun" | "interrupted" | "aborted" | "timedOut" | "tool";
 

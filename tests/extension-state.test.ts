@@ -152,7 +152,7 @@ describe("the extension", { concurrency: 2 }, () => {
 		const pi = await localPi(world);
 		assert.match(
 			pi.warnings.join(),
-			/^\S+approvals\.jsonl:1 and 2999 later lines are not approvals\. Mend or delete them\.$/,
+			/^\S+approvals\.jsonl:1 and 2999 later lines are not approvals\. Correct or delete them\.$/,
 		);
 		writeFiles(world.agentDir, { "sandbox.json": `{"${"k".repeat(200_000)}": 1}` });
 		await pi.command("/sbx on");

@@ -33,7 +33,7 @@ async function listenOn(world: World, path: string): Promise<void> {
 
 describe("the built-in sandbox", { concurrency: 2 }, () => {
 	for (const who of ["this user", "an ordinary user"]) {
-		test(`protects what the host obeys, as ${who}`, { concurrency: 1 }, async (t) => {
+		test(`protects files that can run code on the host, as ${who}`, { concurrency: 1 }, async (t) => {
 			const world = new World(t, { files: { "a.txt": "one\n" } });
 			await makeRepository(world);
 			const env = who === "this user" ? {} : controllerWith(world, AS_ORDINARY_USER);

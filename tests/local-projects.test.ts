@@ -49,7 +49,7 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		assert.equal(existsSync(join(world.home, ".cache/kept")), false);
 	});
 
-	test("a linked work tree commits, and its repository's hooks and config stay read-only", async (t) => {
+	test("a linked worktree commits, and its repository's hooks and config stay read-only", async (t) => {
 		const world = new World(t, { files: { "a.txt": "one\n" } });
 		await makeRepository(world);
 		const cwd = join(world.root, "projects/linked");
@@ -66,7 +66,7 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		assert.equal(await git(world, "log", "-1", "--format=%s", "third"), "Third");
 	});
 
-	test("pruning spares the work trees that the sandbox cannot see, also one made later", async (t) => {
+	test("pruning spares the worktrees that the sandbox cannot see, also one made later", async (t) => {
 		const world = new World(t, { files: { "a.txt": "one\n" } });
 		await makeRepository(world);
 		const add = (name) => git(world, "worktree", "add", "--quiet", "-b", name, join(world.root, name));
@@ -106,7 +106,7 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		await makeRepository(world);
 		const cwd = world.folder("pretender", { ".git": `gitdir: ${world.path(".git")}\n` });
 		const pi = await localPi(world, { cwd });
-		await pi.untilNotice(/does not name this work tree as its own/, "warning");
+		await pi.untilNotice(/does not name this worktree as its own/, "warning");
 		await fails(pi, `ls ${world.path(".git")}`, /No such file/);
 	});
 

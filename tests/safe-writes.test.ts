@@ -86,12 +86,12 @@ test("a save that cannot be made in the usual way loses nothing", async (t) => {
 		assert.equal(await inSmall("cmp twin /tmp/was && echo same"), "same\n");
 	});
 
-	await t.test("a kill leaves the old content, and a draft that the next write sweeps up", async () => {
-		const drafts = () => readdirSync(world.workspace).filter((name) => name.startsWith(".pi-sbx-"));
+	await t.test("a kill leaves the old content, and a temporary file until the next write", async () => {
+		const temporaryFiles = () => readdirSync(world.workspace).filter((name) => name.startsWith(".pi-sbx-"));
 		const content = "x".repeat(40 << 20);
 		// The kill races the rename, and may lose.
-		for (let attempt = 0; drafts().length === 0; attempt++) {
-			assert.ok(attempt < 5, "No kill came while the draft was being written.");
+		for (let attempt = 0; temporaryFiles().length === 0; attempt++) {
+			assert.ok(attempt < 5, "No kill came while the temporary file was being written.");
 			world.write({ killed: "old" });
 			const [worker] = workersIn(sandbox);
 			const shown = footers.length;
@@ -99,10 +99,10 @@ test("a save that cannot be made in the usual way loses nothing", async (t) => {
 			await write("killed", content);
 			await until(() => footers.length > shown).finally(() => watcher.close());
 			await ready();
-			assert.ok(world.read("killed") === (drafts().length > 0 ? "old" : content));
+			assert.ok(world.read("killed") === (temporaryFiles().length > 0 ? "old" : content));
 		}
 		await write("other", "");
-		assert.deepEqual(drafts(), []);
+		assert.deepEqual(temporaryFiles(), []);
 	});
 
 	const skip = process.getuid() !== 0 && "only root can give a file away";

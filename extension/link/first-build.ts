@@ -33,19 +33,19 @@ export async function buildOnce(
 
 	onProgress("building");
 	await mkdir(home, { recursive: true });
-	const draft = join(home, `bin-draft-${randomUUID()}`);
+	const staging = join(home, `bin-staging-${randomUUID()}`);
 	try {
-		await build(source, home, draft, onProgress, signal);
-		await rename(draft, folder).catch((error: unknown) => {
+		await build(source, home, staging, onProgress, signal);
+		await rename(staging, folder).catch((error: unknown) => {
 			// Another Pi may have finished first.
 			if (!existsSync(folder)) throw error;
 		});
 	} finally {
-		await rm(draft, { recursive: true, force: true });
+		await rm(staging, { recursive: true, force: true });
 	}
 	// bin/pi-sbx finds the binaries through this symlink.
-	await symlink(name, draft);
-	await rename(draft, join(home, "current"));
+	await symlink(name, staging);
+	await rename(staging, join(home, "current"));
 	await removeOldBuilds(home);
 	return folder;
 }

@@ -32,7 +32,7 @@ export const searchCases: Record<string, Case> = {
 		files: { ...ignorable, ".git/hit": "hit", ".git/info/exclude": "d\n", link: { link: "sub" } },
 		calls: [...both(".", "sub", "sub/deep", "nested", "built", "link"), grep("hit", { glob: "*.git" })],
 	},
-	"ignore files of a linked work tree": {
+	"ignore files of a linked worktree": {
 		files: {
 			"main/info/exclude": "a\n",
 			"main/trees/t/commondir": "../..\n",

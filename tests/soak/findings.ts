@@ -4,7 +4,7 @@ export const CHECKS = [
 	"call run twice",
 	"wrong result",
 	"leftover process",
-	"leftover draft",
+	"leftover temporary file",
 	"memory growth",
 	"descriptor growth",
 ] as const;

@@ -103,7 +103,7 @@ class Run {
 			const { text } = await doomed;
 			this.findings.expect(/^This call was interrupted/m.test(text), "wrong result", text);
 			await until(() => footers.length > shown && !workersIn(this.#sandbox).includes(worker));
-			this.findings.count("drafts seen after a kill", this.#drafts().length);
+			this.findings.count("temporary files seen after a kill", this.#temporaryFiles().length);
 			await untilFooter("sbx: box");
 		};
 		const at = this.#made + 1 + this.#dice.below(last - this.#made);
@@ -139,7 +139,11 @@ class Run {
 		if (this.#plan.sabotage) {
 			await call("bash", { command: `setsid sleep 7002 & : >lane-0/.pi-sbx-${"0".repeat(16)}.tmp; sleep 1` });
 		}
-		this.findings.expect(this.#drafts().length === 0, "leftover draft", this.#drafts().join());
+		this.findings.expect(
+			this.#temporaryFiles().length === 0,
+			"leftover temporary file",
+			this.#temporaryFiles().join(),
+		);
 		await close();
 		await this.#expectNone(() => [
 			...this.#sandbox.processes(),
@@ -158,7 +162,7 @@ class Run {
 		return this.#world.sbx.invocations("exec").at(-1).pid;
 	}
 
-	#drafts(): string[] {
+	#temporaryFiles(): string[] {
 		return globSync("lane-*/.pi-sbx-*", { cwd: this.#world.workspace });
 	}
 }

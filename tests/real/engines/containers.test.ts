@@ -150,7 +150,7 @@ for (const [title, each] of Object.entries(ENGINES)) {
 		);
 		await (await world.startPi({ args: ["--sbx", name] })).untilNotice(/uid 1234\) cannot write/, "warning");
 		const [, user] = advised(message, "--user");
-		await assertWorks(world, (await useEngine(world, { ...each, user }).start({ name: "mended" })).name);
+		await assertWorks(world, (await useEngine(world, { ...each, user }).start({ name: "fixed" })).name);
 	});
 }
 

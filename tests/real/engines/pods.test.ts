@@ -45,12 +45,12 @@ test("k8s: a read-only pod", async (t) => {
 	const world = new World(t);
 	const cluster = useCluster(world);
 	const container = { securityContext: { readOnlyRootFilesystem: true } };
-	const [refused, mended] = await Promise.all([
+	const [refused, fixed] = await Promise.all([
 		cluster.start({ name: "refused", container }),
-		cluster.start({ name: "mended", container, emptyDir: "/tmp" }),
+		cluster.start({ name: "fixed", container, emptyDir: "/tmp" }),
 	]);
 	await assertDoctor(world, refused.name, 1, /has no folder.*`emptyDir` volume at \/tmp/s);
-	await assertWorks(world, mended.name);
+	await assertWorks(world, fixed.name);
 });
 
 test("k8s: a worker that is killed at the memory limit", async (t) => {

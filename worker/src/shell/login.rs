@@ -61,7 +61,7 @@ impl Login {
             if just_changed {
                 tokio::time::sleep(CLOCK_STEP).await;
             }
-            // A broken profile must not lock out the commands that could mend it.
+            // A broken profile must not lock out the commands that could fix it.
             let (environment, failure) = match profile::capture(&image, &keepers, None).await {
                 Ok(environment) => (environment, None),
                 Err(error) => (image.environment.clone(), Some(error)),

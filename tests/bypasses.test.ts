@@ -15,7 +15,7 @@ function copyOfProduct(folder: string): string {
 
 const toolNames = (pi) => pi.seenByModel.tools.map(({ name }) => name);
 
-test("a reload that loses the extension leaves no tools, and one that mends it brings them back", async (t) => {
+test("a reload that loses the extension leaves no tools, and one that fixes it brings them back", async (t) => {
 	const world = new World(t);
 	world.sbx.create();
 	const product = copyOfProduct(world.folder("product"));
