@@ -10,15 +10,19 @@ export class Terminal {
 	readonly #world: World;
 
 	/** Starts Pi. Wait for its footer before you type. */
-	constructor(world: World, options: PiOptions = {}) {
+	constructor(world: World, options: PiOptions = {}, { columns = 110, rows = 60 } = {}) {
 		this.#world = world;
-		const size = ["-x", "110", "-y", "60"];
+		const size = ["-x", `${columns}`, "-y", `${rows}`];
 		this.#tmux("new-session", "-d", ...size, "-c", options.cwd ?? world.workspace, ...piCommand(options));
 		world.onClose(() => world.run(which("tmux"), ["-S", this.#socket, "kill-server"]));
 	}
 
 	get screen(): string {
 		return this.#tmux("capture-pane", "-p", "-J");
+	}
+
+	get screenInColour(): string {
+		return this.#tmux("capture-pane", "-p", "-e", "-N");
 	}
 
 	/** Returns the screen once it shows this. */
