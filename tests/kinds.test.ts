@@ -272,7 +272,7 @@ describe("kinds", { concurrency: 2 }, () => {
 		const { socket, listen } = prepareListener(world);
 		const complaints = await listen();
 		symlinkSync(socket, world.path("link"));
-		await assertDoctor(world, "unix:link", 1, /is a link/);
+		await assertDoctor(world, "unix:link", 1, /is a symlink/);
 		await assertDoctor(world, "unix:a.txt", 1, /is not a socket/);
 		await assertDoctor(world, "unix:~/../sockets/worker.sock", 0, /round trip/);
 		chmodSync(socket, 0o666);

@@ -132,7 +132,7 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 				"denyWrite *.lock  (.pi/sandbox.json:3)",
 				"No such path now:\n  denyWrite mispelt  (.pi/sandbox.json:3)\n",
 				"mode enforce  (default)",
-				"Mounts cannot deny a name that does not exist yet",
+				"Shell commands can use a newly created file that matches a deny rule",
 			]) {
 				assert.ok(page.includes(row), `${row}\n${page}`);
 			}
@@ -170,13 +170,13 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		assert.equal(await unattended(), ".\n");
 	});
 
-	test("a link in the workspace does not lead an allowed path outside", async (t) => {
+	test("a symlink in the workspace does not lead an allowed path outside", async (t) => {
 		const world = new World(t);
 		const outside = world.folder("outside", { file: "secret" });
 		world.write({ build: { link: outside } });
 		setPolicy(world, { filesystem: { allowWrite: ["build"] } });
 		const pi = await localPi(world);
-		await pi.untilNotice(/is left out: the link .*build leads there/, "warning");
+		await pi.untilNotice(/is left out: the symlink .*build leads there/, "warning");
 		assert.match(await said(pi, "/sbx allow --session ./build"), /is left out/);
 		await fails(pi, "cat build/file", /No such file/);
 	});

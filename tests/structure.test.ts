@@ -69,8 +69,7 @@ function forbiddenCycles(crate: Crate): string[][] {
 	// A Set also visits what is added during the loop, so this makes each one all that its node reaches.
 	for (const reached of edges.values())
 		for (const node of reached) for (const next of edges.get(node) ?? []) reached.add(next);
-	const isFolder = (node: string) =>
-		[...modules.keys()].some((name) => name.startsWith(`${node}::`) && !name.startsWith(`${node}::tests`));
+	const isFolder = (node: string) => [...modules.keys()].some((name) => name.startsWith(`${node}::`));
 	return [...edges]
 		.map(([node, reached]) => ({
 			node,
@@ -98,7 +97,8 @@ const metadata = execFileSync("cargo", ["metadata", "--no-deps", "--offline", "-
 for (const { name, manifest_path } of JSON.parse(String(metadata)).packages) {
 	test(`the modules of ${name} form no wide cycle`, () => {
 		const cwd = join(dirname(manifest_path), "src");
-		const files = globSync("**/*.rs", { cwd });
+		// Unit tests are left out, like those inline: nothing imports them, and they may use any module.
+		const files = globSync("**/*.rs", { cwd }).filter((file) => !/(^|\/)tests(\.rs$|\/)/.test(file));
 		const crate: Crate = {};
 		for (const file of files.filter((file) => file !== "main.rs" || !files.includes("lib.rs"))) {
 			const path = `crate/${file}`.replace(/(^crate)\/(lib|main)\.rs$|(\/mod)?\.rs$/, "$1");
