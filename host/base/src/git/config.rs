@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use gix_config::parse::{EventRef, Events};
 use gix_config::value::normalize;
 
@@ -11,7 +12,11 @@ use crate::files::read_bounded;
 
 const MAX_BYTES: u64 = 1 << 20;
 
-pub struct Config(Events);
+pub struct Config {
+    events: Events,
+    /// False if the text had to be changed to be parsed. Two such files can differ and have equal entries.
+    pub is_exact: bool,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry<'a> {
@@ -29,13 +34,19 @@ impl Config {
     }
 
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        Events::from_bytes(bytes, None).ok().map(Self)
+        if let Ok(events) = Events::from_bytes(bytes, None) {
+            return Some(Self { events, is_exact: true });
+        }
+        // Git also takes a stray carriage return for a space, and skips entries before the first section.
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let text = [&b"[none]\n"[..], &text.replace("\r\n", "\n").replace("\r", " ")].concat();
+        Some(Self { events: Events::from_bytes(&text, None).ok()?, is_exact: false })
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let (mut section, mut subsection, mut key) = (&b""[..], None, &b""[..]);
         let mut raw_value = Vec::new();
-        self.0.iter().filter_map(move |event| {
+        self.events.iter().filter_map(move |event| {
             match event {
                 EventRef::SectionHeader { name, subsection_name, .. } => {
                     (section, subsection) = (name, subsection_name.map(|name| &**name));
@@ -105,6 +116,14 @@ mod tests {
         " ",
         "\r",
         "é",
+        "\t",
+        "\\b",
+        "\\t",
+        "\n[a.b.c]",
+        "\n[a.b \"c\"]",
+        "\n[a\t \"\\b\"]",
+        "\nk-2 ",
+        "\r\r\n",
     ];
 
     fn as_we_read(text: &str) -> Option<Vec<String>> {
@@ -141,8 +160,7 @@ mod tests {
         let outcome = TestRunner::new(config).run(&pieces, |pieces| {
             let text = format!("\u{feff}[first]\nkey={}", pieces.concat());
             let (found, expected) = (as_we_read(&text), as_git_reads(&text));
-            // The parser refuses a carriage return between entries, which git skips. Callers fail closed.
-            prop_assert!(found.is_some() || expected.is_none() || text.replace("\r\n", "").contains('\r'));
+            prop_assert!(found.is_some() || expected.is_none());
             if let Some((found, expected)) = found.zip(expected) {
                 accepted.update(|count| count + 1);
                 prop_assert_eq!(without_spaces(found), without_spaces(expected));

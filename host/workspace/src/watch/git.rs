@@ -79,13 +79,16 @@ fn nested_repositories(scan: &mut Scan, folder: &Path, tree: &Path, depth: usize
 }
 
 fn config_file(scan: &mut Scan, file: &Path, tree: &Path) {
-    let Some(config) = Config::read(file) else {
-        // Any change counts in a file that cannot be parsed.
+    let config = Config::read(file);
+    if let Some(config) = config.as_ref().filter(|config| config.is_exact) {
+        scan.record(file, Fingerprint::Content(digest_of_risky_entries(config)));
+    } else {
+        // Any change counts in a file that cannot be parsed exactly.
         scan.file(file);
-        return;
-    };
-    scan.record(file, Fingerprint::Content(digest_of_risky_entries(&config)));
-    named_files(scan, file, &config, tree);
+    }
+    if let Some(config) = config {
+        named_files(scan, file, &config, tree);
+    }
 }
 
 /// Records the hooks and the further configuration that a configuration file names.

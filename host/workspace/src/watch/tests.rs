@@ -62,6 +62,17 @@ fn each_way_to_give_git_a_command_is_reported() {
             "mkdir 'my hooks'; : >'my hooks/pre-push'",
             vec!["my hooks/pre-push"],
         ),
+        (
+            "git config core.hooksPath hk; mkdir hk; printf '\\r\\r\\n' >>.git/config",
+            ": >hk/pre-push",
+            vec!["hk/pre-push"],
+        ),
+        (
+            "printf 'stray=1\\n[core]hooksPath=hk' >more; git config include.path ../more; mkdir hk",
+            ": >hk/pre-push",
+            vec!["hk/pre-push"],
+        ),
+        ("printf '\\r[a]b=c d' >.git/config", "printf '\\r[a]b=c\\rd' >.git/config", vec![".git/config"]),
         ("git config include.path ../shared.cfg", "echo '[core]pager=x' >shared.cfg", vec!["shared.cfg"]),
         (": >real; ln -s ../../real .git/hooks/pre-push", "echo x >real", vec![".git/hooks/pre-push"]),
         (
