@@ -51,7 +51,7 @@ impl Arguments {
 /// Returns what to tell the user, and whether the sandbox must restart. `is_enforced` says that the
 /// sandbox in use enforces the policy.
 pub async fn run(context: &Context, line: &str, is_enforced: bool) -> Result<(String, bool), Problem> {
-    let arguments: Arguments = parse(options_and_operand(line), USAGE)?;
+    let arguments: Arguments = parse(options_and_operand::<Arguments>(line), USAGE)?;
     let subject = arguments.subject.as_str();
     let is_path = subject.starts_with(['/', '~', '.']);
     if subject.is_empty() || subject.starts_with('-') || (arguments.write && !is_path) {
@@ -135,15 +135,18 @@ mod tests {
                 Some(ApprovalScope::Project),
             ),
             ("--session \"/a --write\"", "/a --write", false, Some(ApprovalScope::Session)),
+            ("--session /a --old", "/a --old", false, Some(ApprovalScope::Session)),
+            ("/a -- --write", "/a --", true, None),
             ("--write", "", true, None),
         ] {
-            let arguments: Arguments = parse(options_and_operand(line), USAGE).unwrap();
+            let arguments: Arguments = parse(options_and_operand::<Arguments>(line), USAGE).unwrap();
             assert_eq!(
                 (arguments.subject.as_str(), arguments.write, arguments.scope()),
                 (subject, write, scope)
             );
         }
-        let problem = parse::<Arguments>(options_and_operand("/a --forever"), USAGE).err().unwrap();
-        assert_eq!(problem.cause(), "That is not valid: unexpected argument '--forever' found.");
+        let problem =
+            parse::<Arguments>(options_and_operand::<Arguments>("--forever /a"), USAGE).err().unwrap();
+        assert_eq!(problem.cause(), "That is not valid: unexpected argument '--forever /a' found.");
     }
 }

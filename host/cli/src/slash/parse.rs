@@ -1,6 +1,6 @@
 //! Parses what the user typed after a subcommand of `/sbx`.
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use pi_sbx_base::Problem;
 
 /// `usage` is the fix for any mistake.
@@ -15,11 +15,14 @@ pub fn parse<'a, T: Parser>(words: impl IntoIterator<Item = &'a str>, usage: &st
     })
 }
 
-/// Splits a line into the options at its two ends, and the one operand between them. The operand stays
+/// Splits a line into `T`'s options at its two ends, and the one operand between them. The operand stays
 /// as it was typed, less a pair of quotes, because a path may have spaces, apostrophes and backslashes.
-pub fn options_and_operand(line: &str) -> Vec<&str> {
-    let is_option =
-        |word: &str| word.starts_with("--") && word.chars().all(|c| c == '-' || c.is_ascii_alphabetic());
+pub fn options_and_operand<T: CommandFactory>(line: &str) -> Vec<&str> {
+    let command = T::command();
+    let is_option = |word: &str| {
+        let name = word.strip_prefix("--");
+        name.is_some() && command.get_arguments().any(|argument| argument.get_long() == name)
+    };
     let (mut words, mut operand) = (Vec::new(), line.trim());
     while let Some((word, rest)) = operand.split_once(' ').filter(|(word, _)| is_option(word)) {
         words.push(word);
