@@ -6,6 +6,7 @@ export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
 export const WINDOW_CHUNKS = 20;
 export const CALL_WAIT_MS = 2000;
+export const HOST_WORDS: string[] = ["off","host"];
 export const NAMELESS_KINDS: { name: string, description: string, platform: string }[] = [{"description":"The built-in sandbox","name":"local","platform":"linux"}];
 
 export type ToController = { "type": "select", generation: number, selection: Selection, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
@@ -70,9 +71,9 @@ spellings: Array<string>, capabilities: Capabilities, };
 
 export type Capabilities = {
 /**
- * It may hide some of the files in its mounts.
+ * It enforces `sandbox.json`: it may hide files in its mounts, and keeps `.pi/` read-only.
  */
-hidesFiles: boolean,
+enforcesPolicy: boolean,
 /**
  * It is safe to select from a session file that a sandbox could have written.
  */

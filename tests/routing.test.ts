@@ -23,7 +23,7 @@ const HOST: Choice = { host: true };
 const DISCOVERY: Choice = { host: false };
 const sandbox = (which: string): Choice => ({ host: false, which });
 
-const CAPABILITIES = { hidesFiles: false, isRestorable: true };
+const CAPABILITIES = { enforcesPolicy: false, isRestorable: true };
 const DEV: SandboxName = { which: "dev", spellings: ["dev", "long-dev"], capabilities: CAPABILITIES };
 const FOLDER = { host: "/project", sandbox: "/project", writable: true };
 
@@ -219,9 +219,15 @@ describe("where tools run", () => {
 			[start(hostAndName, "elsewhere"), nameChecked(true)],
 			"suspended",
 		],
-		"a name that cannot be checked is refused": [
+		"a name that cannot be checked fails with the cause, once": [
 			{},
-			[start(sandbox("far"), "elsewhere"), fileChecked(false)],
+			[start(sandbox("dev"), "elsewhere"), startFailed, startFailed],
+			"suspended",
+			/^Tools are unavailable\. It is missing\.\n.*$/,
+		],
+		"off and on do not take an unchecked name on trust": [
+			{},
+			[start(sandbox("far"), "workspace"), choose(HOST), choose(DISCOVERY), nameChecked(false)],
 			"discovery",
 			NO_NAME,
 		],
@@ -251,6 +257,22 @@ describe("where tools run", () => {
 			run.only("storeChoice").map(({ choice }) => choice),
 			[{ host: true, which: "dev" }, sandbox("dev")],
 		);
+	});
+
+	test("a stored name outlasts a controller that fails to check it", () => {
+		for (const retry of [STARTED, { type: "reselect" }, choose(DISCOVERY)]) {
+			const run = new Run([start(sandbox("dev"), "elsewhere"), startFailed]).next(retry);
+			assert.equal(run.only("checkStoredName").at(-1).which, "dev");
+			assert.equal(run.next(nameChecked(true)).place, "dev");
+		}
+	});
+
+	test("off and on keep a stored name that is being checked, until another is chosen", () => {
+		const run = new Run([start(sandbox("dev"), "elsewhere"), choose(HOST), choose(DISCOVERY)]);
+		const stored = () => run.only("storeChoice").map(({ choice }) => choice);
+		assert.deepEqual(stored(), [{ host: true, which: "dev" }, sandbox("dev")]);
+		run.next(choose(sandbox("b")), choose(DISCOVERY));
+		assert.deepEqual(stored(), [sandbox("b"), { host: false, which: undefined }]);
 	});
 
 	test("each change of host mode is audited, but not one that a reload resumes", () => {

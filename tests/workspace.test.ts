@@ -102,7 +102,7 @@ describe("one warning, and the doctor, name", { concurrency: 2 }, () => {
 		setPolicy(world, { filesystem: { denyRead: [] }, network: { allowedDomains: ["one.test"] } });
 		world.sbx.create();
 		assert.deepEqual(await warningsOf(world, world.path("src")), [
-			`Sandbox box does not enforce ${world.path(".pi/sandbox.json")}, so commands can reach what it denies. Only the built-in sandbox does: \`/sbx local\` selects it.`,
+			`Sandbox box does not enforce ${world.path(".pi/sandbox.json")}, so commands can reach what it denies. \`/sbx local\` selects a sandbox that enforces it.`,
 		]);
 		assert.equal((await doctor(world)).status("policy"), "warning");
 	});

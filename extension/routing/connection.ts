@@ -4,7 +4,7 @@ import type { Selection, SharedFolder } from "../generated.ts";
 import type { Message } from "../link/controller.ts";
 import { refuseStaleCalls } from "./calls.ts";
 import { MAX_NAME_LENGTH } from "./names.ts";
-import type { Choice, Status, Suspension, Transition } from "./state.ts";
+import type { Choice, Restore, Status, Suspension, Transition } from "./state.ts";
 
 /** How many controllers in a row may die early, with no call answered, and still be replaced. */
 const MAX_RESTARTS = 5;
@@ -35,9 +35,23 @@ export function suspend(transition: Transition, suspension: Suspension): void {
 	startGeneration(transition, { mode: "host" }, { phase: "waiting" });
 }
 
-/** Connects the current choice again. A restore that is under way is left to finish. */
+/** Selects nothing until the controller has checked a stored choice. */
+export function beginRestore(transition: Transition, restore: Restore): void {
+	suspend(transition, restore);
+	const { generation } = transition.state;
+	const { which } = restore.stored;
+	transition.effects.push(
+		which === undefined
+			? { type: "checkSessionFile", generation }
+			: { type: "checkStoredName", generation, which },
+	);
+}
+
+/** Connects the current choice again. A restore is left to finish, or begun again if it has failed. */
 export function reselect(transition: Transition): void {
-	if (transition.state.suspension?.reason !== "restoring") select(transition, transition.state.choice);
+	const { choice, failure, suspension } = transition.state;
+	if (suspension?.reason !== "restoring") select(transition, choice);
+	else if (failure !== undefined) beginRestore(transition, suspension);
 }
 
 export function onStatus(transition: Transition, message: Message<"status">): void {
@@ -74,7 +88,8 @@ export function onControllerStarted(transition: Transition, now: number): void {
 	const { state } = transition;
 	state.controllerStartedAt = now;
 	// A command such as `/sbx policy` starts a controller too, so the earlier failure no longer applies.
-	if (state.failure !== undefined && !state.suspension) reselect(transition);
+	const canRetry = !state.suspension || state.suspension.reason === "restoring";
+	if (state.failure !== undefined && canRetry) reselect(transition);
 	else if (state.unsentSelection) send(transition, state.unsentSelection);
 }
 

@@ -1,9 +1,11 @@
 /** Checks on a sandbox's name that must work with no controller. Only the controller parses a name. */
 
+import { HOST_WORDS } from "../generated.ts";
+
 export const MAX_NAME_LENGTH = 4096;
 
 export function meansHost(word: string): boolean {
-	return word === "off" || word === "host";
+	return HOST_WORDS.includes(word);
 }
 
 /** Refuses what is too long, has control characters, or reads as an option or a phrase. */

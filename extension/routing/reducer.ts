@@ -72,7 +72,8 @@ function handle(transition: Transition, event: Event, now: number): void {
 			onControllerStarted(transition, now);
 			break;
 		case "controllerStartFailed":
-			fail(transition, event.cause);
+			// A controller that exits during a check is reported twice.
+			if (state.failure === undefined) fail(transition, event.cause);
 			break;
 		case "controllerExited":
 			onControllerExited(transition, event.cause, now);

@@ -25,6 +25,10 @@ interface UnsentCall {
 	refuse(failure: Failure): void;
 }
 
+function startFailed(generation: number, error: unknown): Event {
+	return { type: "controllerStartFailed", generation, cause: visibleLines(messageOf(error)) };
+}
+
 /** Each session has its own. */
 export class Router {
 	#state: State;
@@ -82,7 +86,7 @@ export class Router {
 	async call(request: Request): Promise<Answer> {
 		const { signal, tool } = request;
 		const aborted = () =>
-			new Failure("aborted", tool.name === "bash" ? "Command aborted" : "Operation aborted");
+			new Failure("notRun", tool.name === "bash" ? "Command aborted" : "Operation aborted");
 		if (signal?.aborted) throw aborted();
 		const id = ++this.#lastCallId;
 		const { promise, resolve, reject } = Promise.withResolvers<Answer>();
@@ -138,10 +142,9 @@ export class Router {
 	#carryOut(effect: Effect): void {
 		switch (effect.type) {
 			case "startController":
-				this.#supervisor.controller().catch((error: unknown) => {
-					const cause = visibleLines(messageOf(error));
-					this.dispatch({ type: "controllerStartFailed", generation: effect.generation, cause });
-				});
+				this.#supervisor
+					.controller()
+					.catch((error: unknown) => this.dispatch(startFailed(effect.generation, error)));
 				break;
 			case "select":
 				this.#supervisor.running?.send(effect);
@@ -153,18 +156,17 @@ export class Router {
 				this.#takeCall(effect.id)?.refuse(effect.failure);
 				break;
 			case "checkStoredName":
-			case "checkSessionFile": {
-				const { generation } = effect;
-				const check =
-					effect.type === "checkStoredName"
-						? this.#checkStoredName(generation, effect.which)
-						: this.#checkSessionFile(generation);
-				// What cannot be checked is not trusted.
-				void check
-					.catch((): Event => ({ type: "sessionFileChecked", generation, isTrusted: false }))
+				void this.#checkStoredName(effect.generation, effect.which)
+					.catch((error: unknown) => startFailed(effect.generation, error))
 					.then((event) => this.dispatch(event));
 				break;
-			}
+			case "checkSessionFile":
+				void this.#isSessionFileTrusted()
+					.catch(() => false)
+					.then((isTrusted) =>
+						this.dispatch({ type: "sessionFileChecked", generation: effect.generation, isTrusted }),
+					);
+				break;
 			case "cancelPendingSelection":
 				this.#pendingSelection.abort();
 				break;
@@ -211,11 +213,10 @@ export class Router {
 	}
 
 	/** Trusts the session's file if no sandbox, listed or used in this session, can write it. */
-	async #checkSessionFile(generation: number): Promise<Event> {
+	async #isSessionFileTrusted(): Promise<boolean> {
 		const { shared, problem } = await this.#supervisor.ask<"offers">({ type: "list" });
 		const canWriteIt = ({ writable, host }: SharedFolder): boolean =>
 			writable && this.#hooks.isSessionFileIn(host);
-		const isTrusted = problem === null && ![...this.#state.folders, ...shared].some(canWriteIt);
-		return { type: "sessionFileChecked", generation, isTrusted };
+		return problem === null && ![...this.#state.folders, ...shared].some(canWriteIt);
 	}
 }

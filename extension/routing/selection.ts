@@ -1,7 +1,7 @@
 /** Decides where tools run, from a launcher, the command line, the session's file and the user's commands. */
 
 import { abridged, visible } from "../text.ts";
-import { select, suspend } from "./connection.ts";
+import { beginRestore, select, suspend } from "./connection.ts";
 import { MAX_NAME_LENGTH, meansHost } from "./names.ts";
 import {
 	type Choice,
@@ -18,12 +18,13 @@ const STRICT_WARNING =
 /** Makes a session's first selection. The branches are in order of precedence. */
 export function onStart(transition: Transition, event: Extract<Event, { type: "start" }>): void {
 	const { required, option, offRevoked } = transition.state;
+	transition.state.uncheckedName = undefined;
 	if (event.resumed) apply(transition, event.resumed, "reload");
 	else if (required) apply(transition, { host: false, which: required }, "launcher");
 	else if (option !== undefined && !meansHost(option))
 		apply(transition, { host: false, which: option }, "option");
 	else if (option !== undefined && !offRevoked) apply(transition, { host: true }, "option");
-	else restore(transition, event.stored ?? { host: false }, event.location);
+	else restore(transition, event.stored ?? { host: false }, event.location, "session");
 }
 
 /** Applies and stores the user's own choice, unless `--sbx-strict` or a launcher forbids it. */
@@ -39,8 +40,15 @@ export function onChoose(transition: Transition, { host, which }: Choice, spelli
 			state.offRevoked = true;
 			effects.push({ type: "saveProcessState", values: { offRevoked: true } });
 		}
-		apply(transition, { host, which: required ?? which }, "command");
-		effects.push({ type: "storeChoice", choice: state.choice });
+		// The name that `/sbx on` and `/sbx off` keep may be a stored one that still has to be checked.
+		const unchecked = (required ?? which) === undefined ? state.uncheckedName : undefined;
+		if (unchecked && !host)
+			restore(transition, { host, which: unchecked.which }, unchecked.location, "command");
+		else apply(transition, { host, which: required ?? which }, "command");
+		effects.push({
+			type: "storeChoice",
+			choice: unchecked ? { host, which: unchecked.which } : state.choice,
+		});
 	}
 }
 
@@ -67,24 +75,24 @@ export function onNameCheckEnded(transition: Transition): void {
  * Restores a stored choice. If a sandbox could have written the session's file, the choice may lead
  * neither to the host nor to a sandbox whose kind is not restorable, such as another machine.
  */
-function restore(transition: Transition, stored: Choice, location: SessionFileLocation): void {
+function restore(
+	transition: Transition,
+	stored: Choice,
+	location: SessionFileLocation,
+	source: Source,
+): void {
 	const { state, effects } = transition;
 	const { host, which } = stored;
 	const isFileTrusted = location === "none" || location === "agentDir";
 	// Discovery needs no trust, and `select` refuses a name that is too long.
 	const isHarmless = !host && (which === undefined || which.length > MAX_NAME_LENGTH);
-	if (isFileTrusted || isHarmless) apply(transition, stored, "session");
+	if (isFileTrusted || isHarmless) apply(transition, stored, source);
 	else if (which === undefined && location === "workspace") refuseStored(transition, stored, false);
 	else {
 		effects.push({ type: "cancelPendingSelection" });
-		if (state.choice.host) effects.push({ type: "auditHostMode", on: false, source: "session" });
-		suspend(transition, { reason: "restoring", stored, location });
-		const { generation } = state;
-		effects.push(
-			which === undefined
-				? { type: "checkSessionFile", generation }
-				: { type: "checkStoredName", generation, which },
-		);
+		if (state.choice.host) effects.push({ type: "auditHostMode", on: false, source });
+		if (which !== undefined) state.uncheckedName = { which, location };
+		beginRestore(transition, { reason: "restoring", stored, location });
 	}
 }
 
@@ -105,6 +113,7 @@ export function finishRestore(transition: Transition, isAccepted: boolean): void
 	// Calls made during the restore were made for its outcome, so they move on to the new generation.
 	const { waitingCalls } = state;
 	state.waitingCalls = [];
+	state.uncheckedName = undefined;
 	if (isAccepted) apply(transition, stored, "session");
 	else refuseStored(transition, stored, isRestorable);
 	state.waitingCalls = waitingCalls;
@@ -124,6 +133,7 @@ function refuseStored(transition: Transition, stored: Choice, isRestorable: bool
 function apply(transition: Transition, choice: Choice, source: Source): void {
 	const { state, effects } = transition;
 	const wasHost = state.choice.host;
+	if (choice.which !== undefined) state.uncheckedName = undefined;
 	const host = choice.host && !state.isStrict;
 	effects.push({ type: "cancelPendingSelection" });
 	select(transition, { host, which: choice.which });

@@ -36,14 +36,17 @@ export interface ProcessState {
 	offRevoked?: boolean;
 }
 
+/** A stored choice that is being checked, because a sandbox could have written the session's file. */
+export interface Restore {
+	readonly reason: "restoring";
+	readonly stored: Choice;
+	readonly location: SessionFileLocation;
+	readonly isRestorable?: boolean;
+}
+
 /** Why nothing is selected. Calls reach neither the host nor a sandbox meanwhile. */
 export type Suspension =
-	| {
-			readonly reason: "restoring";
-			readonly stored: Choice;
-			readonly location: SessionFileLocation;
-			readonly isRestorable?: boolean;
-	  }
+	| Restore
 	| { readonly reason: "checkingName"; readonly previous: Choice }
 	| { readonly reason: "nameTooLong" };
 
@@ -55,6 +58,8 @@ export interface State extends ProcessState {
 
 	choice: Choice;
 	suspension?: Suspension;
+	/** The session's stored name, until it is checked or replaced. `/sbx off` and `/sbx on` do not drop it. */
+	uncheckedName?: { readonly which: string; readonly location: SessionFileLocation };
 	/** Each selection raises it. Calls and the controller's reports carry it, which ties them to one selection. */
 	generation: number;
 	status: Status;
@@ -113,9 +118,9 @@ export type Effect =
 	| { type: "select"; generation: number; selection: Selection }
 	| { type: "sendCall"; id: number; generation: number }
 	| { type: "refuseCall"; id: number; failure: Failure }
-	/** Answered by `storedNameChecked`, or by an untrusted `sessionFileChecked` if the controller fails. */
+	/** Answered by `storedNameChecked` or `controllerStartFailed`. */
 	| { type: "checkStoredName"; generation: number; which: string }
-	/** Answered by `sessionFileChecked`. */
+	/** Answered by `sessionFileChecked`. A file that cannot be checked is not trusted. */
 	| { type: "checkSessionFile"; generation: number }
 	/** A menu or a name check that is under way must select nothing. */
 	| { type: "cancelPendingSelection" }
@@ -148,7 +153,7 @@ export function initialState(given: ProcessState & Pick<State, "isStrict" | "opt
 
 /** Whether the selected sandbox may hide files in its mounts. Until that is known, it may. */
 export function mayHideFiles({ status }: State): boolean {
-	return status.capabilities?.hidesFiles ?? true;
+	return status.capabilities?.enforcesPolicy ?? true;
 }
 
 /** Whether `which` is known to name the sandbox that a launcher requires. */

@@ -38,7 +38,7 @@ export class ProjectFiles {
 		}
 		if (!status.sandbox) return;
 		// Unlike elsewhere, the strict assumption here is that the sandbox protects nothing.
-		if (status.capabilities?.hidesFiles) this.#protected.add(this.#identity());
+		if (status.capabilities?.enforcesPolicy) this.#protected.add(this.#identity());
 		else carried.exposedFolders = [...new Set([...exposedFolders(), ...writable(status.sandbox.folders)])];
 	}
 

@@ -42,6 +42,7 @@ pub fn failure(failure: Failure) -> String {
         Failure::AbortUnconfirmed => {
             "Operation aborted. The sandbox has not confirmed that it stopped.".into()
         }
+        Failure::NoAnswer => "The sandbox did not answer.".into(),
         Failure::Interrupted(loss) => format!(
             "This call was interrupted. {}\nIt may have made changes, and it will not be run again. \
              Check what it did before you repeat it.",

@@ -69,10 +69,9 @@ pub fn unenforced_policy(kinds: &Kinds, sandbox: &Sandbox) -> Option<Finding> {
         files.join(" or ")
     );
     let fix = match kinds.enforcing_policy() {
-        Some(kind) => format!(
-            "Only the built-in sandbox does: `{}` selects it.",
-            kinds.context.frontend.command(kind.id())
-        ),
+        Some(kind) => {
+            format!("`{}` selects a sandbox that enforces it.", kinds.context.frontend.command(kind.id()))
+        }
         None => "Keep what it denies out of the sandbox's mounts.".into(),
     };
     Some(Finding { subject: Subject::Policy, problem: Problem::new(what, fix), may_be_intended: true })

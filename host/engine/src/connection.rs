@@ -112,7 +112,7 @@ impl Connection {
             Ok(Some(Answer { reply: Reply::Failed { message }, .. })) => Err(Failure::Tool(message)),
             Ok(Some(answer)) => Ok(answer),
             Ok(None) => Err(self.interruption()),
-            Err(_) => Err(Failure::AbortUnconfirmed),
+            Err(_) => Err(Failure::NoAnswer),
         }
     }
 

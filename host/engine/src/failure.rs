@@ -19,6 +19,8 @@ pub enum Failure {
     AbortUnconfirmed,
     /// The command ran for longer than its timeout, and was killed.
     TimedOut(String),
+    /// One of the controller's own checks got no answer in time. It may still be running.
+    NoAnswer,
     /// The tool ran and failed.
     Tool(String),
 }

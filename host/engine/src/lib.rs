@@ -3,10 +3,10 @@
 //! - A [`Session`] takes selections and calls, and gives [`Event`]s. Every front end drives one.
 //! - A [`Connection`] is a sandbox whose worker is ready.
 //! - A [`Failure`] says why a call has no result, and whether it may have run.
-//! - [`Timings`] has every deadline.
+//! - [`Timings`] has the deadlines of a search, a connection and a call.
 //!
 //! Inside, `machine` decides as a pure state machine, and the session carries out its effects. This
-//! crate must not know which kind of sandbox it has, nor stdio, nor how a front end words things.
+//! crate must not know which kind of sandbox it has, nor anything of stdio or the link to Pi.
 //! It runs on one thread, in a Tokio `LocalSet`.
 #![forbid(unsafe_code)]
 

@@ -6,7 +6,7 @@
 //! - [`Kinds`] holds them all. It parses a [`SandboxId`], and chooses a sandbox for the project.
 //!
 //! A new kind is a module here and a line in [`all`]. This crate must not know what travels on a
-//! channel, nor anything of sessions or of Pi.
+//! channel, nor anything of sessions or of the link to Pi.
 
 mod client;
 mod container;

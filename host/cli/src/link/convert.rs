@@ -1,7 +1,7 @@
 //! Converts between the library's types and the link's.
 
 use pi_sbx_base::Answer;
-use pi_sbx_engine::{self as engine, Connection, Failure, NotRun};
+use pi_sbx_engine::{self as engine, Connection, Failure};
 use pi_sbx_kinds::{self as kinds, SandboxId};
 use pi_sbx_workspace::Mount;
 
@@ -47,12 +47,10 @@ impl From<engine::Phase> for Phase {
 impl From<&Failure> for FailureKind {
     fn from(failure: &Failure) -> Self {
         match failure {
-            Failure::NotRun(NotRun::Aborted) | Failure::Aborted(_) | Failure::AbortUnconfirmed => {
-                Self::Aborted
-            }
+            Failure::Aborted(_) | Failure::AbortUnconfirmed => Self::Aborted,
             Failure::NotRun(_) => Self::NotRun,
             Failure::Interrupted(_) => Self::Interrupted,
-            Failure::TimedOut(_) => Self::TimedOut,
+            Failure::TimedOut(_) | Failure::NoAnswer => Self::TimedOut,
             Failure::Tool(_) => Self::Tool,
         }
     }
@@ -60,7 +58,7 @@ impl From<&Failure> for FailureKind {
 
 impl From<kinds::Capabilities> for Capabilities {
     fn from(capabilities: kinds::Capabilities) -> Self {
-        Self { hides_files: capabilities.enforces_policy, is_restorable: capabilities.is_restorable }
+        Self { enforces_policy: capabilities.enforces_policy, is_restorable: capabilities.is_restorable }
     }
 }
 

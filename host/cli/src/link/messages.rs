@@ -262,8 +262,8 @@ pub struct SandboxName {
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Capabilities {
-    /// It may hide some of the files in its mounts.
-    pub hides_files: bool,
+    /// It enforces `sandbox.json`: it may hide files in its mounts, and keeps `.pi/` read-only.
+    pub enforces_policy: bool,
     /// It is safe to select from a session file that a sandbox could have written.
     pub is_restorable: bool,
 }
@@ -272,8 +272,8 @@ pub struct Capabilities {
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub enum FailureKind {
+    /// The call was never sent. After any other failure it may have run.
     NotRun,
-    /// The call may have run.
     Interrupted,
     Aborted,
     TimedOut,

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::{env, fs};
 
 use pi_sbx_engine::Timings;
+use pi_sbx_kinds::HOST_WORDS;
 use pi_sbx_protocol::*;
 use serde_json::json;
 use ts_rs::{Config, TS};
@@ -27,6 +28,7 @@ fn generate() -> String {
     ] {
         writeln!(text, "export const {name} = {value};").unwrap();
     }
+    writeln!(text, "export const HOST_WORDS: string[] = {};", json!(HOST_WORDS)).unwrap();
     let kinds = Setup::unattended(Location::default()).unwrap().kinds;
     let nameless = kinds.iter().filter_map(|kind| {
         let nameless = kind.nameless()?;

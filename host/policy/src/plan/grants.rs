@@ -21,7 +21,7 @@ const NEVER_SHARED: [&str; 2] = ["/dev", "/proc"];
 pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
     let project = &facts.project;
     if project.workspace == Path::new("/") {
-        let what = "The built-in sandbox would expose the whole machine, with Pi's credentials.";
+        let what = "The sandbox would expose the whole machine, with Pi's credentials.";
         return Err(Problem::new(what, "Start Pi in a project's folder.").permanent());
     }
     let repository = Repository::find(project);
@@ -122,7 +122,9 @@ fn check_credentials_are_safe(plan: &AccessPlan, facts: &HostFacts) -> Result<()
             let (agent_dir, path, origin) =
                 (facts.project.agent_dir.display(), grant.path.display(), &grant.origin);
             return Err(Problem::new(
-                format!("The built-in sandbox would expose Pi's credentials in {agent_dir}, by way of {path} ({origin})."),
+                format!(
+                    "The sandbox would expose Pi's credentials in {agent_dir}, by way of {path} ({origin})."
+                ),
                 "Start Pi in a project's folder, and allow writing only to folders that do not hold Pi's.",
             )
             .permanent());
