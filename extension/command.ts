@@ -14,6 +14,8 @@ const CURRENT = " ✓ current";
 
 interface Subcommand {
 	description: string;
+	/** Refuses more words, so that a guess such as `/sbx off --help` does not change where tools run. */
+	standsAlone?: true;
 	run(session: Session, rest: string): void | Promise<void>;
 }
 
@@ -29,9 +31,9 @@ function turnOff({ router }: Session): void {
 }
 
 const SUBCOMMANDS: Record<string, Subcommand> = {
-	on: { description: "Reconnect to the saved sandbox, or find one", run: turnOn },
-	off: { description: "Run tools on the host", run: turnOff },
-	host: { description: "The same as off", run: turnOff },
+	on: { description: "Reconnect to the saved sandbox, or find one", standsAlone: true, run: turnOn },
+	off: { description: "Run tools on the host", standsAlone: true, run: turnOff },
+	host: { description: "The same as off", standsAlone: true, run: turnOff },
 	doctor: { description: "Check each step to a working tool call", run: doctor },
 	policy: {
 		description: "Show the built-in sandbox's rules, and where each came from",
@@ -65,9 +67,15 @@ export function registerCommand(pi: ExtensionAPI, current: CurrentSession): void
 async function run(session: Session, argument: string): Promise<void> {
 	const [word] = argument.split(/\s/, 1);
 	if (argument === "") await menu(session);
-	else if (Object.hasOwn(SUBCOMMANDS, word))
-		await SUBCOMMANDS[word].run(session, argument.slice(word.length).trim());
-	else if (isPlausibleName(argument)) await chooseByName(session, argument);
+	else if (Object.hasOwn(SUBCOMMANDS, word)) {
+		const rest = argument.slice(word.length).trim();
+		if (SUBCOMMANDS[word].standsAlone && rest !== "") {
+			throw new Error(
+				`Nothing changed: \`/sbx ${word}\` takes no argument. \`/sbx help\` lists the commands.`,
+			);
+		}
+		await SUBCOMMANDS[word].run(session, rest);
+	} else if (isPlausibleName(argument)) await chooseByName(session, argument);
 	else {
 		const words = Object.keys(SUBCOMMANDS).join(", ");
 		throw new Error(

@@ -32,7 +32,7 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		await succeeds(pi, "touch /tmp/kept");
 		for (const [line, answer] of [
 			["help", /\/sbx policy: Show/],
-			["polcy", /"polcy" is no command/],
+			["polcy", /"polcy" is not a command/],
 			["allow --session src", /Write \.\/src for the path/],
 			["allow --session --write .git/config", /cannot be allowed: git's hooks.*!YOLO/s],
 		] as const) {
@@ -181,7 +181,7 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		await fails(pi, "cat build/file", /No such file/);
 	});
 
-	test("a malformed file, or a memory cap that cannot be enforced, keeps tools closed", async (t) => {
+	test("a malformed file, or a memory cap that cannot be enforced, makes every call fail", async (t) => {
 		const world = new World(t);
 		const pi = await localPi(world);
 		const isClosedBy = async (why: RegExp) => {
@@ -235,6 +235,8 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 
 		for (const [argument, why] of [
 			["", /names nothing to allow/],
+			["--always --write a.test", /`--write` needs a path/],
+			["a.test --always --session", /'--session' cannot be used with '--always'/],
 			["--always ./absent", /does not exist/],
 			["--always --write ~", /would expose Pi's credentials/],
 			["--always https://a.test/", /is not a domain/],

@@ -129,6 +129,13 @@ test("nonsense after /sbx is explained and keeps the connection", async (t) => {
 	assert.match(pi.warnings[0], /^"--rm \\u\{1b\}\[2J" names no sandbox/);
 	await pi.command("/sbx doker:dev");
 	assert.match(pi.warnings[1], /"doker" is not a kind of sandbox/);
+	for (const line of ["off --help", "host status", "on other"]) {
+		await pi.command(`/sbx ${line}`);
+		assert.match(
+			pi.warnings.at(-1),
+			new RegExp(`^Nothing changed: ./sbx ${line.split(" ")[0]}. takes no argument`),
+		);
+	}
 	assert.deepEqual([pi.footer, await selections(pi)], ["sbx: box", []]);
 });
 

@@ -13,7 +13,9 @@ pub fn resolve(kinds: &Kinds, id: RequestId, text: &str, is_typed: bool) -> From
         let (kind, is_bare) = (kinds.of(&sandbox), sandbox.name == text);
         if is_typed && is_bare && !kind.is_installed() {
             let tool = kind.id();
-            let what = format!("\"{text}\" is no command of `/sbx`, and as a sandbox's name it needs {tool}, which was not found.");
+            let what = format!(
+                "\"{text}\" is not a command of `/sbx`. If it is a sandbox's name, install {tool} first."
+            );
             return Err(Problem::new(what, "`/sbx help` lists the commands, and `/sbx` the sandboxes."));
         }
         Ok(SandboxName::new(&sandbox, kind.capabilities()))

@@ -25,11 +25,11 @@ const RESTART: &str = " This restarts the sandbox's worker: running commands end
 #[derive(Parser)]
 #[command(disable_help_flag = true, args_override_self = true)]
 struct Arguments {
-    #[arg(long, overrides_with_all = ["project", "always"])]
+    #[arg(long, group = "scope")]
     session: bool,
-    #[arg(long, overrides_with_all = ["session", "always"])]
+    #[arg(long, group = "scope")]
     project: bool,
-    #[arg(long, overrides_with_all = ["session", "project"])]
+    #[arg(long, group = "scope")]
     always: bool,
     #[arg(long)]
     write: bool,
@@ -54,8 +54,11 @@ pub async fn run(context: &Context, line: &str, is_enforced: bool) -> Result<(St
     let arguments: Arguments = parse(options_and_operand::<Arguments>(line), USAGE)?;
     let subject = arguments.subject.as_str();
     let is_path = subject.starts_with(['/', '~', '.']);
-    if subject.is_empty() || subject.starts_with('-') || (arguments.write && !is_path) {
+    if subject.is_empty() || subject.starts_with('-') {
         return Err(Problem::new("That names nothing to allow.", USAGE));
+    }
+    if arguments.write && !is_path {
+        return Err(Problem::new("`--write` needs a path.", USAGE));
     }
     let (approval, action) =
         if is_path { path(context, subject, arguments.write).await? } else { domain(context, subject)? };
@@ -127,7 +130,7 @@ mod tests {
     fn options_stand_at_either_end_and_a_path_stays_as_it_was_typed() {
         for (line, subject, write, scope) in [
             ("a.test", "a.test", false, None),
-            ("--session --always  a.test", "a.test", false, Some(ApprovalScope::Always)),
+            ("--always --always  a.test", "a.test", false, Some(ApprovalScope::Always)),
             (
                 "--write ~/Bob's  files -x/a\\b --project --write",
                 "~/Bob's  files -x/a\\b",
