@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pi_sbx_base::Problem;
 use pi_sbx_base::git::repository::Repository;
 use pi_sbx_base::paths::ResolvedPath;
-use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRules};
+use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRule, PathRules};
 
 use super::access::{AccessPlan, Grant, GrantSource, Warning};
 use super::facts::HostFacts;
@@ -43,7 +43,7 @@ pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
         plan.warnings.push(Warning::UnverifiedGitDir { dot_git, git_dir });
     }
     grant_all(&mut plan, requests, &denials);
-    check_workspace_is_shared(&plan)?;
+    check_workspace_is_shared(&plan, &denials)?;
     check_credentials_are_safe(&plan, facts)?;
 
     if let Some(rustup) = &facts.rustup_home {
@@ -75,7 +75,7 @@ fn grant_all(plan: &mut AccessPlan, requests: Vec<GrantRequest>, denials: &PathR
         if access == Access::Socket {
             plan.sockets.push(path.real.clone());
         }
-        if !can_be_shared(&path) || is_hidden(&path.real, source, denials, &plan.home) {
+        if !can_be_shared(&path) || hiding_rule(&path.real, source, denials, &plan.home).is_some() {
             continue;
         }
         let writable = access == Access::Write && !is_read_only(&path.real, denials);
@@ -88,18 +88,25 @@ fn can_be_shared(path: &ResolvedPath) -> bool {
     path.exists() && path.real != Path::new("/") && !NEVER_SHARED.iter().any(|own| path.real.starts_with(own))
 }
 
-fn is_hidden(path: &Path, source: GrantSource, denials: &PathRules, home: &Path) -> bool {
-    if denials.0.iter().any(|denial| denial.rule.effect == Effect::DenyRead && denial.names(path)) {
-        return true;
+/// The rule that keeps a path from being shared, if any.
+fn hiding_rule<'a>(
+    path: &Path,
+    source: GrantSource,
+    denials: &'a PathRules,
+    home: &Path,
+) -> Option<&'a PathRule> {
+    let mut read_denials = denials.0.iter().filter(|denial| denial.rule.effect == Effect::DenyRead);
+    if let Some(denial) = read_denials.find(|denial| denial.names(path)) {
+        return Some(&denial.rule);
     }
     // A path that the user named is more specific than a denial of a folder above it.
     if source == GrantSource::Named {
-        return false;
+        return None;
     }
-    let Some(denial) = denials.read_denial(path) else { return false };
+    let denial = denials.read_denial(path)?;
     // A denial of the whole home directory is meant for its files, not for its toolchains.
     let covers_whole_home = denial.glob.is_none() && home.starts_with(denial.base.as_path());
-    !covers_whole_home
+    (!covers_whole_home).then_some(denial)
 }
 
 fn is_read_only(path: &Path, denials: &PathRules) -> bool {
@@ -107,11 +114,21 @@ fn is_read_only(path: &Path, denials: &PathRules) -> bool {
     write_denials.any(|denial| path.ancestors().any(|above| denial.names(above)))
 }
 
-fn check_workspace_is_shared(plan: &AccessPlan) -> Result<(), Problem> {
+fn check_workspace_is_shared(plan: &AccessPlan, denials: &PathRules) -> Result<(), Problem> {
     if plan.grants.iter().any(|grant| grant.path == plan.workspace) {
         return Ok(());
     }
-    Err(Problem::new("The policy's denyRead hides the workspace itself.", "Remove that entry.").permanent())
+    let problem = match hiding_rule(&plan.workspace, GrantSource::Named, denials, &plan.home) {
+        Some(rule) => Problem::new(
+            format!("A rule hides the workspace itself: {}.", rule.reason),
+            "Start Pi in another folder, or remove the rule if it is yours.",
+        ),
+        None => Problem::new(
+            format!("The sandbox cannot share {}.", plan.workspace.display()),
+            "Start Pi in a folder that exists, outside /dev and /proc.",
+        ),
+    };
+    Err(problem.permanent())
 }
 
 /// Hiding Pi's files is not enough inside a writable folder, where the sandbox could rename their parent.

@@ -184,7 +184,9 @@ fn a_plan_that_would_expose_credentials_or_undo_a_denial_is_refused() {
         ("", "home", "", "would expose Pi's credentials"),
         ("", "home/p", "allowWrite: ['~']", "would expose Pi's credentials"),
         ("home/.pi/agent/pi-sbx->home/p", "home/p", "", "would expose Pi's credentials"),
-        ("", "home/p", "denyRead: ['.']", "hides the workspace itself"),
+        ("", "home/p", "denyRead: ['.']", "hides the workspace itself: the policy has denyRead \".\" ("),
+        ("", "home/p", "denyRead: ['.']", "sandbox.json:1)"),
+        ("", "/dev", "", "cannot share /dev."),
         (outer, "home/p/secret/in", "", "working directory is hidden"),
     ] {
         let refusal = Machine::with(files).plan(workspace, filesystem).err().unwrap_or_default();
