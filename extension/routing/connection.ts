@@ -104,7 +104,7 @@ export function onControllerExited(transition: Transition, cause: string, now: n
 		fail(transition, `${cause}\nIf it keeps stopping, reinstall pi-sbx.`);
 		return;
 	}
-	const text = `${cause}\nReconnecting. Interrupted calls are not run again. Files that can run code on your computer, such as git's hooks, may have changed unreported since the last turn.`;
+	const text = `${cause}\nReconnecting. Interrupted calls are not run again. Forwarded ports and approvals for this session have ended. Files that can run code on your computer, such as git's hooks, may have changed unreported since the last turn.`;
 	effects.push({ type: "notify", level: "info", text });
 	const { capabilities } = state.status;
 	startGeneration(transition, recovery, { phase: "reconnecting", which: recovery.which, capabilities });

@@ -21,7 +21,7 @@ die() {
 has() { command -v "$1" >/dev/null 2>&1; }
 
 # Prints the comment under the running script's first line.
-usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
+usage() { sed -n '2,/^$/s/^# \{0,1\}//p' "$0"; }
 
 sort_versions() { sort -t. -k1,1n -k2,2n -k3,3n; }
 

@@ -40,7 +40,7 @@ impl Setup {
         let timings: Timings = variable("PI_SBX_TIMINGS").unwrap_or_default().parse().map_err(|why| {
             Problem::new(
                 format!("PI_SBX_TIMINGS is not valid: {why}."),
-                "Unset it, or write it as heartbeat=500,query=1000.",
+                "Unset it, or write it as search=120000,query=30000.",
             )
         })?;
         let programs = Programs::new(&project, timings.query);

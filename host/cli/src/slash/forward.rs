@@ -54,7 +54,10 @@ fn stop(forwards: &Forwards, port: u16) -> Result<String, Problem> {
     if forwards.close(port) {
         return Ok(format!("Port {port} is no longer forwarded."));
     }
-    Err(Problem::new(format!("Port {port} is not forwarded."), "`/sbx forward` lists those that are."))
+    Err(Problem::new(
+        format!("The sandbox's port {port} is not forwarded."),
+        "`/sbx forward` lists those that are.",
+    ))
 }
 
 async fn open(forwards: &Rc<Forwards>, port: u16, host_port: u16) -> Result<String, Problem> {
