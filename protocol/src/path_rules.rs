@@ -108,7 +108,8 @@ impl PathRules {
         denial.map(|each| &each.rule).or_else(|| self.read_denial(path))
     }
 
-    fn with(&self, effect: Effect) -> impl Iterator<Item = &Matcher> {
+    /// The rules that have this effect.
+    pub fn with(&self, effect: Effect) -> impl Iterator<Item = &Matcher> {
         self.0.iter().filter(move |each| each.rule.effect == effect)
     }
 }

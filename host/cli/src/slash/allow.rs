@@ -10,7 +10,7 @@ use pi_sbx_policy::network::{Rules, Verdict};
 use pi_sbx_policy::plan::globs;
 use pi_sbx_policy::{Approval, ApprovalScope, PathRefusal};
 
-use super::parse::{options_and_operand, parse};
+use super::parse::parse_with_operand;
 
 const USAGE: &str = "Use `/sbx allow [--session | --project | --always] DOMAIN`, or the same with `[--write] PATH`. \
                      A path starts with /, ~ or a dot.";
@@ -51,7 +51,7 @@ impl Arguments {
 /// Returns what to tell the user, and whether the sandbox must restart. `is_enforced` says that the
 /// sandbox in use enforces the policy.
 pub async fn run(context: &Context, line: &str, is_enforced: bool) -> Result<(String, bool), Problem> {
-    let arguments: Arguments = parse(options_and_operand::<Arguments>(line), USAGE)?;
+    let arguments: Arguments = parse_with_operand(line, USAGE)?;
     let subject = arguments.subject.as_str();
     let is_path = subject.starts_with(['/', '~', '.']);
     if subject.is_empty() || subject.starts_with('-') {
@@ -142,14 +142,13 @@ mod tests {
             ("/a -- --write", "/a --", true, None),
             ("--write", "", true, None),
         ] {
-            let arguments: Arguments = parse(options_and_operand::<Arguments>(line), USAGE).unwrap();
+            let arguments: Arguments = parse_with_operand(line, USAGE).unwrap();
             assert_eq!(
                 (arguments.subject.as_str(), arguments.write, arguments.scope()),
                 (subject, write, scope)
             );
         }
-        let problem =
-            parse::<Arguments>(options_and_operand::<Arguments>("--forever /a"), USAGE).err().unwrap();
+        let problem = parse_with_operand::<Arguments>("--forever /a", USAGE).err().unwrap();
         assert_eq!(problem.cause(), "That is not valid: unexpected argument '--forever /a' found.");
     }
 }

@@ -1,6 +1,6 @@
 //! Parses what the user typed after a subcommand of `/sbx`.
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use pi_sbx_base::Problem;
 
 /// `usage` is the fix for any mistake.
@@ -15,9 +15,9 @@ pub fn parse<'a, T: Parser>(words: impl IntoIterator<Item = &'a str>, usage: &st
     })
 }
 
-/// Splits a line into `T`'s options at its two ends, and the one operand between them. The operand stays
+/// Parses a line that has `T`'s options at its two ends, and one operand between them. The operand stays
 /// as it was typed, less a pair of quotes, because a path may have spaces, apostrophes and backslashes.
-pub fn options_and_operand<T: CommandFactory>(line: &str) -> Vec<&str> {
+pub fn parse_with_operand<T: Parser>(line: &str, usage: &str) -> Result<T, Problem> {
     let command = T::command();
     let is_option = |word: &str| {
         let name = word.strip_prefix("--");
@@ -34,5 +34,5 @@ pub fn options_and_operand<T: CommandFactory>(line: &str) -> Vec<&str> {
     }
     let unquoted = ['"', '\''].iter().find_map(|quote| operand.strip_prefix(*quote)?.strip_suffix(*quote));
     words.push(unquoted.unwrap_or(operand));
-    words
+    parse(words, usage)
 }

@@ -118,7 +118,7 @@ impl Layers {
 fn wanted_layers(plan: &AccessPlan) -> BTreeMap<PathBuf, Layer> {
     let mut wanted = BTreeMap::from(["/tmp", "/var/tmp"].map(|path| (PathBuf::from(path), Layer::Scratch)));
     for parent in plan.grants.iter().flat_map(|grant| grant.path.ancestors().skip(1)) {
-        if plan.rules.0.iter().any(|each| each.rule.effect == Effect::DenyRead && each.names(parent)) {
+        if plan.rules.with(Effect::DenyRead).any(|each| each.names(parent)) {
             wanted.insert(parent.into(), Layer::EmptyReadOnly);
         }
     }

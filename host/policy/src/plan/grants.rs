@@ -95,8 +95,7 @@ fn hiding_rule<'a>(
     denials: &'a PathRules,
     home: &Path,
 ) -> Option<&'a PathRule> {
-    let mut read_denials = denials.0.iter().filter(|denial| denial.rule.effect == Effect::DenyRead);
-    if let Some(denial) = read_denials.find(|denial| denial.names(path)) {
+    if let Some(denial) = denials.with(Effect::DenyRead).find(|denial| denial.names(path)) {
         return Some(&denial.rule);
     }
     // A path that the user named is more specific than a denial of a folder above it.
@@ -110,8 +109,7 @@ fn hiding_rule<'a>(
 }
 
 fn is_read_only(path: &Path, denials: &PathRules) -> bool {
-    let mut write_denials = denials.0.iter().filter(|denial| denial.rule.effect == Effect::DenyWrite);
-    write_denials.any(|denial| path.ancestors().any(|above| denial.names(above)))
+    denials.with(Effect::DenyWrite).any(|denial| path.ancestors().any(|above| denial.names(above)))
 }
 
 fn check_workspace_is_shared(plan: &AccessPlan, denials: &PathRules) -> Result<(), Problem> {
