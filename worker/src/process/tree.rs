@@ -1,6 +1,6 @@
 //! A program and all that it started, as its keeper sees them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -10,8 +10,12 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_proce
 use super::messages::ExitStatus;
 use crate::procfs::Process;
 
-/// How long a kill is retried. A process that waits on a dead mount outlasts any signal.
+/// How long a killed process gets to die. One that waits on a dead mount outlasts any signal.
 const KILL_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a kill goes on finding new processes. A parent that refuses the signal can start them for ever.
+const KILL_LIMIT: Duration = Duration::from_secs(5);
+/// How many scans in a row must find nothing. One misses a child whose parent forks and ends meanwhile.
+const QUIET_SCANS: usize = 3;
 const HANG_UP_TIME: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_micros(500);
 
@@ -20,11 +24,13 @@ pub struct Tree {
     status: Option<ExitStatus>,
     /// Where the keeper cannot adopt orphans, as under QEMU, this variable finds them.
     marker: Option<Vec<u8>>,
+    /// Those sent SIGKILL, with their start times. They lose the marker some time before they end.
+    killed: HashSet<(Pid, u64)>,
 }
 
 impl Tree {
     pub fn new(root: Pid, marker: Option<Vec<u8>>) -> Self {
-        Self { root, status: None, marker }
+        Self { root, status: None, marker, killed: HashSet::new() }
     }
 
     /// How the program itself ended, once [`Self::reap`] has seen that.
@@ -47,29 +53,43 @@ impl Tree {
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => return true,
-                Err(_) => return self.marker.is_some() && !self.members().is_empty(),
+                Err(_) => {
+                    return self.marker.is_some() && (0..QUIET_SCANS).any(|_| !self.members().is_empty());
+                }
             }
         }
     }
 
     /// Kills the tree, and returns how many processes refused the signal.
     pub fn kill(&mut self) -> usize {
-        let deadline = Instant::now() + KILL_TIMEOUT;
         // A group dies at one stroke, so its shell cannot go on to its next command.
         kill_process_group(self.root, Signal::KILL).ok();
-        let (mut quiet_rounds, mut refused) = (0, 0);
-        // Another user's processes refuse the signal. One quiet round may have missed a fork.
-        while quiet_rounds < 3 && Instant::now() < deadline {
-            if !self.reap() {
-                return 0;
+        let limit = Instant::now() + KILL_LIMIT;
+        let mut deadline = Instant::now() + KILL_TIMEOUT;
+        let mut quiet_scans = 0;
+        while self.reap() {
+            // The clock is read first, so that a keeper that was kept off the processor scans once more.
+            let is_late = Instant::now() >= deadline;
+            let (killed_before, mut refused) = (self.killed.len(), 0);
+            quiet_scans += 1;
+            for member in self.members() {
+                match kill_process(member.pid, Signal::KILL) {
+                    Err(Errno::PERM) => refused += 1,
+                    _ => {
+                        self.killed.insert((member.pid, member.start_time));
+                        quiet_scans = 0;
+                    }
+                }
             }
-            let outcomes: Vec<_> =
-                self.members().iter().map(|member| kill_process(member.pid, Signal::KILL)).collect();
-            refused = outcomes.iter().filter(|outcome| **outcome == Err(Errno::PERM)).count();
-            quiet_rounds = if outcomes.iter().any(Result::is_ok) { 0 } else { quiet_rounds + 1 };
+            if self.killed.len() > killed_before && Instant::now() < limit {
+                // It may have forked since the scan.
+                deadline = Instant::now() + KILL_TIMEOUT;
+            } else if is_late || quiet_scans >= QUIET_SCANS {
+                return refused;
+            }
             thread::sleep(PAUSE);
         }
-        refused
+        0
     }
 
     /// Sends SIGHUP to background jobs, as closing a terminal does. `nohup` and daemons go on.
@@ -94,7 +114,9 @@ impl Tree {
         let is_marked = |process: &Process| {
             let marker = self.marker.as_ref();
             marker.is_some_and(|marker| {
-                process.session == self.root.as_raw_pid() || process.has_variable(marker)
+                process.session == self.root.as_raw_pid()
+                    || self.killed.contains(&(process.pid, process.start_time))
+                    || process.has_variable(marker)
             })
         };
         let mut members = Vec::new();

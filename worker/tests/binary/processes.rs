@@ -60,6 +60,23 @@ async fn an_abort_outruns_a_command_that_keeps_forking() {
     sleep.reaches(0).await;
 }
 
+/// Under an emulator an orphan is known by its environment, which cannot be read during `exec`.
+#[tokio::test]
+async fn an_abort_finds_an_orphan_that_keeps_replacing_its_program() {
+    let worker = Worker::start().await;
+    worker.fixture.script("work/again", "exec ./again");
+    for round in 0..10 {
+        let name = format!("work/pid{round}");
+        let command = format!("(setsid sh -c 'echo $$ >pid; mv pid pid{round}; exec ./again' &); sleep 600");
+        let call = worker.begin(bash(), &command).await;
+        worker.fixture.appears(&name).await;
+        call.cancel();
+        assert_eq!(outcome(call).await, "Command aborted");
+        let pid = worker.fixture.read(&name);
+        assert!(!is_running(pid.trim()), "round {round}");
+    }
+}
+
 #[tokio::test]
 async fn a_chatty_background_job_neither_holds_the_call_nor_dies() {
     let worker = Worker::start().await;
