@@ -69,7 +69,8 @@ impl Keeper<'_> {
             return self.report(&KeeperReport::NoDirectory { errno: errno.raw_os_error() }).map(|()| None);
         }
         // `chdir` can take long on a hung mount. A call that has given up meanwhile must not run late.
-        if let [true, ..] | [.., true] = self.wait(Some(self.socket.as_fd()), Some(Duration::ZERO))? {
+        let [worker_ended, _, has_request] = self.wait(Some(self.socket.as_fd()), Some(Duration::ZERO))?;
+        if worker_ended || has_request || !self.unread.is_empty() {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let spawned = spawn(launch.arguments, launch.environment, &descriptors);

@@ -38,6 +38,8 @@ use crate::image::Environment;
 const IDLE_KEEPERS: usize = 2;
 /// How long a keeper has to confirm a kill. A command can stop its own keeper, which then never answers.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The same before it has reported the start. It may be entering a folder on a mount that hangs.
+const EARLY_KILL_TIMEOUT: Duration = Duration::from_secs(1);
 
 type KeeperSocket = FramedRead<UnixStream, Codec<KeeperReport>>;
 
@@ -82,6 +84,7 @@ impl Keepers {
         Ok(Self { fork_server: registered(fork_server)?, idle: Mutex::default() })
     }
 
+    /// Hands the program to a keeper. If it cannot start, [`Running::exit`] says why.
     pub async fn start(&self, program: Program<'_>) -> Result<Running<'_>, RunError> {
         let variables = program.environment.iter();
         let request = KeeperRequest::Run(Launch {
@@ -102,7 +105,7 @@ impl Keepers {
         {
             idle = None;
         }
-        let mut keeper = match idle {
+        let keeper = match idle {
             Some(keeper) => keeper,
             None => {
                 let keeper = self.new_keeper().await?;
@@ -115,20 +118,7 @@ impl Keepers {
                 }
             }
         };
-        drop(program.output);
-        match keeper.next().await {
-            Some(Ok(KeeperReport::Started { pid })) => {
-                Ok(Running { keepers: self, keeper, pid: Pid::from_raw(pid), left_jobs: true })
-            }
-            Some(Ok(KeeperReport::NoDirectory { errno })) => {
-                Err(RunError::Directory(io::Error::from_raw_os_error(errno)))
-            }
-            Some(Ok(KeeperReport::NotStarted { errno: libc::EAGAIN })) => Err(RunError::Limit(ProcessLimit)),
-            Some(Ok(KeeperReport::NotStarted { errno })) => {
-                Err(RunError::Spawn(io::Error::from_raw_os_error(errno)))
-            }
-            _ => Err(RunError::KeeperLost),
-        }
+        Ok(Running { keepers: self, keeper, pid: None, left_jobs: true })
     }
 
     /// Runs a program whose output nobody waits for. Dropping the future kills it.
@@ -167,6 +157,7 @@ impl Keepers {
 pub struct Running<'a> {
     keepers: &'a Keepers,
     keeper: KeeperSocket,
+    /// Known once the keeper has reported the start.
     pid: Option<Pid>,
     left_jobs: bool,
 }
@@ -174,29 +165,54 @@ pub struct Running<'a> {
 impl Running<'_> {
     /// Waits for the program itself. It is safe to cancel.
     pub async fn exit(&mut self) -> Result<ExitStatus, RunError> {
-        if let Some(Ok(KeeperReport::Exited { status, left_jobs })) = self.keeper.next().await {
-            self.left_jobs = left_jobs;
-            return Ok(status);
+        loop {
+            match self.keeper.next().await {
+                Some(Ok(KeeperReport::Started { pid })) => self.pid = Pid::from_raw(pid),
+                Some(Ok(KeeperReport::Exited { status, left_jobs })) => {
+                    self.left_jobs = left_jobs;
+                    return Ok(status);
+                }
+                Some(Ok(KeeperReport::NoDirectory { errno })) => {
+                    return Err(RunError::Directory(io::Error::from_raw_os_error(errno)));
+                }
+                Some(Ok(KeeperReport::NotStarted { errno: libc::EAGAIN })) => {
+                    return Err(RunError::Limit(ProcessLimit));
+                }
+                Some(Ok(KeeperReport::NotStarted { errno })) => {
+                    return Err(RunError::Spawn(io::Error::from_raw_os_error(errno)));
+                }
+                _ => {
+                    self.kill_group();
+                    return Err(RunError::KeeperLost);
+                }
+            }
         }
-        self.kill_group();
-        Err(RunError::KeeperLost)
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.pid.is_some()
     }
 
     /// Returns once the whole tree is gone, but for another user's processes, which it counts.
     pub async fn kill(mut self) -> u32 {
+        let timeout = if self.has_started() { KILL_TIMEOUT } else { EARLY_KILL_TIMEOUT };
         let killed = async {
             send_request(&self.keeper, &KeeperRequest::Kill, &[]).await.ok()?;
             loop {
-                if let KeeperReport::Killed { survivors } = self.keeper.next().await?.ok()? {
-                    // They must still be reaped some day.
-                    send_request(&self.keeper, &KeeperRequest::Release { with_output: false }, &[])
-                        .await
-                        .ok()?;
-                    return Some(survivors);
+                match self.keeper.next().await?.ok()? {
+                    KeeperReport::Started { pid } => self.pid = Pid::from_raw(pid),
+                    KeeperReport::Exited { .. } => {}
+                    KeeperReport::NoDirectory { .. } | KeeperReport::NotStarted { .. } => return None,
+                    KeeperReport::Killed { survivors } => {
+                        // They must still be reaped some day.
+                        let release = KeeperRequest::Release { with_output: false };
+                        send_request(&self.keeper, &release, &[]).await.ok()?;
+                        return Some(survivors);
+                    }
                 }
             }
         };
-        let survivors = tokio::time::timeout(KILL_TIMEOUT, killed).await.ok().flatten();
+        let survivors = tokio::time::timeout(timeout, killed).await.ok().flatten();
         survivors.unwrap_or_else(|| {
             self.kill_group();
             0

@@ -13,7 +13,7 @@ use crate::procfs::Process;
 /// How long a killed process gets to die. One that waits on a dead mount outlasts any signal.
 const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a kill goes on finding new processes. A parent that refuses the signal can start them for ever.
-const KILL_LIMIT: Duration = Duration::from_secs(5);
+const KILL_LIMIT: Duration = Duration::from_secs(3);
 /// How many scans in a row must find nothing. One misses a child whose parent forks and ends meanwhile.
 const QUIET_SCANS: usize = 3;
 const HANG_UP_TIME: Duration = Duration::from_millis(100);

@@ -80,11 +80,13 @@ impl Shell {
         let started = Instant::now();
         let deadline = timeout.map(|timeout| started + timeout);
         let timed_out = || format!("Command timed out after {} seconds", js::number(seconds.unwrap_or(0.0)));
-        // Entering the folder never returns on a mount whose server hangs.
+        let (interpreter, directory) = (Interpreter::find(&self.image), command.directory);
+        let not_started = |error| errors::not_started(&error, &interpreter, directory);
+        // A keeper that has been stopped takes no more than its socket holds.
         let (running, mut pipe) = tokio::select! {
             biased;
             () = cancel.cancelled() => return Err(ABORTED.into()),
-            running = self.start(command, login.environment.clone()) => running?,
+            running = self.start(command, &interpreter, login.environment.clone()) => running.map_err(not_started)?,
             () = at(deadline) => return Err(timed_out()),
         };
 
@@ -102,7 +104,8 @@ impl Shell {
             shell_ended.cancel();
             outcome
         };
-        let (ending, (outcome, survivors)) = tokio::join!(pumping, supervising);
+        let (ending, outcome) = tokio::join!(pumping, supervising);
+        let (outcome, survivors) = outcome.map_err(not_started)?;
         if let Some(transcript) = &mut transcript {
             let notes = [
                 login.take_failure().as_ref().map(notes::profile_skipped),
@@ -134,27 +137,23 @@ impl Shell {
     async fn start(
         &self,
         command: Command<'_>,
+        interpreter: &Interpreter,
         mut environment: Environment,
-    ) -> Result<(Running<'_>, pipe::Receiver), String> {
+    ) -> Result<(Running<'_>, pipe::Receiver), RunError> {
         environment.extend(command.variables.into_iter().map(|(name, value)| (name.into(), value.into())));
-        let interpreter = Interpreter::find(&self.image);
-        let started: Result<_, RunError> = async {
-            let (arguments, script) = interpreter.invocation(command.text)?;
-            // One pipe for both streams keeps their order, and unlike a socket opens as `/dev/stderr`.
-            let (reader, writer) = io::pipe()?;
-            os::set_nonblocking(&reader)?;
-            let reader = pipe::Receiver::from_owned_fd_unchecked(reader.into())?;
-            let program = Program {
-                arguments,
-                environment: &environment,
-                directory: command.directory,
-                output: writer.into(),
-                attachment: script.as_ref().map(|script| (script.as_fd(), interpreter.spare_descriptor())),
-            };
-            Ok((self.keepers.start(program).await?, reader))
-        }
-        .await;
-        started.map_err(|error| errors::not_started(&error, &interpreter, command.directory))
+        let (arguments, script) = interpreter.invocation(command.text)?;
+        // One pipe for both streams keeps their order, and unlike a socket opens as `/dev/stderr`.
+        let (reader, writer) = io::pipe()?;
+        os::set_nonblocking(&reader)?;
+        let reader = pipe::Receiver::from_owned_fd_unchecked(reader.into())?;
+        let program = Program {
+            arguments,
+            environment: &environment,
+            directory: command.directory,
+            output: writer.into(),
+            attachment: script.as_ref().map(|script| (script.as_fd(), interpreter.spare_descriptor())),
+        };
+        Ok((self.keepers.start(program).await?, reader))
     }
 }
 
@@ -166,13 +165,14 @@ enum CommandOutcome<'a> {
 }
 
 /// Waits for the exit, the timeout or a cancel. It also returns how many processes outlived a kill.
+/// An error is why the command did not start.
 async fn supervise<'a>(
     mut running: Running<'a>,
     deadline: Option<Instant>,
     cancel: &CancellationToken,
     shell_ended: &CancellationToken,
     output_ended: &CancellationToken,
-) -> (CommandOutcome<'a>, u32) {
+) -> Result<(CommandOutcome<'a>, u32), RunError> {
     let outcome = tokio::select! {
         biased;
         () = cancel.cancelled() => CommandOutcome::Aborted,
@@ -181,13 +181,14 @@ async fn supervise<'a>(
                 shell_ended.cancel();
                 cancel.run_until_cancelled(output_ended.cancelled()).await;
                 if !cancel.is_cancelled() {
-                    return (CommandOutcome::Exited(status.code(), running), 0);
+                    return Ok((CommandOutcome::Exited(status.code(), running), 0));
                 }
                 CommandOutcome::Aborted
             }
-            Err(error) => return (CommandOutcome::Lost(error), 0),
+            Err(error) if running.has_started() => return Ok((CommandOutcome::Lost(error), 0)),
+            Err(error) => return Err(error),
         },
         () = at(deadline) => CommandOutcome::TimedOut,
     };
-    (outcome, running.kill().await)
+    Ok((outcome, running.kill().await))
 }

@@ -1,7 +1,7 @@
 //! What ends with a command, what lives on, and what a command can reach.
 
 use pi_sbx_protocol::*;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
@@ -75,6 +75,19 @@ async fn an_abort_finds_an_orphan_that_keeps_replacing_its_program() {
         let pid = worker.fixture.read(&name);
         assert!(!is_running(pid.trim()), "round {round}");
     }
+}
+
+#[tokio::test]
+async fn a_command_that_times_out_before_its_start_never_runs() {
+    let worker = Worker::start().await;
+    let keeper = Pid::from_raw(worker.bash("echo $PPID").await.trim().parse().unwrap()).unwrap();
+    // The next command goes to the same keeper.
+    kill_process(keeper, Signal::STOP).unwrap();
+    let ending = outcome(worker.begin(timed(0.2), "touch late").await).await;
+    kill_process(keeper, Signal::CONT).unwrap();
+    assert_eq!(ending, "Command timed out after 0.2 seconds");
+    until("the keeper to end", || !is_running(keeper)).await;
+    assert!(!worker.fixture.path("work/late").exists());
 }
 
 #[tokio::test]
