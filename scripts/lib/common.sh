@@ -55,8 +55,8 @@ Darwin) os=darwin ;;
 esac
 
 case $(uname -m) in
-x86_64 | amd64) arch=x86_64 ;;
-aarch64 | arm64) arch=aarch64 ;;
+x86_64 | amd64) arch=x86_64 other_arch=aarch64 ;;
+aarch64 | arm64) arch=aarch64 other_arch=x86_64 ;;
 *) die "pi-sbx runs on x86_64 and aarch64, not on $(uname -m)." ;;
 esac
-export os arch
+export os arch other_arch

@@ -46,14 +46,20 @@ std_source() {
 }
 
 # cross_build "TARGET..." [CARGO ARGUMENT...], for targets of one system.
-cross_build() (
-	targets=$1
-	shift
-	command=(build)
-	if [[ $os-$targets != darwin-*-darwin ]]; then
+cross_build() {
+	if [[ $os-$1 = darwin-*-darwin ]]; then
+		cross_cargo build "$@"
+	else
 		need_zig
-		command=(zigbuild)
+		cross_cargo zigbuild "$@"
 	fi
+}
+
+# cross_cargo SUBCOMMAND "TARGET..." [CARGO ARGUMENT...]: gets each target's standard library first.
+cross_cargo() (
+	command=("$1")
+	targets=$2
+	shift 2
 	lacks_std=
 	for target in $targets; do
 		command+=(--target "$target")

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { piCli } from "../support/host.ts";
@@ -9,6 +9,11 @@ import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
 const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
 const ELF = { x64: 0x3e, arm64: 0xb7 };
 const MACH_O = { x64: 0x01000007, arm64: 0x0100000c };
+/** Building the other hosts' controllers takes minutes, so it is asked for. */
+const EVERY_HOST = Boolean(process.env.PI_SBX_TEST_EVERY_HOST);
+const HOSTS = EVERY_HOST
+	? ["darwin-arm64", "darwin-x64", "linux-arm64", "linux-x64"]
+	: [`${process.platform}-${process.arch}`];
 
 function assertStaticElf(binary, machine) {
 	assert.equal(binary.toString("latin1", 0, 4), "\x7fELF");
@@ -23,21 +28,23 @@ describe("the npm tarball", () => {
 	const scratch = new World();
 	let tarball = "";
 	before(async () => {
-		tarball = (
-			await succeed(join(root, "scripts/package"), ["--rough", scratch.root], { timeout: 0 })
-		).trim();
+		const args = [EVERY_HOST ? "--rough" : "--this-host", scratch.root];
+		tarball = (await succeed(join(root, "scripts/package"), args, { timeout: 0 })).trim();
 	});
 	after(() => scratch.close());
 
-	test("has every controller, both workers and the notices, and no script or dependency", async () => {
+	test(`has a controller for ${HOSTS.join(", ")}, both workers and the notices, and no script or dependency`, async () => {
 		await succeed("tar", ["-xzf", tarball], { cwd: scratch.workspace });
 		const read = (name) => readFileSync(scratch.path(`package/${name}`));
 		assertStaticElf(read("dist/pi-sbx-worker-x86_64"), ELF.x64);
 		assertStaticElf(read("dist/pi-sbx-worker-aarch64"), ELF.arm64);
-		for (const arch of ["x64", "arm64"]) {
-			assertStaticElf(read(`dist/pi-sbx-linux-${arch}`), ELF[arch]);
-			const mac = read(`dist/pi-sbx-darwin-${arch}`);
-			assert.deepEqual([mac.readUInt32LE(0), mac.readUInt32LE(4)], [0xfeedfacf, MACH_O[arch]]);
+		const packed = readdirSync(scratch.path("package/dist"));
+		assert.deepEqual(packed.flatMap((name) => name.match(/(?:darwin|linux)-.*/) ?? []).sort(), HOSTS);
+		for (const host of HOSTS) {
+			const [system, arch] = host.split("-");
+			const binary = read(`dist/pi-sbx-${host}`);
+			if (system === "linux") assertStaticElf(binary, ELF[arch]);
+			else assert.deepEqual([binary.readUInt32LE(0), binary.readUInt32LE(4)], [0xfeedfacf, MACH_O[arch]]);
 		}
 		const notices = read("dist/THIRD-PARTY-NOTICES.txt").toString();
 		for (const part of ["musl", "tokio", "ignore"])
