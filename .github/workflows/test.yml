@@ -41,10 +41,10 @@ jobs:
       - name: Install the linters and Pi's search programs
         if: runner.os == 'macOS'
         run: brew install actionlint cargo-deny fd ripgrep shellcheck
-      - run: .ci/run
+      - run: .ci/run --release
       - name: Pack the controllers of every host
         if: matrix.os == 'ubuntu-24.04'
-        run: scripts/test tests/packaging/tarball.test.ts
+        run: scripts/test --release tests/packaging/tarball.test.ts
         env:
           CARGO_INCREMENTAL: 0
           PI_SBX_TEST_EVERY_HOST: 1

@@ -11,7 +11,7 @@ const NOT_SOURCE = [".git", ".tools", "dist", "node_modules", "target"];
 /** The variables that let a world use this machine's Rust, and what has been fetched for it. */
 export const toolchainEnv = {
 	...Object.fromEntries(
-		Object.entries(process.env).filter(([name]) => /^(CARGO|RUST)|_PROXY$|^SSL_/i.test(name)),
+		Object.entries(process.env).filter(([name]) => /^(CARGO|RUST|PI_SBX_BUILD_)|_PROXY$|^SSL_/i.test(name)),
 	),
 	CARGO_HOME: process.env.CARGO_HOME ?? join(homedir(), ".cargo"),
 	RUSTUP_HOME: process.env.RUSTUP_HOME ?? join(homedir(), ".rustup"),
