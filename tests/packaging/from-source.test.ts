@@ -3,7 +3,7 @@ import { appendFileSync, existsSync, readdirSync, rmSync, symlinkSync, utimesSyn
 import { join } from "node:path";
 import { test } from "node:test";
 import { piCli } from "../support/host.ts";
-import { root, until, World, which, writeFiles } from "../support/index.ts";
+import { until, World, which, writeFiles } from "../support/index.ts";
 import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
 import { copySource, makeRepository, toolchainEnv } from "../support/source.ts";
 
@@ -37,8 +37,7 @@ test("an install from a git URL builds on first use, does the main job, and keep
 	// The same source has just been compiled. With old dates, Cargo finds that work in its cache.
 	const clone = join(world.agentDir, "git/git.example.invalid/owner/pi-sbx");
 	for (const path of readdirSync(clone, { recursive: true })) utimesSync(join(clone, path), 1, 1);
-	const CARGO_TARGET_DIR = process.env.CARGO_TARGET_DIR ?? join(root, "target");
-	const env = { ...toolchainEnv, CARGO_TARGET_DIR, PI_SBX_BIN_DIR: undefined };
+	const env = { ...toolchainEnv, PI_SBX_BIN_DIR: undefined };
 	const options = { product: false, args: ALL_TOOLS, env };
 
 	const hold = holdCargo(world);

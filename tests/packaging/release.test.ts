@@ -5,11 +5,12 @@ import { describe, test } from "node:test";
 import { World, writeFiles } from "../support/index.ts";
 import { copySource, makeRepository, toolchainEnv } from "../support/source.ts";
 
-/** A clone with a local remote. Its scripts/test stands in for this very suite. */
+/** A clone with a local remote. Its scripts/test stands in for this very suite, and passes only when asked for what ships. */
 async function setUp(t) {
 	const world = new World(t, { sbx: false });
 	const source = copySource(world);
-	writeFiles(source, { "scripts/test": '#!/bin/sh\n[ -z "$TESTS_FAIL" ]\n' });
+	const check = '[ -z "$TESTS_FAIL" ] && [ "$* $PI_SBX_TEST_EVERY_HOST" = "--release 1" ]';
+	writeFiles(source, { "scripts/test": `#!/bin/sh\n${check}\n` });
 	const git = await makeRepository(world, source);
 	const remote = world.folder("remote.git");
 	await git("init", "--quiet", "--bare", remote);

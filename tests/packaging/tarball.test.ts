@@ -5,12 +5,13 @@ import { after, before, describe, test } from "node:test";
 import { piCli } from "../support/host.ts";
 import { root, succeed, World } from "../support/index.ts";
 import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
+import { copySource, toolchainEnv } from "../support/source.ts";
 
 const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
 const ELF = { x64: 0x3e, arm64: 0xb7 };
 const MACH_O = { x64: 0x01000007, arm64: 0x0100000c };
 /** Building the other hosts' controllers takes minutes, so it is asked for. */
-const EVERY_HOST = Boolean(process.env.PI_SBX_TEST_EVERY_HOST);
+const EVERY_HOST = process.env.PI_SBX_TEST_EVERY_HOST === "1";
 const HOSTS = EVERY_HOST
 	? ["darwin-arm64", "darwin-x64", "linux-arm64", "linux-x64"]
 	: [`${process.platform}-${process.arch}`];
@@ -29,7 +30,10 @@ describe("the npm tarball", () => {
 	let tarball = "";
 	before(async () => {
 		const args = [EVERY_HOST ? "--rough" : "--this-host", scratch.root];
-		tarball = (await succeed(join(root, "scripts/package"), args, { timeout: 0 })).trim();
+		// In a copy, so that the binaries in this dist/ stay as they are.
+		const script = join(copySource(scratch), "scripts/package");
+		const env = { ...process.env, ...toolchainEnv };
+		tarball = (await succeed(script, args, { env, timeout: 0 })).trim();
 	});
 	after(() => scratch.close());
 
