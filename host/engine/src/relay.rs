@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pi_sbx_base::CallId;
+use pi_sbx_kinds::{Action, EndedCall};
 use pi_sbx_protocol::{Call, CallEvent, OutputState, Reply, Tool};
 use pi_sbx_workspace::Scope;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -15,6 +16,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::connection::{CallRequest, Connection};
 use crate::failure::Failure;
+
+/// How much of a command's start, and of the end of its output, the kind is shown.
+const EXCERPT_BYTES: usize = 8192;
 
 #[derive(Debug)]
 pub enum CallOutput {
@@ -82,10 +86,18 @@ impl Relay {
             Tool::Bash { timeout, .. } => timeout.filter(|seconds| *seconds > 0.0),
             _ => None,
         };
+        let action = match request.tool {
+            Tool::Bash { .. } => Action::Command,
+            Tool::Write | Tool::Edit { .. } => Action::Write,
+            _ => Action::Read,
+        };
+        let path = connection.paths.resolve(&scope, &request.path);
         let call = connection.send(&scope, request);
         async move {
+            let was_sent = call.is_ok();
+            let mut excerpt = (action == Action::Command).then(Vec::new);
             let outcome = match call {
-                Ok(call) => pipes.relay(call, body_bytes, &connection, abort_time).await,
+                Ok(call) => pipes.relay(call, body_bytes, &connection, abort_time, &mut excerpt).await,
                 Err(failure) => Err(failure),
             };
             // Protocol 1 gives only a message, so a failure is classified by what is known on this side.
@@ -99,6 +111,16 @@ impl Relay {
                 other => other,
             };
             let (id, failed) = (pipes.id, outcome.is_err());
+            if was_sent {
+                let has_failed = match &outcome {
+                    Ok(Reply::Ran { exit_code, .. } | Reply::Exited { exit_code }) => *exit_code != 0,
+                    _ => failed,
+                };
+                let has_timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
+                let (path, output) = (path.as_path(), excerpt.as_deref().unwrap_or_default());
+                let ended = EndedCall { id, action, path, has_failed, has_timed_out, output };
+                connection.running.after_call(ended).await;
+            }
             tracing::debug!(id, tool, sent_bytes = body_bytes, failed, took = ?started.elapsed(), "call");
             pipes.output.send((id, CallOutput::Done(outcome))).ok();
         }
@@ -106,19 +128,25 @@ impl Relay {
 }
 
 impl Pipes {
+    /// For a command, `excerpt` gets the end of its output.
     async fn relay(
         &mut self,
         mut call: Call,
         body_bytes: u32,
         connection: &Connection,
         abort_time: Duration,
+        excerpt: &mut Option<Vec<u8>>,
     ) -> Result<Reply, Failure> {
         let Self { id, output, body, credit, cancelled } = self;
         let emit = |event| drop(output.send((*id, event)));
-        let upload = call.upload();
+        let (upload, is_command) = (call.upload(), excerpt.is_some());
         let mut uploading = pin!(async {
             let mut remaining = body_bytes as usize;
             while let Some(chunk) = body.recv().await {
+                if is_command && remaining == body_bytes as usize {
+                    let start = String::from_utf8_lossy(&chunk[..chunk.len().min(EXCERPT_BYTES)]);
+                    connection.running.on_command(*id, &start);
+                }
                 upload.send(&chunk).await;
                 remaining = remaining.saturating_sub(chunk.len());
                 if remaining > 0 {
@@ -143,7 +171,10 @@ impl Pipes {
                 () = &mut uploading => {}
                 Some(chunks) = credit.recv() => call.grant(chunks),
                 event = call.next() => match event {
-                    Some(CallEvent::Data(bytes)) => emit(CallOutput::Data(bytes)),
+                    Some(CallEvent::Data(bytes)) => {
+                        excerpt.iter_mut().for_each(|excerpt| keep_end(excerpt, &bytes));
+                        emit(CallOutput::Data(bytes));
+                    }
                     Some(CallEvent::Snapshot { text, state }) => emit(CallOutput::Snapshot { text, state }),
                     Some(CallEvent::Done(reply)) => return Ok(reply),
                     None => return Err(connection.interruption()),
@@ -151,4 +182,9 @@ impl Pipes {
             }
         }
     }
+}
+
+fn keep_end(excerpt: &mut Vec<u8>, bytes: &[u8]) {
+    excerpt.extend_from_slice(&bytes[bytes.len().saturating_sub(EXCERPT_BYTES)..]);
+    excerpt.drain(..excerpt.len().saturating_sub(EXCERPT_BYTES));
 }

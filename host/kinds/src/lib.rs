@@ -30,7 +30,10 @@ pub use id::SandboxId;
 pub use kind::{Context, HostAccess, Kind, Nameless, Pending, Step};
 pub use local::run_mount_helper;
 pub use registry::{Discovery, HOST_WORDS, Kinds};
-pub use running::{Alarm, Briefing, Channel, Diagnostics, EnforcedPolicy, FarEnd, RejectIfPresent, Running};
+pub use running::{
+    Action, Alarm, Briefing, Channel, Diagnostics, EndedCall, EnforcedPolicy, FarEnd, RejectIfPresent,
+    Running,
+};
 pub use sandbox::{Capabilities, Sandbox, WorkingDirectory};
 pub use sbx::parse_listing as parse_sbx_listing;
 pub use shortage::Shortage;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::future::pending;
+use std::path::Path;
 
 use futures_util::future::LocalBoxFuture;
-use pi_sbx_base::Problem;
+use pi_sbx_base::{CallId, Problem};
 use pi_sbx_policy::domain::Target;
 use pi_sbx_policy::{AccessPlan, Policy};
 use pi_sbx_workspace::Scope;
@@ -40,6 +41,14 @@ pub trait Running {
         Ok(Vec::new())
     }
 
+    /// Gets the start of an agent's command, before the worker has it.
+    fn on_command(&self, _call: CallId, _text: &str) {}
+
+    /// Runs when an agent's call has ended, before its result is passed on, so a note can still join that.
+    fn after_call<'a>(&'a self, _call: EndedCall<'a>) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
     /// Runs after each of the agent's turns and each of the user's commands.
     fn after_turn(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {})
@@ -68,6 +77,26 @@ pub trait Running {
     fn close(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {})
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct EndedCall<'a> {
+    pub id: CallId,
+    pub action: Action,
+    /// The tool's file or folder in the sandbox, or a command's working directory.
+    pub path: &'a Path,
+    /// Whether the tool failed, or the command's status was not 0.
+    pub has_failed: bool,
+    pub has_timed_out: bool,
+    /// The end of a command's output. The sandbox wrote it.
+    pub output: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Read,
+    Write,
+    Command,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, WeakShared};
-use pi_sbx_base::{Answer, Frontend};
+use pi_sbx_base::{Answer, CallId, Frontend};
 use pi_sbx_policy::domain::Target;
 use pi_sbx_policy::network::{Rules, Verdict, restricted_range};
 use pi_sbx_policy::{Approval, ApprovalScope, Approvals};
@@ -41,6 +41,8 @@ pub struct Gate {
     /// What the user said no to. They are not asked again, since package managers retry many times.
     declined: RefCell<BTreeSet<Target>>,
     waived: RefCell<BTreeMap<Target, String>>,
+    /// The text of each running command.
+    commands: RefCell<BTreeMap<CallId, String>>,
 }
 
 impl Gate {
@@ -52,7 +54,17 @@ impl Gate {
             questions: RefCell::default(),
             declined: RefCell::default(),
             waived: RefCell::default(),
+            commands: RefCell::default(),
         }
+    }
+
+    pub fn begin_command(&self, call: CallId, text: &str) {
+        self.commands.borrow_mut().insert(call, text.into());
+    }
+
+    /// A note that is given here still joins the command's result.
+    pub fn end_command(&self, call: CallId, _has_timed_out: bool) {
+        self.commands.borrow_mut().remove(&call);
     }
 
     /// What shadow mode has let pass, each with the reason why it would have been refused.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use pi_sbx_base::accept::serve_each;
 use pi_sbx_base::text::printable;
-use pi_sbx_base::{Frontend, Problem};
+use pi_sbx_base::{CallId, Frontend, Problem};
 use pi_sbx_policy::network::Rules;
 use pi_sbx_policy::{AccessPlan, Policy};
 use pi_sbx_proxy::{Dialer, Gate, Proxy};
@@ -27,7 +27,7 @@ use super::matches::{self, Matches};
 use super::monitor::{Check, MountMonitor};
 use crate::client::RunningClient;
 use crate::kind::Context;
-use crate::running::{Alarm, Briefing, Diagnostics, EnforcedPolicy, Running};
+use crate::running::{Action, Alarm, Briefing, Diagnostics, EndedCall, EnforcedPolicy, Running};
 
 /// The longest that a background job can use a protected file that the host replaced, or a new host socket.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -125,6 +125,18 @@ impl Running for RunningSandbox {
         Ok(match scope.caller {
             Caller::Agent(call) => vec![(CALL_VARIABLE.into(), call.to_string())],
             Caller::Check => Vec::new(),
+        })
+    }
+
+    fn on_command(&self, call: CallId, text: &str) {
+        self.gate.begin_command(call, text);
+    }
+
+    fn after_call<'a>(&'a self, call: EndedCall<'a>) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async move {
+            if call.action == Action::Command {
+                self.gate.end_command(call.id, call.has_timed_out);
+            }
         })
     }
 
