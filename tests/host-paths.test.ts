@@ -72,6 +72,20 @@ test("a link that the dialog showed is followed, and new folders are made", asyn
 	assert.match((await approved(pi, "write", { path: "link/f/g", content: "" })).text, /^ENOTDIR.*notes\/f/);
 });
 
+test("a name with an unusual space is tried as it is, and then as in Pi", async (t) => {
+	const world = new World(t, { files: { "a\u3000b/f": "old", "c d/f": "plain" } });
+	const pi = await world.startPi({ args: ALL_TOOLS });
+	for (const [path, written] of [
+		["a\u3000b/f", "a\u3000b/f"],
+		["c\u3000d/e\u3000f", "c d/e\u3000f"],
+	]) {
+		const { shown } = await approved(pi, "write", { path, content: "new" });
+		assert.deepEqual([shown.split("\n")[0], world.read(written)], [`path: ${world.path(written)}`, "new"]);
+	}
+	assert.equal((await approved(pi, "ls", { path: "a\u3000b" })).text, "f");
+	assert.equal((await approved(pi, "read", { path: "c\u00a0d/f" })).text, "plain");
+});
+
 test("a read shows the spelling that it will open, and takes no other", async (t) => {
 	const names = ["Screenshot at 2.30.00\u202fPM.png", "cafe\u0301 d\u2019e\u0301te\u0301"];
 	const world = new World(t, { files: Object.fromEntries(names.map((name) => [name, name])) });

@@ -109,7 +109,7 @@ function effectiveInput({ input, settings }: HostCall): Record<string, unknown> 
 function describe(call: HostCall, cwd: string): { text: string; target: string } {
 	const fields = effectiveInput(call);
 	const runsCommand = call.tool === "bash" || call.tool === "!";
-	const named = runsCommand ? cwd : hostPath(String(fields.path ?? ""), cwd);
+	const named = runsCommand ? cwd : hostPath(String(fields.path ?? ""), cwd, call.tool === "write");
 	const path = call.tool === "read" ? existingSpelling(named) : named;
 	const target = realPath(path);
 	const location = {

@@ -1,20 +1,44 @@
 /** Paths and files on the host, some of which a sandbox can change at any moment. */
 
-import { existsSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
-/** Normalizes a path as Pi does before it resolves it. */
+/** The spaces that Pi's tools turn into plain ones. */
+const UNUSUAL_SPACES = /[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g;
+
+/** Normalizes a path as Pi does before it resolves it, but for its spaces, which depend on what exists. */
 export function tidyPath(given: string): string {
-	const path = given.replace(/[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g, " ").replace(/^@/, "");
+	const path = given.replace(/^@/, "");
 	return path.startsWith("file://") ? fileURLToPath(path) : path;
 }
 
-/** Resolves a path as Pi's own tools do. */
-export function hostPath(given: string, cwd: string): string {
-	const path = tidyPath(given);
-	return resolve(cwd, path === "~" || path.startsWith("~/") ? homedir() + path.slice(1) : path);
+/**
+ * Resolves a path as the sandbox's tools do. A name with an unusual space is taken as it is if it exists,
+ * and otherwise with plain spaces, as in Pi. With `creates`, a name that exists in neither form stays too.
+ */
+export function hostPath(given: string, cwd: string, creates = false): string {
+	const tidy = tidyPath(given);
+	const path = resolve(cwd, tidy === "~" || tidy.startsWith("~/") ? homedir() + tidy.slice(1) : tidy);
+	if (given.search(UNUSUAL_SPACES) < 0 || isPresent(path)) return path;
+	const plain = (name: string): string => (given.includes(name) ? name.replace(UNUSUAL_SPACES, " ") : name);
+	const names = path.split("/");
+	const allPlain = names.map(plain).join("/");
+	if (isPresent(allPlain)) return allPlain;
+	return names.reduce((folder, name) => {
+		const spellings = [join(folder, name), join(folder, plain(name))];
+		return spellings.find(isPresent) ?? spellings[creates ? 0 : 1];
+	}, "/");
+}
+
+/** Whether the name is taken, if only by a dangling symlink. */
+function isPresent(path: string): boolean {
+	try {
+		return Boolean(lstatSync(path));
+	} catch {
+		return false;
+	}
 }
 
 export function isWithin(path: string, folder: string): boolean {

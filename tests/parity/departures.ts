@@ -54,6 +54,43 @@ export const departures: Record<string, Departure> = {
 		call: read("a", { offset: 1.5 }),
 		text: "[Line 1 is 58.6KB, exceeds 50.0KB limit. Use bash: sed -n '1p' a | head -c 51200]",
 	},
+	"read tries a name with an unusual space as it is": {
+		files: { "b\u3000c": "exact", "b c": "plain" },
+		call: read("b\u3000c"),
+		text: "exact",
+	},
+	"read tries such a name decomposed too": {
+		files: { "e\u0301\u3000c": "exact" },
+		call: read("é\u3000c"),
+		text: "exact",
+	},
+	"write makes no second file for such a name": {
+		files: { a: "old", "b\u00a0c": { link: "a" } },
+		call: write("b\u00a0c", "new"),
+		text: "Successfully wrote to b\u00a0c",
+		after: "new",
+	},
+	"write gives a new file the name that was asked for": {
+		call: write("b\u3000c/d\u2003e"),
+		text: "Successfully wrote to b\u3000c/d\u2003e",
+	},
+	"edit finds such a name, in a folder that has plain spaces": {
+		files: { a: "x", "b c/d\u202fe": { link: "../a" } },
+		call: edit("b\u2003c/d\u202fe", ["x", "y"]),
+		text: /^Successfully replaced/,
+		after: "y",
+	},
+	"grep searches such a folder": {
+		files: named(["b\u3000c/d"]),
+		call: grep("hit", { path: "b\u3000c" }),
+		text: "d:1: hit",
+	},
+	"find searches such a folder": {
+		files: named(["b\u3000c/d"]),
+		call: find("*", { path: "b\u3000c" }),
+		text: "d",
+	},
+	"ls lists such a folder": { files: named(["b\u3000c/d"]), call: ["ls", { path: "b\u3000c" }], text: "d" },
 	"a failed write leaves no folder": { call: write(`a/${"n".repeat(256)}`), text: /^ENAMETOOLONG/ },
 	"an unreadable folder does not discard grep's matches": {
 		files: named(["b", "closed/c"]),

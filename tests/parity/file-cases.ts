@@ -21,9 +21,9 @@ function edits(...rows: [content: string, ...pairs: [string, string][]][]): Case
 
 export const fileCases: Record<string, Case> = {
 	"paths are resolved by their spelling": {
-		files: named(["a", "a b", "no\u00a0break", "@at", " lead", "~user"]),
+		files: named(["a", "a b", "@at", " lead", "~user"]),
 		calls: (workspace) =>
-			["missing/../a", "a/", "@a", "@@at", "a\u2003b", "no\u00a0break", " lead", " a", "~user", "", "."]
+			["missing/../a", "a/", "@a", "@@at", "a\u2003b", " lead", " a", "~user", "", "."]
 				.concat(`file://${workspace}/a%20b`, `${workspace}//a`)
 				.flatMap(everyTool),
 	},

@@ -15,6 +15,7 @@ mod result;
 mod save;
 mod search;
 mod shared_mounts;
+mod spaces;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -37,14 +38,19 @@ pub fn run(request: &Request, body: Vec<u8>, cancel: &CancellationToken) -> Fini
 
 fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Result<Finished, ToolError> {
     check_cancelled(cancel)?;
-    let path = request.path.as_path();
+    let typed = request.path.as_path();
+    let respelled = spaces::respell(typed, &request.given_path, request.tool == Tool::Write);
+    let path = respelled.as_deref().unwrap_or(typed);
     let refresher = &CacheRefresher::of(path);
-    path_rules::check(path, matches!(request.tool, Tool::Write | Tool::Edit { .. }))?;
+    // A file that a rule hides looks absent, and must not be taken for one with another spelling.
+    for path in [typed].into_iter().chain(respelled.as_deref()) {
+        path_rules::check(path, matches!(request.tool, Tool::Write | Tool::Edit { .. }))?;
+    }
     // Any amount of `a/../` can come before a name, and results repeat it.
     let given = &request.given_path[..request.given_path.floor_char_boundary(limits::TEXT_BYTES / 2)];
     match &request.tool {
         Tool::Read { offset, limit } => {
-            read::run(path, refresher, given, *offset, *limit, cancel).map(Finished::from)
+            read::run(path, typed, refresher, given, *offset, *limit, cancel).map(Finished::from)
         }
         Tool::Write => write::run(path, refresher, given, body, cancel),
         Tool::Edit { edits } => edit::run(path, refresher, given, edits, body, cancel),

@@ -16,16 +16,21 @@ use super::{ToolError, files};
 use crate::js::{self, MAX_BYTES, MAX_LINES};
 use lines::Scanner;
 
+/// `typed` is `path` with the spaces that the model gave it.
 pub fn run(
     path: &Path,
+    typed: &Path,
     refresher: &CacheRefresher,
     given: &str,
     offset: Option<f64>,
     limit: Option<f64>,
     cancel: &CancellationToken,
 ) -> Result<Answer, ToolError> {
-    let (path, path_at, metadata) =
-        names::locate(path, refresher).map_err(|cause| ToolError::at(cause, "access", path))?;
+    let (path, path_at, metadata) = names::locate(path, refresher)
+        .or_else(
+            |cause| if typed == path { Err(cause) } else { names::locate(typed, refresher).or(Err(cause)) },
+        )
+        .map_err(|cause| ToolError::at(cause, "access", path))?;
     // The path that was found may be another spelling than the one that was checked.
     super::path_rules::check(&path, false)?;
     files::refuse_special(&path, &metadata)?;

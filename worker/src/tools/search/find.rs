@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::ignores::Ignores;
 use super::schedule::MemorySize;
 use super::walk::{self, Root, Visitor};
-use super::{Notices, Rows, check_length, whole_limit, without_leading_dots};
+use super::{Notices, Rows, check_length, whole_limit, with_notices, without_leading_dots};
 use crate::js;
 use crate::tools::refresh::CacheRefresher;
 use crate::tools::{ToolError, check_cancelled, whole_text};
@@ -46,12 +46,14 @@ pub fn run(
         rows.push(Some(path.trim_end_matches(js::is_space)).filter(|row| !row.is_empty()).unwrap_or("/"));
         ControlFlow::Continue(())
     };
-    walk::walk(&root, &Ignores::for_find(path, refresher), || glob.clone(), consume, &cancel.child_token());
+    let ignores = Ignores::for_find(path, refresher);
+    walk::walk(&root, &ignores, || glob.clone(), consume, &cancel.child_token());
     check_cancelled(cancel)?;
+    let others = Vec::from_iter(ignores.notice());
     if rows.count == 0 {
-        return Ok(whole_text("No files found matching pattern"));
+        return Ok(whole_text(with_notices("No files found matching pattern", &others)));
     }
-    Ok(rows.finish(Notices { unit: "results", limit_reached, lines_truncated: false, other: None }))
+    Ok(rows.finish(Notices { unit: "results", limit_reached, lines_truncated: false, others }))
 }
 
 #[derive(Clone)]

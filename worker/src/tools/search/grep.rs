@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::grep_output::{GrepOutput, Quota};
 use super::ignores::Ignores;
 use super::matches::{FileSearcher, Line, Origin};
+use super::pattern::Pattern;
 use super::schedule::MemorySize;
 use super::walk::{self, Root, Visitor};
 use super::{check_length, whole_limit, without_leading_dots};
@@ -43,15 +44,16 @@ pub fn run(
 ) -> Result<Answer, ToolError> {
     let metadata = files::retry(|| fs::metadata(path)).map_err(|_| ToolError::NotFound(path.into()))?;
     let glob = compile_glob(query.glob.unwrap_or_default())?;
-    let matcher = compile_pattern(query)?;
+    let pattern = Pattern::new(compile_pattern(query)?, query.pattern, query.literal, query.ignore_case);
     let context = (query.context.unwrap_or_default() as u64).min(MAX_CONTEXT);
     let quota = Quota::new(whole_limit(query.limit, DEFAULT_LIMIT), context);
     let mut output = GrepOutput::new(quota);
+    let mut ignores_notice = None;
 
     if metadata.is_dir() {
         let root = Root::open(path, refresher).map_err(|_| ToolError::NotFound(path.into()))?;
         let stop = cancel.child_token();
-        let new_searcher = || FileSearcher::new(&matcher, context, &stop);
+        let new_searcher = || FileSearcher::new(&pattern, context, &stop);
         let consume = |path: &[u8], mut found: Found| {
             let name = String::from_utf8_lossy(path);
             output.begin_file(&label(&name));
@@ -65,12 +67,14 @@ pub fn run(
             if output.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let new_visitor = || Collector { searcher: new_searcher(), quota };
-        walk::walk(&root, &Ignores::for_grep(path, refresher, glob), new_visitor, consume, &stop);
+        let ignores = Ignores::for_grep(path, refresher, glob);
+        walk::walk(&root, &ignores, new_visitor, consume, &stop);
+        ignores_notice = ignores.notice();
     } else {
         files::refuse_special(path, &metadata)?;
         output.begin_file(&path.file_name().unwrap_or_default().to_string_lossy());
         let origin = Origin::Named { size: metadata.len() };
-        let mut searcher = FileSearcher::new(&matcher, context, cancel);
+        let mut searcher = FileSearcher::new(&pattern, context, cancel);
         let searched = files::retry(|| files::open(path, OFlags::RDONLY))
             .inspect(|file| refresher.refresh_content(file))
             .and_then(|file| searcher.search(&file, origin, |line| output.take(line)));
@@ -79,7 +83,7 @@ pub fn run(
         }
     }
     check_cancelled(cancel)?;
-    output.finish()
+    output.finish(ignores_notice)
 }
 
 /// A file's name in its rows. Pi takes any path that starts with two dots for one outside the root.

@@ -5,7 +5,7 @@ use std::io;
 use pi_sbx_protocol::{Answer, limits};
 
 use super::matches::Line;
-use super::{Notices, Rows};
+use super::{Notices, Rows, with_notices};
 use crate::js;
 use crate::tools::{ToolError, whole_text};
 
@@ -96,25 +96,28 @@ impl GrepOutput {
         }
     }
 
-    pub fn finish(self) -> Result<Answer, ToolError> {
+    /// `ignores_notice` is about ignore files that were not applied.
+    pub fn finish(self, ignores_notice: Option<String>) -> Result<Answer, ToolError> {
+        let mut others = Vec::from_iter(ignores_notice);
         if self.quota.matches == 0 {
             return match self.failures.is_empty() {
-                true => Ok(whole_text("No matches found")),
-                false => Err(ToolError::Grep(self.failures.join("\nrg: "))),
+                true => Ok(whole_text(with_notices("No matches found", &others))),
+                false => Err(ToolError::Grep(with_notices(self.failures.join("\nrg: "), &others))),
             };
         }
         let limit_reached = self.is_full().then_some(self.quota.limit);
         // A result that the limit cut is known to be partial already.
-        let other =
+        let failure =
             self.failures.first().filter(|_| limit_reached.is_none()).map(|first| match self.failure_count {
                 1 => format!("Could not search {first}"),
                 count => format!("Could not search {count} paths, such as {first}"),
             });
+        others.extend(failure);
         Ok(self.rows.finish(Notices {
             unit: "matches",
             limit_reached,
             lines_truncated: self.lines_truncated,
-            other,
+            others,
         }))
     }
 }

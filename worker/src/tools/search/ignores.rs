@@ -3,9 +3,10 @@
 //! The kinds rank: grep's glob, the program's own file, `.ignore`, `.gitignore`, the repository's
 //! `info/exclude`, git's global file, fd's global file. Within a kind the nearest folder wins.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{env, fs, iter};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
@@ -13,6 +14,7 @@ use ignore::overrides::Override;
 use pi_sbx_protocol::limits;
 use rustix::fs::{CWD, OFlags};
 
+use crate::js;
 use crate::tools::files::{self, Entries, path_of};
 use crate::tools::refresh::CacheRefresher;
 
@@ -30,6 +32,8 @@ pub struct Ignores {
     glob: Override,
     git_global: OnceLock<Option<Gitignore>>,
     own_global: Option<Gitignore>,
+    /// The files that are too large to apply in full, each with what became of it.
+    too_large: Mutex<BTreeMap<PathBuf, String>>,
 }
 
 /// The rules of one folder. Folders with none get no layer.
@@ -55,8 +59,9 @@ impl Ignores {
         let configuration =
             env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let configuration = configuration.or_else(|| Some(env::home_dir()?.join(".config")));
-        let own_global = configuration.and_then(|folder| load(&folder.join("fd/ignore"), refresher));
-        Self { own_global, ..Self::new(root, refresher, ".fdignore", in_repository) }
+        let ignores = Self::new(root, refresher, ".fdignore", in_repository);
+        let own_global = configuration.and_then(|folder| ignores.load(&folder.join("fd/ignore")));
+        Self { own_global, ..ignores }
     }
 
     fn new(root: &Path, refresher: &CacheRefresher, own_file: &'static str, needs_repository: bool) -> Self {
@@ -71,6 +76,7 @@ impl Ignores {
             glob,
             git_global,
             own_global: None,
+            too_large: Mutex::default(),
         }
     }
 
@@ -118,7 +124,7 @@ impl Ignores {
             path(".gitignore").filter(|_| uses_git),
             exclude.map(|git| git.join("info/exclude")),
         ]
-        .map(|file| load(&file?, &self.refresher));
+        .map(|file| self.load(&file?));
         if !is_repository && rules.iter().all(Option::is_none) {
             return above;
         }
@@ -150,40 +156,64 @@ impl Ignores {
                 }
             }
         }
-        let git_global =
-            || self.git_global.get_or_init(|| load(&gitconfig_excludes_path()?, &self.refresher));
+        let git_global = || self.git_global.get_or_init(|| self.load(&gitconfig_excludes_path()?));
         let by_git = if self.uses_git(nearest) { verdict(git_global(), from_root) } else { None };
         by_git.or_else(|| verdict(&self.own_global, from_root)).unwrap_or(false)
     }
-}
 
-/// The rules in a file, for paths relative to its folder. A line that is not a glob is skipped.
-fn load(file: &Path, refresher: &CacheRefresher) -> Option<Gitignore> {
-    let content = read_small(file, refresher)?;
-    let mut builder = GitignoreBuilder::new(".");
-    let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
-    // Unlike git, rg and fd stop at a line that is not UTF-8, and trim any white space.
-    for line in content.split(|&byte| byte == b'\n').map_while(|line| str::from_utf8(line).ok()) {
-        let line = line.strip_suffix('\r').unwrap_or(line);
-        let _ = builder.add_line(None, if line.ends_with("\\ ") { line } else { line.trim_end() });
+    /// What a result must say of the ignore files that were not applied in full.
+    pub fn notice(&self) -> Option<String> {
+        let too_large = self.too_large.lock().unwrap_or_else(PoisonError::into_inner);
+        let (file, outcome) = too_large.first_key_value()?;
+        let name = file.strip_prefix(path_of(&self.root)).unwrap_or(file).display();
+        let others = match too_large.len() - 1 {
+            0 => String::new(),
+            1 => ". 1 more ignore file is too large".into(),
+            count => format!(". {count} more ignore files are too large"),
+        };
+        Some(format!("The ignore file {name} {outcome}{others}"))
     }
-    builder.build().ok().filter(|rules| !rules.is_empty())
+
+    /// The rules in a file, for paths relative to its folder. A line that is not a glob is skipped.
+    fn load(&self, file: &Path) -> Option<Gitignore> {
+        let report = |outcome: String| {
+            self.too_large.lock().unwrap_or_else(PoisonError::into_inner).insert(file.into(), outcome);
+        };
+        let mut content = read_start(file, &self.refresher)?;
+        if content.len() as u64 > limits::IGNORE_FILE_BYTES {
+            // Half a line would be another rule.
+            content.truncate(memchr::memrchr(b'\n', &content).unwrap_or(0));
+            let limit = js::size(limits::IGNORE_FILE_BYTES);
+            report(format!("is over the limit of {limit}, so its rules past that were not applied"));
+        }
+        let mut builder = GitignoreBuilder::new(".");
+        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
+        // Unlike git, rg and fd stop at a line that is not UTF-8, and trim any white space.
+        for line in content.split(|&byte| byte == b'\n').map_while(|line| str::from_utf8(line).ok()) {
+            let line = line.strip_suffix('\r').unwrap_or(line);
+            let _ = builder.add_line(None, if line.ends_with("\\ ") { line } else { line.trim_end() });
+        }
+        let too_many =
+            |_: &_| report("has more globs than can be compiled, so none of its rules was applied".into());
+        builder.build().inspect_err(too_many).ok().filter(|rules| !rules.is_empty())
+    }
 }
 
 /// Where a linked worktree, whose `.git` is a file, shares its repository's files.
 fn common_folder(git_file: &Path, refresher: &CacheRefresher) -> Option<PathBuf> {
     let first_line =
-        |file: &Path| Some(String::from_utf8(read_small(file, refresher)?).ok()?.lines().next()?.to_owned());
+        |file: &Path| Some(String::from_utf8(read_start(file, refresher)?).ok()?.lines().next()?.to_owned());
     let own = git_file.parent()?.join(first_line(git_file)?.strip_prefix("gitdir: ")?);
     Some(own.join(first_line(&own.join("commondir"))?))
 }
 
-fn read_small(file: &Path, refresher: &CacheRefresher) -> Option<Vec<u8>> {
+/// A file's content, up to one byte past the limit.
+fn read_start(file: &Path, refresher: &CacheRefresher) -> Option<Vec<u8>> {
     refresher.refresh_path(file);
     let size = fs::metadata(file).ok().filter(fs::Metadata::is_file)?.len().min(limits::IGNORE_FILE_BYTES);
     let mut content = Vec::with_capacity(size as usize + 1);
     let file = files::retry(|| files::open(file, OFlags::RDONLY)).ok()?;
     refresher.refresh_content(&file);
-    file.take(limits::IGNORE_FILE_BYTES).read_to_end(&mut content).ok()?;
+    file.take(limits::IGNORE_FILE_BYTES + 1).read_to_end(&mut content).ok()?;
     Some(content)
 }

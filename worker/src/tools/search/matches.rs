@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 
-use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use pi_sbx_protocol::limits;
 use tokio_util::sync::CancellationToken;
 
+use super::pattern::{Pattern, StoppableMatcher};
 use crate::tools::files;
 
 /// Pi's cap on a shown line, in UTF-16 units.
@@ -31,20 +31,20 @@ pub enum Origin {
 }
 
 pub struct FileSearcher<'a> {
-    matcher: RegexMatcher,
+    matcher: StoppableMatcher<'a>,
     searcher: Searcher,
     first_read: Vec<u8>,
     stop: &'a CancellationToken,
 }
 
 impl<'a> FileSearcher<'a> {
-    pub fn new(matcher: &RegexMatcher, context: u64, stop: &'a CancellationToken) -> Self {
+    pub fn new(pattern: &'a Pattern, context: u64, stop: &'a CancellationToken) -> Self {
         let searcher = SearcherBuilder::new()
             .before_context(context as usize)
             .after_context(context as usize)
             .heap_limit(Some(limits::SEARCH_LINE_BYTES))
             .build();
-        Self { matcher: matcher.clone(), searcher, first_read: vec![0; FIRST_READ_BYTES], stop }
+        Self { matcher: pattern.matcher(stop), searcher, first_read: vec![0; FIRST_READ_BYTES], stop }
     }
 
     /// Gives `take` each line until it answers false.

@@ -4,7 +4,9 @@ pub mod find;
 pub mod grep;
 mod grep_output;
 mod ignores;
+mod long_line;
 mod matches;
+mod pattern;
 mod schedule;
 mod walk;
 
@@ -30,6 +32,11 @@ fn without_leading_dots(glob: &str) -> &str {
     glob.trim_start_matches("./")
 }
 
+fn with_notices(text: impl Into<String>, notices: &[String]) -> String {
+    let text = text.into();
+    if notices.is_empty() { text } else { format!("{text}\n\n[{}]", notices.join(". ")) }
+}
+
 /// The rows of a result. Those past Pi's cap are only counted.
 #[derive(Default)]
 struct Rows {
@@ -43,7 +50,7 @@ struct Notices {
     unit: &'static str,
     limit_reached: Option<f64>,
     lines_truncated: bool,
-    other: Option<String>,
+    others: Vec<String>,
 }
 
 impl Rows {
@@ -55,8 +62,8 @@ impl Rows {
         self.count += 1;
     }
 
-    fn finish(self, Notices { unit, limit_reached, lines_truncated, other }: Notices) -> Answer {
-        let (mut text, mut truncation) = self.head.finish(usize::MAX);
+    fn finish(self, Notices { unit, limit_reached, lines_truncated, others }: Notices) -> Answer {
+        let (text, mut truncation) = self.head.finish(usize::MAX);
         let mut notices = Vec::new();
         if let Some(limit) = limit_reached {
             let [limit, double] = [limit, limit * 2.0].map(js::number);
@@ -72,10 +79,8 @@ impl Rows {
             let units = matches::LINE_UNITS;
             notices.push(format!("Some lines truncated to {units} chars. Use read tool to see full lines"));
         }
-        notices.extend(other);
-        if !notices.is_empty() {
-            text += &format!("\n\n[{}]", notices.join(". "));
-        }
+        notices.extend(others);
+        let text = with_notices(text, &notices);
         Answer { reply: Reply::Text { truncation, limit_reached, lines_truncated }, body: text.into_bytes() }
     }
 }

@@ -102,7 +102,7 @@ impl<V: Visitor> Walker<'_, V> {
         let folder_bytes = self.path.len();
         let layer = self.ignores.enter(above, &self.path, &self.entries);
         for (index, (name, kind)) in self.entries.iter().enumerate() {
-            if index % 1024 == 1023 && self.stop.is_cancelled() {
+            if index % 32 == 31 && self.stop.is_cancelled() {
                 return;
             }
             self.path.truncate(folder_bytes);

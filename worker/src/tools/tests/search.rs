@@ -1,5 +1,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use rustix::fs::{CWD, FileType, Mode};
 
@@ -67,4 +68,59 @@ fn a_cancelled_search_gives_no_partial_result() {
     let refresher = crate::tools::refresh::CacheRefresher::of(folder.path());
     let outcome = crate::tools::search::find::run(folder.path(), &refresher, "*", None, &cancel);
     assert!(matches!(outcome, Err(crate::tools::ToolError::Aborted)));
+}
+
+/// Each search would take many minutes.
+#[test]
+fn a_cancel_stops_a_costly_pattern_in_a_huge_line() {
+    let folder = Folder::new();
+    let words = |letter: &str| -> String {
+        (0..100_000_usize).map(|n| letter.repeat(1 + n * n % 1009 % 7) + " ").collect::<String>().repeat(40)
+    };
+    let after_a_long_line = " ".repeat(8 << 20) + "\n" + &words("é").replace(" é ", " é\n");
+    for (pattern, text) in [
+        (r"\b\w.{0,1000}\b\w{60}\b", words("é")),
+        (r"\b\w+.{1000}\b\w{60}\b", words("a")),
+        (r"\b\w.{0,1000}\b\w{60}\b", after_a_long_line),
+    ] {
+        let (file, cancel) = (folder.file("a", text), CancellationToken::new());
+        let outcome = thread::scope(|scope| {
+            let search = scope.spawn(|| call_until(&cancel, grep(pattern, 9.0), &file, ""));
+            thread::sleep(Duration::from_millis(700));
+            cancel.cancel();
+            search.join().unwrap()
+        });
+        assert_refused(outcome, "aborted");
+    }
+}
+
+#[test]
+fn a_costly_pattern_still_finds_its_match_in_a_long_line() {
+    let folder = Folder::new();
+    let filler = "key é ".repeat(40_000);
+    let file = folder.file("a", format!("{filler}\n{filler}key = lock\nkey lock\n"));
+    let found = call(grep(r"key[^é]{1,1000}\block\b", 9.0), &file, "").unwrap();
+    assert_eq!(found.lines().filter_map(|row| row.split(':').nth(1)).collect::<Vec<_>>(), ["2", "3"]);
+}
+
+#[test]
+fn an_ignore_file_that_is_too_large_is_named_in_the_result() {
+    let folder = Folder::new();
+    folder.file("sub/a", "hit");
+    folder.file("sub/.ignore", (0..30_000).map(|n| format!("*x{n}y*[ab]?z\n")).collect::<String>() + "a\n");
+    let note = "\n\n[The ignore file sub/.ignore has more globs than can be compiled, so none of its rules was applied]";
+    assert_eq!(call(grep("hit", 9.0), folder.path(), "").unwrap(), format!("sub/a:1: hit{note}"));
+    assert_eq!(
+        call(find("none"), folder.path(), "").unwrap(),
+        format!("No files found matching pattern{note}")
+    );
+
+    // The limit falls after the `b` of the last rule.
+    let comment = "#".repeat(pi_sbx_protocol::limits::IGNORE_FILE_BYTES as usize - 4);
+    folder.file("sub/.ignore", format!("a\n{comment}\nbc\n"));
+    folder.file("sub/b", "");
+    assert_eq!(
+        call(find("?"), &folder.path().join("sub"), "").unwrap(),
+        "b\n\n[The ignore file .ignore is over the limit of 16.0MB, so its rules past that were not applied]"
+    );
 }
