@@ -144,3 +144,16 @@ test("a command that is taller than the screen says so, and can be read to its e
 	terminal.press("PageDown");
 	await terminal.until(/│ echo line-69\s.*-75 of 75.*→ No\s+Yes/s);
 });
+
+test("a question that gets no key rings the bell and notifies, in words that are not the sandbox's", async (t) => {
+	const { world, terminal } = await started(t, LOCAL);
+	world.write({ written: "" });
+	terminal.record(world.path("written"));
+	terminal.submit("!curl -s http://one.test/");
+	await terminal.until(/wants to reach one\.test:80.*Command: curl -s/s);
+	const notification = "\x1b]777;notify;Pi;A sandbox question waits for your answer\x1b\\\x07";
+	await until(() => world.read("written").includes(notification), "the notification");
+	await terminal.choose("No");
+	await terminal.until(/the user said no/);
+	assert.equal(world.read("written").split("]777;").length, 2);
+});

@@ -8,6 +8,7 @@
 
 import { DynamicBorder, getSelectListTheme, type Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, Editor, type Focusable, matchesKey, Text, type TUI } from "@earendil-works/pi-tui";
+import { notifyUnlessCancelled } from "./notification.ts";
 
 /**
  * The pause after which keys count. It is longer than the gap between two keys, and too short to read
@@ -35,6 +36,7 @@ export class ConsentDialog implements Component, Focusable {
 	readonly #theme: Theme;
 	readonly #question: Question;
 	readonly #editor: Editor;
+	readonly #cancelNotification: () => void;
 	#onClose?: OnClose;
 	#selected = 0;
 	#firstRow = 0;
@@ -50,6 +52,7 @@ export class ConsentDialog implements Component, Focusable {
 		this.#theme = theme;
 		this.#question = question;
 		this.#onClose = onClose;
+		this.#cancelNotification = notifyUnlessCancelled(tui.terminal);
 		const borderColor = (text: string): string => theme.fg("borderMuted", text);
 		this.#editor = new Editor(tui, { borderColor, selectList: getSelectListTheme() });
 		this.#editor.disableSubmit = true;
@@ -70,6 +73,7 @@ export class ConsentDialog implements Component, Focusable {
 	}
 
 	handleInput(key: string): void {
+		this.#cancelNotification();
 		const step = matchesKey(key, "down") ? 1 : matchesKey(key, "up") ? -1 : 0;
 		const isEnter = matchesKey(key, "enter");
 		if (matchesKey(key, "escape") || matchesKey(key, "ctrl+c")) this.#close(undefined);
@@ -166,6 +170,7 @@ export class ConsentDialog implements Component, Focusable {
 		const onClose = this.#onClose;
 		this.#onClose = undefined;
 		clearTimeout(this.#pause);
+		this.#cancelNotification();
 		onClose?.(picked, this.#hasTyped ? this.#editor.getExpandedText() : undefined);
 	}
 }

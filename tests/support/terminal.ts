@@ -2,6 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { type Call, script } from "./calls.ts";
+import { shellWord } from "./clients.ts";
 import { which } from "./host.ts";
 import { until } from "./wait.ts";
 import { type PiOptions, piCommand, type World } from "./world.ts";
@@ -23,6 +24,11 @@ export class Terminal {
 
 	get screenInColour(): string {
 		return this.#tmux("capture-pane", "-p", "-e", "-N");
+	}
+
+	/** From now on, copies all that Pi writes to the terminal into this file. */
+	record(path: string): void {
+		this.#tmux("pipe-pane", `cat >${shellWord(path)}`);
 	}
 
 	/** Returns the screen once it shows this. */
