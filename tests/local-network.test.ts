@@ -14,7 +14,7 @@ import {
 	succeeds,
 } from "./local/index.ts";
 import { certificateFor, filesOf, resolving, startServer } from "./local/servers.ts";
-import { World, writeFiles } from "./support/index.ts";
+import { until, World, writeFiles } from "./support/index.ts";
 
 const NAMES = ["one", "two", "three", "four", "five", "a.wild", "bad.wild"].map((name) => `${name}.test`);
 
@@ -86,7 +86,7 @@ describe("the built-in sandbox's network", { concurrency: 2 }, () => {
 		const fetch = async (name: string, answer?: string) => {
 			const call = pi.start("bash", { command: curl(name) });
 			const dialog = await pi.nextDialog();
-			assert.equal(dialog.title, `The sandbox wants to reach ${name}:${port}. Allow it?`);
+			assert.equal(dialog.title.split("\n")[0], `The sandbox wants to reach ${name}:${port}. Allow it?`);
 			dialog.answer(answer);
 			return (await call.result).text;
 		};
@@ -135,6 +135,111 @@ describe("the built-in sandbox's network", { concurrency: 2 }, () => {
 		(await pi.nextDialog()).answer("Allow once");
 		assert.equal((await next.result).text, "from two.test");
 		assert.equal(requests.length, 1);
+	});
+
+	test("one question serves a command's requests, and names the command", async (t) => {
+		const { world, curl, env, port } = await setUp(t);
+		const pi = await localPi(world, { env });
+		const run = async (command: string, ...answers: (string | undefined)[]) => {
+			const [before, call] = [pi.dialogs.length, pi.start("bash", { command })];
+			for (const answer of answers) (await pi.nextDialog()).answer(answer);
+			const { text } = await call.result;
+			assert.equal(pi.dialogs.length - before, answers.length);
+			return text;
+		};
+		const many = `for n in $(seq 20); do ${curl("one.test")} & done; wait; ${curl("one.test")}`;
+		assert.equal(await run(many, "Allow once"), "from one.test".repeat(21));
+		assert.deepEqual(pi.dialogs[0].title.split("\n"), [
+			`The sandbox wants to reach one.test:${port}. Allow it?`,
+			`Command: ${many}`,
+			'"Allow once" holds until this command ends.',
+		]);
+
+		// The answer ended with its command, even for a process that claims to be of it.
+		const id = await run(`${curl("one.test")} >/dev/null; echo $PI_SBX_CALL`, "Allow once");
+		const retried = `PI_SBX_CALL=${id.trim()} ${curl("one.test")}; ${curl("two.test")}; ${curl("two.test")}`;
+		assert.doesNotMatch(await run(retried, undefined, undefined), /from \w+\.test/);
+
+		const three = `: '\u001b[2J\n${"x".repeat(5000)}'; ${curl("two.test")} & ${curl("three.test")}; wait; ${curl("four.test")}`;
+		const text = await run(three, "Allow any public domain until this command ends");
+		assert.deepEqual(text.match(/(?<=from )[a-z]+/g).sort(), ["four", "three", "two"]);
+		const [, named] = pi.dialogs.at(-1).title.split("\n");
+		assert.match(named, /^Command: : '\\u\{1b\}\[2J\\nx{80,100} \[…\] .{80,100}four\.test:\d+\/$/);
+		assert.match(await run(curl("four.test"), "No"), /the user said no/);
+	});
+
+	test("a question outlasts a client that retries, and is explained if the command ends first", async (t) => {
+		const { world, curl, env, port, requests } = await setUp(t);
+		const pi = await localPi(world, { env });
+		const retrying = `until ${curl("one.test")} -m 0.4 2>/dev/null; do echo gave up; done`;
+		const call = pi.start("bash", { command: retrying });
+		await call.untilOutput(/(gave up\n){3}/);
+		(await pi.nextDialog()).answer("Allow once");
+		assert.match((await call.result).text, /from one\.test$/);
+		assert.equal(pi.dialogs.length, 1);
+
+		const served = requests.length;
+		const { text } = await pi.call("bash", { command: curl("two.test"), timeout: 2 });
+		const waited = `waited for the user to answer whether it may reach two.test:${port}.`;
+		assert.ok(text.includes(`[pi-sbx: The command timed out while the sandbox ${waited}`), text);
+		assert.match(
+			pi.warnings.join(),
+			/^`curl .*` timed out while it waited for your answer on reaching two\.test/,
+		);
+		(await pi.nextDialog()).answer("Allow once");
+		assert.equal(await succeeds(pi, "echo next"), "next");
+		assert.equal(requests.length, served);
+	});
+
+	test("a background job's question and its refusal name the command that left it", async (t) => {
+		const { world, curl, env } = await setUp(t);
+		const pi = await localPi(world, { env });
+		const requests = [curl("one.test"), curl("one.test"), curl("two.test")].join("; ");
+		await succeeds(pi, `(until [ -e go ]; do sleep 0.05; done; ${requests}; echo end) >log 2>&1 &`);
+		world.write({ go: "" });
+		const dialog = await pi.nextDialog();
+		assert.match(dialog.title, /\nBackground job of an earlier command: \(until .*\n.*for a minute/);
+		dialog.answer("Allow once");
+		(await pi.nextDialog()).answer("No");
+		await until(() => world.read("log").endsWith("end\n"));
+		assert.match(world.read("log"), /^(from one\.test){2}curl: \(22\)/);
+		assert.match(
+			await succeeds(pi, "true"),
+			/to two\.test.* That request came from a background job of an earlier command, `\(until /,
+		);
+	});
+
+	test("an allowed name at a private address takes one question, which covers both", async (t) => {
+		const world = new World(t);
+		// Each request goes to this stand-in for the host's own proxy, so the address is never dialled.
+		const upstream = await startServer(world, ({ url }, response) => response.end(url));
+		setPolicy(world, { network: { allowedDomains: ["one.test"] } });
+		const env = {
+			...resolving(world, NAMES, "10.11.12.13"),
+			http_proxy: `http://127.0.0.1:${upstream.port}`,
+		};
+		const pi = await localPi(world, { env });
+		const answering = async (command: string, ...answers: string[]) => {
+			const call = pi.start("bash", { command });
+			for (const answer of answers) (await pi.nextDialog()).answer(answer);
+			return (await call.result).text;
+		};
+		const twice = "curl -fsS one.test/a one.test/b; curl -fsS one.test/c";
+		assert.equal(await answering(twice, "Allow once"), "http://one.test/ahttp://one.test/bhttp://one.test/c");
+		assert.match(
+			pi.dialogs[0].title,
+			/^The sandbox wants to reach one\.test:80 at the private address 10\.11\.12\.13\./,
+		);
+		assert.match(await answering("curl -fsS one.test:81", "No"), /said no.*allow 10\.11\.12\.13:81/);
+
+		// An unlisted name is not resolved, so its first question cannot show the address, nor allow it.
+		assert.equal(
+			await answering("curl -fsS two.test", "Allow once", "Allow for this project"),
+			"http://two.test/",
+		);
+		assert.equal(await succeeds(await localPi(world, { env }), "curl -fsS two.test"), "http://two.test/");
+		await fails(pi, "curl -fsS 10.11.12.13:82", /a private address, which must be listed as such/);
+		assert.deepEqual([pi.dialogs.length, upstream.requests.length], [4, 5]);
 	});
 
 	test("a denial wins, and the host's loopback must be listed as such", async (t) => {

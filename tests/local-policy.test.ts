@@ -139,6 +139,38 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		});
 	});
 
+	test("another extension's file keeps its denials, and one warning names the rest", async (t) => {
+		const policy = {
+			permissionPromptTimeoutSeconds: 30,
+			excludedCommands: ["open"],
+			filesystem: {
+				denyRead: ["~", "/tmp", "/run", "padded "],
+				deny: ["secret"],
+				allowWrite: [".", "$TMPDIR"],
+			},
+			network: { deniedDomains: ["https://one.test/path"], sshProxy: true },
+			environment: { set: { EDITOR: "./edit --wait" } },
+		};
+		const files = { ".pi/sandbox.json": JSON.stringify(policy), secret: "", padded: "", open: "open" };
+		const pi = await new World(t, { files }).startPi({ args: LOCAL });
+		const dialog = await pi.nextDialog();
+		assert.match(dialog.title, /access:\n {2}environment\.set EDITOR=\.\/edit --wait\nA sandbox/);
+		await restarted(pi, () => dialog.answer(dialog.options[1]));
+		await fails(
+			pi,
+			"cat open secret padded",
+			/^open.*secret: Permission denied\n.*padded: Permission denied/,
+		);
+		await fails(pi, "curl -fsS one.test", /deniedDomains "one\.test"/);
+		assert.deepEqual(
+			pi.warnings.flatMap((warning) => warning.split("\n")),
+			[
+				'.pi/sandbox.json:1: permissionPromptTimeoutSeconds, excludedCommands, "$TMPDIR" in filesystem.allowWrite and network.sshProxy belong to another sandbox tool, and have no effect here.',
+				'.pi/sandbox.json:1: filesystem.denyRead has "padded ", with spaces around the path. It is denied with and without them.',
+			],
+		);
+	});
+
 	test("the project's file widens access only once its content is approved", async (t) => {
 		const world = new World(t, { files: { private: "secret" } });
 		const [one, two] = ["one", "two"].map((name) => world.folder(name, { file: name }));

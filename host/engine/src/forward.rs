@@ -96,7 +96,14 @@ impl Forwards {
             has_warned: false.into(),
         });
         let closed = CancellationToken::new();
-        let serving = serve_each(listener, MAX_CONNECTIONS, move |stream| forward.clone().serve(stream));
+        let frontend = self.frontend.clone();
+        let on_full = move || {
+            frontend.warn(format!(
+                "Port {host_port} forwards {MAX_CONNECTIONS} connections, which is the limit. Further ones wait."
+            ))
+        };
+        let serving =
+            serve_each(listener, MAX_CONNECTIONS, on_full, move |stream| forward.clone().serve(stream));
         spawn_local(closed.clone().run_until_cancelled_owned(serving));
         self.ports.borrow_mut().insert(port, (host_port, closed.drop_guard()));
         Ok(host_port)

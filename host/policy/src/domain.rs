@@ -169,6 +169,12 @@ impl TryFrom<String> for Pattern {
     }
 }
 
+impl From<Target> for Pattern {
+    fn from(Target { site, port }: Target) -> Self {
+        Self { sites: Sites::One(site), port: Some(port) }
+    }
+}
+
 impl From<Pattern> for String {
     fn from(pattern: Pattern) -> Self {
         pattern.to_string()

@@ -12,6 +12,7 @@
 mod approvals;
 pub mod domain;
 mod files;
+mod foreign;
 mod merge;
 pub mod network;
 mod parse;

@@ -1,11 +1,15 @@
 //! The settings in force: the user's file, then each project's, less what needs an approval that it lacks.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Frontend;
 
 use crate::files::{FileContent, PolicyFile};
 use crate::setting::{Mode, Setting};
+
+/// The ignored keys and entries that one warning names.
+const MAX_NAMED: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -68,11 +72,9 @@ impl Policy {
         is_trusted: bool,
     ) {
         let name = &file.name;
-        for (line, key) in read.content.ignored {
-            self.notices.push(format!(
-                "{name}:{line}: {key} belongs to another sandbox tool, and has no effect here."
-            ));
-        }
+        self.notices.extend(describe_ignored(name, &read.content.ignored));
+        self.notices
+            .extend(read.content.warnings.iter().map(|(line, text)| format!("{name}:{line}: {text}.")));
         let mut left_out = Vec::new();
         for (line, setting) in read.content.settings {
             if !is_trusted && self.is_widened_by(&setting) {
@@ -99,7 +101,10 @@ impl Policy {
         match setting {
             Setting::DenyRead(_) | Setting::DenyWrite(_) | Setting::DenyDomain(_) => false,
             Setting::AllowRead(_) | Setting::AllowWrite(_) => !is_default_grant(setting),
-            Setting::AllowSocket(_) | Setting::AllowDomain(_) | Setting::PassVariable(_) => true,
+            Setting::AllowSocket(_)
+            | Setting::AllowDomain(_)
+            | Setting::PassVariable(_)
+            | Setting::SetVariable(_) => true,
             Setting::AllowNetwork(allowed) => *allowed && !self.allows_network(),
             Setting::AllowBinding(allowed) => *allowed && !self.allows_binding(),
             Setting::MemoryLimit(size) => self.memory_limit().is_some_and(|(limit, _)| size.bytes > limit),
@@ -149,6 +154,35 @@ impl Policy {
             _ => None,
         })
     }
+
+    /// The variables that the policy sets, each name once. The entry that is read last wins.
+    pub fn set_variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let mut variables = BTreeMap::new();
+        for setting in self.settings() {
+            if let Setting::SetVariable(variable) = setting {
+                variables.insert(variable.name.as_str(), variable.value.as_str());
+            }
+        }
+        variables.into_iter()
+    }
+}
+
+/// One warning for all that a file has for other tools.
+fn describe_ignored(file: &str, ignored: &[(usize, String)]) -> Option<String> {
+    let (line, _) = ignored.first()?;
+    let mut names: Vec<_> = ignored.iter().take(MAX_NAMED).map(|(_, name)| name.clone()).collect();
+    names.extend((ignored.len() > MAX_NAMED).then(|| format!("{} more", ignored.len() - MAX_NAMED)));
+    Some(match names.split_last()? {
+        (only, []) => {
+            format!("{file}:{line}: {only} belongs to another sandbox tool, and has no effect here.")
+        }
+        (last, rest) => {
+            let rest = rest.join(", ");
+            format!(
+                "{file}:{line}: {rest} and {last} belong to another sandbox tool, and have no effect here."
+            )
+        }
+    })
 }
 
 /// Whether it allows only what every sandbox has. Files written for other tools often do.
@@ -177,7 +211,7 @@ mod tests {
             false,
         );
         assert!(narrowed.unapproved.is_empty());
-        let wide = r#"{"memoryLimit": "8G", "mode": "shadow", "environment": {"pass": ["A"]},
+        let wide = r#"{"memoryLimit": "8G", "mode": "shadow", "environment": {"pass": ["A"], "set": {"B": "c"}},
             "filesystem": {"allowRead": ["a"], "allowWrite": ["/b"], "denyRead": ["c"]},
             "network": {"allowNetwork": true, "allowLocalBinding": true, "allowedDomains": ["a.test"], "allowUnixSockets": ["/s"]}}"#;
         let scalars = |policy: &Policy| {
@@ -189,9 +223,13 @@ mod tests {
             )
         };
         let refused = add(wide, false);
-        assert_eq!(refused.unapproved[0].entries.len(), 9);
+        assert_eq!(refused.unapproved[0].entries.len(), 10);
+        assert!(refused.unapproved[0].entries.contains(&"environment.set B=c".into()));
+        assert_eq!(refused.set_variables().count(), 0);
         assert_eq!(refused.entries.len(), narrowed.entries.len() + 1);
         assert_eq!(scalars(&refused), (1, false, false, false));
         assert_eq!(scalars(&add(wide, true)), (8, true, true, true));
+        let later = add(r#"{"environment": {"set": {"A": "", "B": "d=$e"}}}"#, true);
+        assert_eq!(later.set_variables().collect::<Vec<_>>(), [("A", ""), ("B", "d=$e")]);
     }
 }

@@ -136,6 +136,26 @@ pub fn restricted_range(address: IpAddr) -> Option<&'static str> {
     }
 }
 
+/// Whether a dialog may offer this address: one of a private network, but not a cloud's metadata service.
+/// Any other that is not public takes an entry that the user types.
+pub fn may_be_offered(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        // Alibaba's service lies in the shared range.
+        IpAddr::V4(address) => {
+            address.is_private()
+                || matches!(address.octets(), [100, 64..128, ..]) && address.octets() != [100, 100, 100, 200]
+        }
+        // Those of AWS, Google, Oracle, Akamai and Scaleway.
+        IpAddr::V6(address) => {
+            address.is_unique_local()
+                && !matches!(
+                    address.segments(),
+                    [0xfd00, 0xec2 | 0xc1 | 0xa9fe | 0x42, ..] | [0xfd20, 0xce, ..]
+                )
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -165,6 +185,19 @@ mod tests {
         ] {
             for address in addresses.split(' ') {
                 assert_eq!(restricted_range(address.parse().unwrap()), kind, "{address}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_private_networks_addresses_are_offered() {
+        for (is_offered, addresses) in [
+            (true, "10.0.0.5 172.16.0.1 192.168.1.1 100.64.0.1 ::ffff:10.0.0.5 fd12:3456::1"),
+            (false, "127.0.0.1 ::1 0.0.0.0 169.254.169.254 fe80::1 224.0.0.1 192.0.0.192 64:ff9b::a00:5"),
+            (false, "168.63.129.16 100.100.100.200 ::ffff:100.100.100.200 fd00:ec2::254 fd20:ce::254"),
+        ] {
+            for address in addresses.split(' ') {
+                assert_eq!(may_be_offered(address.parse().unwrap()), is_offered, "{address}");
             }
         }
     }

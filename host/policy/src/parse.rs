@@ -7,43 +7,9 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use serde_json::json;
 
+use crate::foreign::{self, EntryForm};
 use crate::schema::{KEYS, Key};
 use crate::setting::Setting;
-
-/// The keys of sandbox-runtime and pi-landstrip, which are ignored with a warning. Any other unknown key
-/// is an error, since it may be a misspelt denial.
-const FOREIGN_KEYS: &[&str] = &[
-    "allowAppleEvents",
-    "allowPty",
-    "bwrapPath",
-    "credentials",
-    "enableWeakerNestedSandbox",
-    "enableWeakerNetworkIsolation",
-    "enabled",
-    "filesystem.allowGitConfig",
-    "filesystem.denyReadAlways",
-    "filesystem.disabled",
-    "git",
-    "ignoreViolations",
-    "javaAgentJarPath",
-    "mandatoryDenySearchDepth",
-    "network.allowAllUnixSockets",
-    "network.allowMachLookup",
-    "network.deniedDomainReasons",
-    "network.deniedResolvedAddresses",
-    "network.filterRequest",
-    "network.httpProxyPort",
-    "network.mitmProxy",
-    "network.parentProxy",
-    "network.socksProxyPort",
-    "network.strictAllowlist",
-    "network.tlsTerminate",
-    "ripgrep",
-    "seccomp",
-    "shell",
-    "socatPath",
-    "windows",
-];
 
 #[derive(Debug, PartialEq)]
 pub struct ParseError {
@@ -59,8 +25,10 @@ fn error(line: usize, cause: impl Into<String>) -> ParseError {
 pub struct Parsed {
     /// Each setting with its line.
     pub settings: Vec<(usize, Setting)>,
-    /// Each of other tools' keys with its line.
+    /// Each of other tools' keys and entries with its line.
     pub ignored: Vec<(usize, String)>,
+    /// What may not mean what its writer thinks, with its line.
+    pub warnings: Vec<(usize, String)>,
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
@@ -121,40 +89,117 @@ impl Reader {
 
     fn property(&mut self, name: &str, property: &ObjectProp) -> Result<(), ParseError> {
         let (line, value) = (self.line(property), &property.value);
-        match KEYS.iter().find(|key| key.name == name) {
+        let own_name = foreign::own_name_for(name).filter(|_| strings_in(value) > 0).unwrap_or(name);
+        match KEYS.iter().find(|key| key.name == own_name) {
             Some(key) if key.is_list() => self.list(key, value)?,
+            Some(key) if key.is_map() => self.map(key, value)?,
             Some(key) => {
-                let setting = deserialize(key, value).map_err(|_| wrong_type(line, key))?;
-                self.parsed.settings.push((line, setting));
+                let value = match value {
+                    Value::StringLit(text) => json!(text.value),
+                    Value::BooleanLit(flag) => json!(flag.value),
+                    // No key takes any other type.
+                    _ => json!(null),
+                };
+                self.parsed
+                    .settings
+                    .push((line, deserialize(key, value).map_err(|_| wrong_type(line, key))?));
             }
             None if sections().any(|section| section == name) => self.object(Some(name), value)?,
-            None if FOREIGN_KEYS.contains(&name) => self.parsed.ignored.push((line, name.into())),
-            None if name == "$schema" || name == "$comment" => {}
-            None => return Err(error(line, unknown_key(name))),
+            None if name == "$schema" || name.ends_with("$comment") => {}
+            None => {
+                if !foreign::is_known_key(name) {
+                    if let Some(known) = foreign::near_miss(name, own_names()) {
+                        return Err(error(line, format!("there is no key {name}; did you mean {known}?")));
+                    }
+                    self.refuse_denials(name, property)?;
+                }
+                self.parsed.ignored.push((line, name.into()));
+            }
         }
         Ok(())
+    }
+
+    /// Fails on what looks like a denial in or under an unknown key. Ignoring it would open what it shuts.
+    fn refuse_denials(&self, name: &str, property: &ObjectProp) -> Result<(), ParseError> {
+        if strings_in(&property.value) > 0 && foreign::looks_like_denial(name) {
+            let cause = format!(
+                "there is no key {name}, and it looks like a denial; write it as filesystem.denyRead, \
+                 filesystem.denyWrite or network.deniedDomains"
+            );
+            return Err(error(self.line(property), cause));
+        }
+        let mut inner = property.value.as_object().into_iter().flat_map(|object| &object.properties);
+        inner.try_for_each(|inner| self.refuse_denials(&format!("{name}.{}", inner.name.as_str()), inner))
     }
 
     fn list(&mut self, key: &Key, value: &Value) -> Result<(), ParseError> {
         for element in &value.as_array().ok_or_else(|| wrong_type(self.line(value), key))?.elements {
             let line = self.line(element);
             let text = &element.as_string_lit().ok_or_else(|| wrong_type(line, key))?.value;
-            let setting = deserialize(key, element)
-                .map_err(|why| error(line, format!("{} has \"{text}\": {why}", key.name)))?;
+            let Some(setting) = self.entry(key, line, text)? else { continue };
+            let trimmed =
+                text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'));
+            let is_padded = setting.path().is_some() && trimmed != text;
+            let is_denial = setting.is_denial();
+            self.parsed.settings.push((line, setting));
+            if is_padded {
+                // A name can begin or end with a space, but a denial must not be void because of a slip.
+                let also = if is_denial { self.entry(key, line, trimmed).ok().flatten() } else { None };
+                let effect = if also.is_some() {
+                    "It is denied with and without them"
+                } else {
+                    "They count as part of it"
+                };
+                self.parsed.settings.extend(also.map(|setting| (line, setting)));
+                let warning = format!("{} has \"{text}\", with spaces around the path. {effect}", key.name);
+                self.parsed.warnings.push((line, warning));
+            }
+        }
+        Ok(())
+    }
+
+    /// The setting for an entry of a list, unless it is ignored.
+    fn entry(&mut self, key: &Key, line: usize, text: &str) -> Result<Option<Setting>, ParseError> {
+        let why = match deserialize(key, json!(text)) {
+            Ok(setting) => return Ok(Some(setting)),
+            Err(why) => error(line, format!("{} has \"{text}\": {why}", key.name)),
+        };
+        match foreign::entry_form(&key.name, text) {
+            EntryForm::Means(own) => deserialize(key, json!(own)).map(Some).map_err(|_| why),
+            EntryForm::Unsupported => {
+                self.parsed.ignored.push((line, format!("\"{text}\" in {}", key.name)));
+                Ok(None)
+            }
+            EntryForm::Wrong => Err(why),
+        }
+    }
+
+    fn map(&mut self, key: &Key, value: &Value) -> Result<(), ParseError> {
+        for property in &value.as_object().ok_or_else(|| wrong_type(self.line(value), key))?.properties {
+            let (line, name) = (self.line(property), property.name.as_str());
+            let text = &property.value.as_string_lit().ok_or_else(|| wrong_type(line, key))?.value;
+            let setting = deserialize(key, json!([name, text]))
+                .map_err(|why| error(line, format!("{} has \"{name}\": {why}", key.name)))?;
             self.parsed.settings.push((line, setting));
         }
         Ok(())
     }
 }
 
-fn deserialize(key: &Key, value: &Value) -> serde_json::Result<Setting> {
-    let value = match value {
-        Value::StringLit(text) => json!(text.value),
-        Value::BooleanLit(flag) => json!(flag.value),
-        // No key takes any other type.
-        _ => json!(null),
-    };
+fn deserialize(key: &Key, value: serde_json::Value) -> serde_json::Result<Setting> {
     serde_json::from_value(json!({ &key.name: value }))
+}
+
+/// How many strings a value is, or has as its elements.
+fn strings_in(value: &Value) -> usize {
+    match value {
+        Value::Array(list) => list.elements.iter().map(strings_in).sum(),
+        other => other.as_string_lit().iter().len(),
+    }
+}
+
+fn own_names() -> impl Iterator<Item = &'static str> {
+    KEYS.iter().map(|key| key.name.as_str()).chain(sections())
 }
 
 fn sections() -> impl Iterator<Item = &'static str> {
@@ -163,16 +208,6 @@ fn sections() -> impl Iterator<Item = &'static str> {
 
 fn wrong_type(line: usize, key: &Key) -> ParseError {
     error(line, format!("{} must be {}", key.name, key.expected()))
-}
-
-fn unknown_key(name: &str) -> String {
-    let letters =
-        |key: &str| key.rsplit('.').next().unwrap_or(key).to_lowercase().replace(['_', '-', ' '], "");
-    let keys: Vec<_> = KEYS.iter().map(|key| key.name.as_str()).collect();
-    match keys.iter().copied().chain(sections()).find(|known| letters(known) == letters(name)) {
-        Some(known) => format!("there is no key {name}; did you mean {known}?"),
-        None => format!("there is no key {name}; the keys are {}", keys.join(", ")),
-    }
 }
 
 #[cfg(test)]
@@ -188,7 +223,7 @@ mod tests {
             (3, Setting::DenyRead(PathGlob("a//b".into()))),
             (4, Setting::MemoryLimit(MemorySize { bytes: 3 << 29 })),
         ];
-        let expected = Ok(Parsed { settings, ignored: Vec::new() });
+        let expected = Ok(Parsed { settings, ..Parsed::default() });
         let marked = format!("\u{feff}{PLAIN}");
         for bytes in [
             PLAIN.into(),
@@ -212,10 +247,26 @@ mod tests {
             ("{\"memoryLimit\": 4096}", 1, "with its unit"),
             ("{\"filesystem\": {\n\"denyRead\": \".env\"}}", 2, "a list of strings"),
             ("{\"filesystem\": {\"denyRead\": [\n\n\"a[\"]}}", 3, "unclosed"),
-            ("{\"filesystem\": {\"denyRead\": [\"$HOME/a\"]}}", 1, "variables are not expanded"),
+            ("{\"filesystem\": {\"denyRead\": [\"$DATA/a\"]}}", 1, "variables are not expanded"),
             ("{\"filesystem\": {\"deny_read\": []}}", 1, "did you mean filesystem.denyRead?"),
             ("{\"deniedDomains\": []}", 1, "did you mean network.deniedDomains?"),
-            ("{\"network\": {\"allowedDomains\": [\"https://a.test\"]}}", 1, "no scheme"),
+            ("{\"network\": {\"deniedDomains\": [\"10.0.0.0/8\"]}}", 1, "no scheme or path"),
+            ("{network: {allowedDomains: ['a b']}}", 1, "write example.com"),
+            ("{filesystem: {denyRaed: []}}", 1, "did you mean filesystem.denyRead?"),
+            ("{filesystem: {deniedRead: ['a']}}", 1, "looks like a denial"),
+            ("{fileystem: {}}", 1, "did you mean filesystem?"),
+            ("{network: {allowDomains: []}}", 1, "did you mean network.allowedDomains?"),
+            ("{mdoe: 'shadow'}", 1, "did you mean mode?"),
+            ("{environment: {sett: {}}}", 1, "did you mean environment.set?"),
+            ("{network: {blockedHosts: ['a.test']}}", 1, "looks like a denial"),
+            (
+                "{sandbox: {filesystem: {\ndenyRead: ['a']}}}",
+                2,
+                "no key sandbox.filesystem.denyRead, and it looks",
+            ),
+            ("{environment: {set: {'A=b': 'c'}}}", 1, "not the name of an environment variable"),
+            ("{environment: {set: {\nA: 1}}}", 2, "an object whose values are strings"),
+            ("{environment: {set: {A: '\\u0000'}}}", 1, "cannot hold a NUL"),
             ("{\"network\": {\"allowNetwork\": \"false\"}}", 1, "true or false"),
             ("{\"environment\": {\"pass\": [\"A=b\"]}}", 1, "not the name of an environment variable"),
         ] {
@@ -237,11 +288,49 @@ mod tests {
         );
     }
 
+    fn shown(parsed: &Parsed) -> String {
+        parsed.settings.iter().map(|(_, setting)| setting.to_string()).collect::<Vec<_>>().join(", ")
+    }
+
+    #[test]
+    fn another_tools_file_keeps_its_denials() {
+        let parsed = parse(
+            b"{promptSeconds: 5, models: {deny: ['a']}, paths: [], deniedCommands: ['rm'], environment: {PATH: '/bin'},
+              filesystem: {deny: ['$HOME/a'], denyReadAlways: ['${HOME}'], allowWrite: ['$TMPDIR'], oldDenyWrite: []},
+              network: {deny_the_rest: true, deniedDomains: ['https://a.test:8/b', ' b.test', '.c.test'],
+              allowedDomains: ['https://d.test/', 'http://127.0.0.1:81', '::1', 'e.test/f', '10.0.0.0/8', 'g*.test']}}",
+        )
+        .unwrap();
+        assert_eq!(
+            shown(&parsed),
+            "denyRead ~/a, denyRead ~, deniedDomains a.test, deniedDomains b.test, deniedDomains *.c.test, \
+             allowedDomains d.test:443, allowedDomains 127.0.0.1:81, allowedDomains [::1]"
+        );
+        let ignored: Vec<_> =
+            parsed.ignored.iter().map(|(_, name)| name.split(" in ").next().unwrap()).collect();
+        assert_eq!(
+            ignored.join(" "),
+            r#"promptSeconds models paths deniedCommands environment.PATH "$TMPDIR" filesystem.oldDenyWrite "#
+                .to_owned() + r#"network.deny_the_rest "e.test/f" "10.0.0.0/8" "g*.test""#
+        );
+    }
+
+    #[test]
+    fn spaces_around_a_path_void_no_denial_and_widen_no_grant() {
+        let parsed =
+            parse("{filesystem: {denyRead: [' ~/a', 'b c'],\nallowRead: ['d\u{a0}']}}".as_bytes()).unwrap();
+        assert_eq!(shown(&parsed), "denyRead  ~/a, denyRead ~/a, denyRead b c, allowRead d\u{a0}");
+        assert_eq!(parsed.warnings.iter().map(|(line, _)| *line).collect::<Vec<_>>(), [1, 2]);
+    }
+
     #[test]
     fn no_key_takes_null_a_number_or_an_object() {
-        assert_eq!(KEYS.len(), 12);
+        assert_eq!(KEYS.len(), 13);
         for Key { name, .. } in KEYS.iter() {
             for value in ["null", "1e999", "{}", "{shadow: null}", "[[]]"] {
+                if name == "environment.set" && value == "{}" {
+                    continue;
+                }
                 let cause = parse(format!("{{\"{name}\": {value}}}").as_bytes()).unwrap_err().cause;
                 assert!(cause.starts_with(&format!("{name} must be")), "{cause}");
             }

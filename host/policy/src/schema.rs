@@ -35,10 +35,16 @@ impl Key {
         self.schema["type"] == "array"
     }
 
+    pub fn is_map(&self) -> bool {
+        self.schema["type"] == "object"
+    }
+
     /// What its value must be, in words.
     pub fn expected(&self) -> String {
         if self.is_list() {
             "a list of strings".into()
+        } else if self.is_map() {
+            "an object whose values are strings".into()
         } else if self.schema["type"] == "boolean" {
             "true or false".into()
         } else if let Some(values) = self.schema["enum"].as_array() {

@@ -1,5 +1,6 @@
 //! The keys of `sandbox.json`. The parser, the schema and the display of a setting all come from here.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use pi_sbx_protocol::path_rules::compile_glob;
@@ -10,6 +11,8 @@ use serde_json::Value;
 use crate::domain::Pattern;
 
 const MIN_MEMORY_BYTES: u64 = 16 << 20;
+/// Linux takes no more than 128 KiB for one variable.
+const MAX_VALUE_BYTES: usize = 64 << 10;
 
 /// One entry of a list, or the value of another key. The doc comments become the schema's descriptions.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -53,6 +56,13 @@ pub enum Setting {
     /// Environment variables of the host to pass in, by name.
     #[serde(rename = "environment.pass")]
     PassVariable(#[schemars(with = "Vec<VariableName>")] VariableName),
+
+    /// Environment variables to set, each with its value. Nothing in a value is expanded.
+    #[serde(rename = "environment.set")]
+    SetVariable(
+        #[schemars(with = "BTreeMap<String, String>", extend("propertyNames" = { "pattern": NAME_PATTERN }))]
+        Variable,
+    ),
 
     /// A limit on the whole sandbox's memory, such as 4G.
     #[serde(rename = "memoryLimit")]
@@ -139,8 +149,10 @@ impl TryFrom<String> for PathGlob {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(extend("pattern" = "^[A-Za-z_][A-Za-z0-9_]*$"))]
+#[schemars(extend("pattern" = NAME_PATTERN))]
 pub struct VariableName(pub String);
+
+const NAME_PATTERN: &str = "^[A-Za-z_][A-Za-z0-9_]*$";
 
 impl TryFrom<String> for VariableName {
     type Error = &'static str;
@@ -149,6 +161,34 @@ impl TryFrom<String> for VariableName {
         let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if is_name { Ok(Self(name)) } else { Err("that is not the name of an environment variable") }
+    }
+}
+
+/// It is read from a name and a value, and shown as `NAME=value`.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "(VariableName, String)", into = "String")]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+}
+
+impl TryFrom<(VariableName, String)> for Variable {
+    type Error = String;
+
+    fn try_from((VariableName(name), value): (VariableName, String)) -> Result<Self, String> {
+        if value.contains('\0') {
+            return Err("a value cannot hold a NUL".into());
+        }
+        if value.len() > MAX_VALUE_BYTES {
+            return Err(format!("its value is over the limit of {} KiB", MAX_VALUE_BYTES >> 10));
+        }
+        Ok(Self { name, value })
+    }
+}
+
+impl From<Variable> for String {
+    fn from(Variable { name, value }: Variable) -> Self {
+        format!("{name}={value}")
     }
 }
 

@@ -1,4 +1,4 @@
-//! Connects to a server: one DNS lookup, a check of each address, and a dial of those that pass.
+//! Connects to a server: one DNS lookup, and a dial of the addresses that have passed the gate.
 //! There is no second lookup, so a name cannot be rebound to a private address after the check.
 
 use std::io;
@@ -10,13 +10,10 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use hyper::Uri;
 use hyper::header::HeaderValue;
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use pi_sbx_policy::domain::Target;
-use pi_sbx_policy::network::{Rules, restricted_range};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
-
-use crate::gate::Gate;
 
 const DIAL_TIME: Duration = Duration::from_secs(30);
 /// How long an address that does not answer holds up the next one.
@@ -33,6 +30,8 @@ pub struct Dialer {
 pub enum DialError {
     Refused(String),
     Unreachable(String),
+    /// The server closed a kept connection under a request. Clients know when to retry that.
+    Closed(hyper::Error),
 }
 
 impl From<hyper::Error> for DialError {
@@ -42,9 +41,9 @@ impl From<hyper::Error> for DialError {
 }
 
 pub enum Route {
-    Direct(TcpStream),
+    Direct,
     /// Through the host's own proxy, with the value of its `Proxy-Authorization`.
-    Upstream(TcpStream, Option<HeaderValue>),
+    Upstream(Option<HeaderValue>),
 }
 
 impl Dialer {
@@ -56,29 +55,30 @@ impl Dialer {
     }
 
     /// `scheme` chooses among the host's proxy variables.
+    pub(crate) async fn resolve(&self, target: &Target, scheme: &str) -> Result<Vec<IpAddr>, DialError> {
+        let fixed = target.fixed_addresses();
+        let found = if fixed.is_empty() { (self.resolver)(target.site.to_string()).await } else { Ok(fixed) };
+        match found {
+            Ok(found) => Ok(found),
+            // Behind a proxy, often only the proxy can resolve names.
+            Err(_) if self.upstream_for(target, scheme).is_some() => Ok(Vec::new()),
+            Err(error) => Err(DialError::Unreachable(format!("its name does not resolve ({error})"))),
+        }
+    }
+
     pub(crate) async fn connect(
         &self,
         target: &Target,
         scheme: &str,
-        rules: &Rules,
-        gate: &Gate,
-    ) -> Result<Route, DialError> {
-        let fixed = target.fixed_addresses();
-        let found = if fixed.is_empty() { (self.resolver)(target.site.to_string()).await } else { Ok(fixed) };
-        let upstream =
-            format!("{scheme}://{target}").parse::<Uri>().ok().and_then(|uri| self.upstream.intercept(&uri));
-        let addresses = match found {
-            Ok(found) => check(found, target, rules, gate)?,
-            // Behind a proxy, often only the proxy can resolve names.
-            Err(_) if upstream.is_some() => Vec::new(),
-            Err(error) => return Err(DialError::Unreachable(format!("its name does not resolve ({error})"))),
-        };
-        let Some(upstream) = upstream.filter(|_| !addresses.iter().any(|address| address.ip().is_loopback()))
-        else {
-            return dial(&addresses)
-                .await
-                .map(Route::Direct)
-                .map_err(|error| DialError::Unreachable(error.to_string()));
+        addresses: &[IpAddr],
+    ) -> Result<(TcpStream, Route), DialError> {
+        let upstream = self.upstream_for(target, scheme);
+        let Some(upstream) = upstream.filter(|_| !addresses.iter().any(IpAddr::is_loopback)) else {
+            let addresses: Vec<_> = addresses.iter().map(|address| (*address, target.port).into()).collect();
+            return match dial(&addresses).await {
+                Ok(stream) => Ok((stream, Route::Direct)),
+                Err(error) => Err(DialError::Unreachable(error.to_string())),
+            };
         };
         let uri = upstream.uri();
         if uri.scheme_str() != Some("http") {
@@ -91,42 +91,20 @@ impl Dialer {
             dial(&lookup_host(name).await?.collect::<Vec<_>>()).await
         };
         match connecting.await {
-            Ok(stream) => Ok(Route::Upstream(stream, upstream.basic_auth().cloned())),
+            Ok(stream) => Ok((stream, Route::Upstream(upstream.basic_auth().cloned()))),
             Err(error) => {
                 Err(DialError::Unreachable(format!("the host's own proxy does not answer ({error})")))
             }
         }
     }
-}
 
-/// The addresses that the rules allow. It is a refusal if there are some, and none is allowed.
-fn check(
-    found: Vec<IpAddr>,
-    target: &Target,
-    rules: &Rules,
-    gate: &Gate,
-) -> Result<Vec<SocketAddr>, DialError> {
-    let (mut passed, mut refusal) = (Vec::new(), None);
-    for address in found.into_iter().map(|address| address.to_canonical()) {
-        let is_own = restricted_range(address).is_none() && is_own(address);
-        if let Some(denial) = rules.address_denial(address, target.port, is_own) {
-            refusal.get_or_insert(denial.explain(&*gate.frontend));
-            continue;
-        }
-        // Only shadow mode lets a denied address get this far.
-        if let Some(reason) = rules.denies_address(address, target.port) {
-            gate.record_waiver(target, reason);
-        }
-        passed.push(SocketAddr::new(address, target.port));
-    }
-    match refusal {
-        Some(why) if passed.is_empty() => Err(DialError::Refused(why)),
-        _ => Ok(passed),
+    fn upstream_for(&self, target: &Target, scheme: &str) -> Option<Intercept> {
+        self.upstream.intercept(&format!("{scheme}://{target}").parse::<Uri>().ok()?)
     }
 }
 
 /// Whether this machine has the address. The kernel then picks it as the source too. Nothing is sent.
-fn is_own(address: IpAddr) -> bool {
+pub fn is_own(address: IpAddr) -> bool {
     let any: IpAddr =
         if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let source = UdpSocket::bind((any, 0))

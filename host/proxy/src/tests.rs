@@ -3,16 +3,19 @@
 use std::cell::Cell;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
+use std::time::Instant;
 
+use futures_util::future::LocalBoxFuture;
 use hyper_util::client::proxy::matcher::Matcher;
-use pi_sbx_base::Unattended;
 use pi_sbx_base::accept::serve_each;
+use pi_sbx_base::{CallId, Unattended};
 use pi_sbx_policy::Approvals;
 use pi_sbx_policy::network::Rules;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::net::TcpListener;
 use tokio::task::{LocalSet, spawn_local};
 
+use crate::client::Client;
 use crate::dialer::{Dialer, Resolver};
 use crate::gate::Gate;
 use crate::http::Proxy;
@@ -26,18 +29,23 @@ async fn listen() -> (TcpListener, u16) {
 /// A server that answers each request with the request's own head.
 async fn mirror() -> u16 {
     let (listener, port) = listen().await;
-    spawn_local(serve_each(listener, 8, async |mut stream| {
-        let mut head = Vec::new();
-        while !head.ends_with(b"\r\n\r\n") {
-            head.push(stream.read_u8().await.unwrap());
-        }
-        stream.write_all(&[b"HTTP/1.1 200 OK\r\n\r\n", &head[..]].concat()).await.unwrap();
-    }));
+    spawn_local(serve_each(
+        listener,
+        8,
+        || (),
+        async |mut stream| {
+            let mut head = Vec::new();
+            while !head.ends_with(b"\r\n\r\n") {
+                head.push(stream.read_u8().await.unwrap());
+            }
+            stream.write_all(&[b"HTTP/1.1 200 OK\r\n\r\n", &head[..]].concat()).await.unwrap();
+        },
+    ));
     port
 }
 
 /// Its resolver gives 127.0.0.1 the first time, and 127.0.0.2 after that. It knows no `far.test`.
-fn proxy(allowed: &[&str], upstream: Matcher) -> (Proxy, Rc<Cell<u8>>) {
+fn proxy(allowed: &[&str], upstream: Matcher) -> (Rc<Proxy>, Rc<Cell<u8>>) {
     let rules =
         Rules { allowed: allowed.iter().map(|text| text.parse().unwrap()).collect(), ..Rules::default() };
     let gate = Gate::new(
@@ -56,14 +64,26 @@ fn proxy(allowed: &[&str], upstream: Matcher) -> (Proxy, Rc<Cell<u8>>) {
     (Proxy::new(Rc::new(gate), Dialer { resolver, upstream }), lookups)
 }
 
+struct Staying;
+
+impl Client for Staying {
+    fn find_call(&self) -> LocalBoxFuture<'_, Option<CallId>> {
+        Box::pin(async { None })
+    }
+
+    fn has_left(&self, _: Instant) -> LocalBoxFuture<'_, bool> {
+        Box::pin(async { false })
+    }
+}
+
 /// A client's end of a stream in memory.
-fn connect(proxy: &Proxy) -> DuplexStream {
+fn connect(proxy: &Rc<Proxy>) -> DuplexStream {
     let (client, server) = duplex(4096);
-    spawn_local(proxy.clone().serve(server, Box::new(|| Box::pin(async { None }))));
+    spawn_local(proxy.clone().serve(server, Staying));
     client
 }
 
-async fn exchange(proxy: &Proxy, head: &str) -> String {
+async fn exchange(proxy: &Rc<Proxy>, head: &str) -> String {
     let mut stream = connect(proxy);
     stream.write_all(format!("{head}\r\nConnection: close\r\n\r\n").as_bytes()).await.unwrap();
     let mut answer = String::new();

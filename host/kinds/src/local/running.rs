@@ -14,7 +14,7 @@ use pi_sbx_base::text::printable;
 use pi_sbx_base::{CallId, Frontend, Problem};
 use pi_sbx_policy::network::Rules;
 use pi_sbx_policy::{AccessPlan, Policy};
-use pi_sbx_proxy::{Dialer, Gate, Proxy};
+use pi_sbx_proxy::{Dialer, Gate, MAX_CONNECTIONS, Proxy};
 use pi_sbx_workspace::{Caller, Scope};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -31,8 +31,6 @@ use crate::running::{Action, Alarm, Briefing, Diagnostics, EndedCall, EnforcedPo
 
 /// The longest that a background job can use a protected file that the host replaced, or a new host socket.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// The limit on the proxy's connections. Each takes two descriptors, and the controller must keep some.
-const MAX_CONNECTIONS: usize = 256;
 const MAX_NAMED_FILES: usize = 40;
 
 pub struct RunningSandbox {
@@ -181,10 +179,15 @@ fn serve_proxy(
 ) -> io::Result<impl Future<Output = ()> + use<>> {
     let listener = std::net::TcpListener::from(listener);
     listener.set_nonblocking(true)?;
-    let (proxy, callers) = (Proxy::new(gate, Dialer::from_environment()), Callers::new(root.try_clone()?));
-    Ok(serve_each(TcpListener::from_std(listener)?, MAX_CONNECTIONS, move |stream: TcpStream| {
-        let (callers, port) = (callers.clone(), stream.peer_addr().map_or(0, |address| address.port()));
-        proxy.clone().serve(stream, Box::new(move || Box::pin(callers.clone().find(port))))
+    let callers = Callers::new(root.try_clone()?, listener.local_addr()?.port());
+    let proxy = Proxy::new(gate, Dialer::from_environment());
+    let on_full = {
+        let proxy = proxy.clone();
+        move || proxy.warn_of_limit()
+    };
+    Ok(serve_each(TcpListener::from_std(listener)?, MAX_CONNECTIONS, on_full, move |stream: TcpStream| {
+        let client = callers.client(stream.peer_addr().map_or(0, |address| address.port()));
+        proxy.clone().serve(stream, client)
     }))
 }
 
