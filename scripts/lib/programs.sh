@@ -87,6 +87,25 @@ need_project_programs() {
 	need pytest pip_pytest:pytest conda:pytest
 }
 
+# What tests/workflows.test.ts runs on the host and in the sandbox.
+need_workflow_programs() {
+	need git-lfs conda:git-lfs apt:git-lfs
+	has uvx || { get uv pip:uv conda:uv && expose uv uvx; }
+	# Debian and Ubuntu ship Python without what `python3 -m venv` needs.
+	python3 -c 'import ensurepip' 2>/dev/null || get python3 conda:python
+	install_once pnpm-10 from_npm pnpm@10 || die "pnpm could not be installed from npm."
+}
+
+# The same for tests/real/workflows.test.ts. They stay off PATH, so that no other test meets them.
+need_toolchains() {
+	local name
+	for name in go gradle maven=3.9 mise nodejs=22; do
+		install_once "${name/=/-}" from_conda "$name" ||
+			die "$name could not be installed from conda-forge, which needs micromamba, mamba or conda."
+	done
+	install_once yarn-4 from_npm @yarnpkg/cli-dist@4 || die "Yarn could not be installed from npm."
+}
+
 # What bench/local.ts compares with. It is no dependency of the product.
 need_sandbox_runtime() {
 	need socat conda:socat apt:socat

@@ -25,6 +25,8 @@ pub struct Entry<'a> {
     pub key: &'a [u8],
     /// Without its quotes and escapes.
     pub value: Vec<u8>,
+    /// False for a key with no `=`, which git takes for true.
+    pub has_value: bool,
 }
 
 impl Config {
@@ -45,19 +47,20 @@ impl Config {
 
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let (mut section, mut subsection, mut key) = (&b""[..], None, &b""[..]);
-        let mut raw_value = Vec::new();
+        let (mut raw_value, mut has_value) = (Vec::new(), false);
         self.events.iter().filter_map(move |event| {
             match event {
                 EventRef::SectionHeader { name, subsection_name, .. } => {
                     (section, subsection) = (name, subsection_name.map(|name| &**name));
                 }
-                EventRef::SectionValueName(name) => key = name,
+                EventRef::SectionValueName(name) => (key, has_value) = (name, false),
+                EventRef::KeyValueSeparator => has_value = true,
                 EventRef::ValueNotDone(part) => raw_value.extend_from_slice(part),
                 EventRef::Value(part) | EventRef::ValueDone(part) => {
                     raw_value.extend_from_slice(part);
                     let value = normalize(&raw_value[..]).to_vec();
                     raw_value.clear();
-                    return Some(Entry { section, subsection, key, value });
+                    return Some(Entry { section, subsection, key, value, has_value });
                 }
                 _ => {}
             }

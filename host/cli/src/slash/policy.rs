@@ -6,10 +6,11 @@ use std::path::Path;
 use pi_sbx_base::Problem;
 use pi_sbx_base::text::printable;
 use pi_sbx_kinds::{Context, EnforcedPolicy};
-use pi_sbx_policy::plan::{GrantSource, globs};
+use pi_sbx_policy::plan::{GrantSource, Settings, globs};
 use pi_sbx_policy::{AccessPlan, Entry, Mode, Policy, Setting};
 use pi_sbx_protocol::path_rules::Effect;
 
+const MAX_NAMED_ALIASES: usize = 5;
 const LATER_MATCHES: &str = "Shell commands can use a newly created file that matches a deny rule until the turn ends. \
                              It is then reported and protected. The file tools refuse it at once.";
 
@@ -44,6 +45,8 @@ impl Page<'_> {
             ("Denied", self.denials()),
             ("Network", self.network()),
             ("Readable", self.grants(false)),
+            ("Your settings", self.settings()),
+            ("Left out of your settings", self.settings_left_out()),
             ("Other", self.other()),
             ("Waived in shadow mode", waived),
             ("No such path now", self.absent_paths()),
@@ -65,8 +68,11 @@ impl Page<'_> {
             chosen.iter().map(|grant| format!("{}  ({})", self.short(&grant.path), grant.origin)).collect();
         defaults.sort_by_key(|grant| &grant.path);
         defaults.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
-        for (source, origin) in [(GrantSource::Toolchain, "toolchains"), (GrantSource::System, "the system")]
-        {
+        for (source, origin) in [
+            (GrantSource::Toolchain, "toolchains"),
+            (GrantSource::Setting, "named by your settings"),
+            (GrantSource::System, "the system"),
+        ] {
             let paths: Vec<_> = defaults
                 .iter()
                 .filter(|grant| grant.source == source)
@@ -103,6 +109,17 @@ impl Page<'_> {
             rows.push(format!("allowedDomains {domain}  (approved {})", scope.phrase()));
         }
         rows
+    }
+
+    fn settings(&self) -> Vec<String> {
+        let reports = self.plan.settings.reports.iter();
+        reports.filter_map(|report| keys_row(&report.source, &report.kept)).collect()
+    }
+
+    fn settings_left_out(&self) -> Vec<String> {
+        let Settings { reports, losses, .. } = &self.plan.settings;
+        let rows = reports.iter().filter_map(|report| keys_row(&report.source, &report.left_out));
+        rows.chain(losses.iter().map(|loss| format!("{}: {}", loss.source, loss.text))).collect()
     }
 
     fn other(&self) -> Vec<String> {
@@ -143,6 +160,17 @@ impl Page<'_> {
             _ => path.display().to_string(),
         }
     }
+}
+
+/// Aliases are counted, since people have hundreds.
+fn keys_row(source: &str, keys: &[String]) -> Option<String> {
+    let (aliases, mut names): (Vec<_>, Vec<_>) =
+        keys.iter().cloned().partition(|key| key.starts_with("alias."));
+    match aliases.len() {
+        0..=MAX_NAMED_ALIASES => names.extend(aliases),
+        count => names.push(format!("{count} aliases")),
+    }
+    (!names.is_empty()).then(|| format!("{source}: {}", names.join(", ")))
 }
 
 fn row(entry: &Entry) -> String {

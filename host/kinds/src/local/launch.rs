@@ -1,13 +1,12 @@
 //! Starts the worker under bubblewrap, and takes over what it opens inside.
 
-use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, IoSliceMut, Seek, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use pi_sbx_base::{ClientProcess, Problem};
 use pi_sbx_policy::plan::defaults;
@@ -21,22 +20,15 @@ use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
+use super::environment::{self, PROXY_PORT, Variables};
 use super::layers::{Layer, Layers};
 use super::memory::MemoryLimit;
-use super::{bubblewrap, git_settings, mount_helper};
+use super::{bubblewrap, git_settings, java, machine, mount_helper, node};
 use crate::client;
 use crate::kind::Context;
 use crate::workers::Architecture;
 
 const WORKER: &str = "/.pi-sbx/pi-sbx-worker";
-/// The proxy's port on the sandbox's loopback. No development server is known to use it.
-const PROXY_PORT: u16 = 23128;
-const FIXED_VARIABLES: [(&str, &str); 3] = [
-    ("LANG", "C.UTF-8"),
-    ("NODE_USE_ENV_PROXY", "1"),
-    // Without it, `npm test` would raise a question about the registry.
-    ("npm_config_update_notifier", "false"),
-];
 
 /// A sandbox whose worker waits for its channel to be opened.
 pub struct Launched {
@@ -66,9 +58,7 @@ pub async fn start(
             "Set XDG_CACHE_HOME to a folder that you can write.",
         )
     })?;
-    for (path, content) in git_settings::files(&context.programs, plan).await {
-        layers.add_if_free(path, Layer::File(content));
-    }
+    let variables = furnish(&mut layers, policy, plan);
     let limit = policy.memory_limit().map(|(bytes, origin)| MemoryLimit { bytes, origin });
     let mut words = match &limit {
         Some(limit) => limit.wrapper(&context.programs, &plan.workspace).await?,
@@ -81,7 +71,7 @@ pub async fn start(
         // Not --clearenv: bubblewrap's own environment can be read inside, in /proc/1.
         command.env_clear();
     }
-    let arguments = Arguments::of(&layers, &variables(policy, plan), &Architecture::NATIVE.worker_path()?);
+    let arguments = Arguments::of(&layers, &variables, &Architecture::NATIVE.worker_path()?);
     let socket = arguments.and_then(|arguments| arguments.give_to(&mut command)).map_err(failed)?;
     let (mut process, reader, writer) = client::spawn(&context.programs, &mut command)?;
     // The command holds the worker's end of the socket, which must close if the worker never starts.
@@ -104,23 +94,16 @@ pub async fn start(
     Ok((Launched { process, layers, listener, namespace, root }, reader, writer))
 }
 
-fn variables(policy: &Policy, plan: &AccessPlan) -> Vec<(String, OsString)> {
-    let mut variables = Vec::from(FIXED_VARIABLES.map(|(name, value)| (name.into(), value.into())));
-    variables.extend(policy.passed_variables().filter_map(|name| Some((name.into(), env::var_os(name)?))));
-    let mut path = Vec::new();
-    for folder in plan.search_path.iter().cloned().chain(defaults::SYSTEM_PATH.map(PathBuf::from)) {
-        if !path.contains(&folder) {
-            path.push(folder);
-        }
-    }
-    variables.push(("PATH".into(), env::join_paths(path).expect("they were split at colons")));
-    variables.push(("HOME".into(), plan.home.clone().into()));
-    let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
-    let own = "localhost,127.0.0.1,::1,0.0.0.0";
-    for (name, value) in
-        [("http_proxy", &proxy[..]), ("https_proxy", &proxy), ("all_proxy", &proxy), ("no_proxy", own)]
-    {
-        variables.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
+/// Adds the user's settings to the layers, and what runtimes need in a sandbox. Returns the variables.
+fn furnish(layers: &mut Layers, policy: &Policy, plan: &AccessPlan) -> Variables {
+    let (mut files, mut variables) = (plan.settings.files.clone(), environment::variables(policy, plan));
+    git_settings::ignore_placeholder(&mut files, plan);
+    java::use_proxy(layers, &mut files, &mut variables, plan);
+    node::hide_proxy_warning(&mut files, &mut variables, plan);
+    machine::show_limits(layers, policy);
+    machine::name_user(layers, plan);
+    for (path, content) in files {
+        layers.add_file(&path, content);
     }
     variables
 }
@@ -153,7 +136,7 @@ struct Arguments {
 }
 
 impl Arguments {
-    fn of(layers: &Layers, variables: &[(String, OsString)], worker: &Path) -> io::Result<Self> {
+    fn of(layers: &Layers, variables: &Variables, worker: &Path) -> io::Result<Self> {
         let mut all = Self::default();
         all.add(bubblewrap::NAMESPACES).add(["--proc", "/proc", "--dev", "/dev", "--chdir", "/"]);
         for (name, value) in variables {
@@ -168,6 +151,10 @@ impl Arguments {
                 Layer::Cache(kept) => all.add(["--bind"]).add([kept]),
                 Layer::Symlink(target) => all.add(["--symlink"]).add([target]),
                 Layer::File(content) => all.add(["--perms", "0644", "--file"]).add_file(content)?,
+                Layer::Replacement(content) => {
+                    all.add(["--perms", "0644", "--ro-bind-data"]).add_file(content)?
+                }
+                Layer::View(folder) => all.add(["--ro-bind"]).add([folder]),
             }
             .add([path]);
         }

@@ -6,10 +6,16 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_base::paths::{ResolvedPath, normalize};
 use pi_sbx_policy::AccessPlan;
-use pi_sbx_policy::plan::{GrantSource, defaults};
+use pi_sbx_policy::plan::{Grant, GrantSource, defaults};
 use pi_sbx_protocol::path_rules::Effect;
+
+/// The content of files that are yet to become layers.
+pub type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+/// As many as Linux follows.
+const MAX_SYMLINKS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Layer {
@@ -25,6 +31,10 @@ pub enum Layer {
     Cache(PathBuf),
     Symlink(PathBuf),
     File(Vec<u8>),
+    /// A read-only file in place of one that is shared.
+    Replacement(Vec<u8>),
+    /// Another folder of the host, read-only.
+    View(PathBuf),
 }
 
 #[derive(Default)]
@@ -49,6 +59,33 @@ impl Layers {
         }
     }
 
+    /// Adds a file where `path` leads in the sandbox, if that place is free.
+    pub fn add_file(&mut self, path: &Path, content: Vec<u8>) {
+        self.add_if_free(self.follow(path), Layer::File(content));
+    }
+
+    /// Covers a file that the sandbox has read-only. Its path must have no symlink in it.
+    pub fn replace(&mut self, path: PathBuf, content: Vec<u8>) {
+        if matches!(self.at(&path), Some(Layer::Shared { writable: false } | Layer::View(_))) {
+            self.0.insert(path, Layer::Replacement(content));
+        }
+    }
+
+    /// Where a path leads through the symlinks among the layers.
+    fn follow(&self, path: &Path) -> PathBuf {
+        let mut path = path.to_owned();
+        for _ in 0..MAX_SYMLINKS {
+            let Some((link, Layer::Symlink(target))) =
+                path.ancestors().find_map(|above| self.0.get_key_value(above))
+            else {
+                break;
+            };
+            let rest = path.strip_prefix(link).unwrap_or(&path);
+            path = normalize(&link.with_file_name("").join(target).join(rest));
+        }
+        path
+    }
+
     /// Works out the layers. It only reads; [`Self::prepare_caches`] makes what they need.
     pub fn of(plan: &AccessPlan) -> Self {
         let mut layers = Self::default();
@@ -64,8 +101,10 @@ impl Layers {
             }
         }
         if let Some(caches) = &plan.caches {
-            for name in defaults::CACHES {
-                let path = plan.home.join(name);
+            let usual = defaults::CACHES.iter().map(|name| (*name, plan.home.join(name)));
+            let moved =
+                plan.settings.pnpm_store.iter().map(|store| ("pnpm-store", ResolvedPath::new(store).real));
+            for (name, path) in usual.chain(moved) {
                 if layers.has_room_for_cache(&path) {
                     layers.0.insert(
                         path,
@@ -77,12 +116,15 @@ impl Layers {
         for (symlink, target) in plan.symlinks.iter().cloned() {
             layers.add_if_free(symlink, Layer::Symlink(target));
         }
+        for (symlink, target) in &plan.settings.symlinks {
+            layers.add_if_free(layers.follow(symlink), Layer::Symlink(target.clone()));
+        }
         layers
     }
 
     fn has_room_for_cache(&self, path: &Path) -> bool {
         let has_mount_point = match self.at(path) {
-            Some(Layer::Scratch) => true,
+            None | Some(Layer::Scratch) => true,
             Some(Layer::Shared { writable: false }) => {
                 path.is_dir() && ResolvedPath::new(path).symlinks.is_empty()
             }
@@ -128,6 +170,14 @@ fn wanted_layers(plan: &AccessPlan) -> BTreeMap<PathBuf, Layer> {
         .any(|grant| grant.source != GrantSource::System && plan.home.starts_with(&grant.path));
     if !is_home_shared || plan.rules.read_denial(&plan.home).is_some() {
         wanted.insert(plan.home.clone(), Layer::Scratch);
+    }
+    for folder in defaults::LOCKED_TOOLCHAINS.map(|name| plan.home.join(name)) {
+        let has_entry =
+            |grant: &Grant| grant.source == GrantSource::Toolchain && grant.path.parent() == Some(&folder);
+        let is_writable = |grant: &Grant| grant.writable && folder.starts_with(&grant.path);
+        if is_home_shared && plan.grants.iter().any(has_entry) && !plan.grants.iter().any(is_writable) {
+            wanted.insert(folder, Layer::Scratch);
+        }
     }
     for writable in [false, true] {
         for grant in plan.grants.iter().filter(|grant| grant.writable == writable) {

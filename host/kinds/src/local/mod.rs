@@ -6,23 +6,30 @@
 mod briefing;
 mod bubblewrap;
 mod callers;
+mod environment;
 mod git_settings;
+mod java;
 mod launch;
 mod layers;
+mod machine;
 mod matches;
 mod memory;
 mod monitor;
 mod mount_helper;
 mod name;
+mod node;
+mod notices;
 mod placeholder;
 mod protected_paths;
 mod running;
+mod runtimes;
 #[cfg(test)]
 mod tests;
 
 use std::rc::Rc;
 
 pub use mount_helper::run as run_mount_helper;
+use notices::Notices;
 use pi_sbx_base::text::printable;
 use pi_sbx_base::{Answer, Problem};
 use pi_sbx_policy::{AccessPlan, Policy, Unapproved};
@@ -36,11 +43,12 @@ use crate::sandbox::{Capabilities, Sandbox};
 
 pub struct Local {
     context: Rc<Context>,
+    notices: Notices,
 }
 
 impl Local {
     pub fn new(context: &Rc<Context>) -> Self {
-        Self { context: context.clone() }
+        Self { context: context.clone(), notices: Notices::default() }
     }
 
     async fn plan(&self) -> Result<(Policy, AccessPlan), Problem> {
@@ -131,7 +139,12 @@ impl Kind for Local {
             for file in self.context.policies.load()?.unapproved {
                 self.ask_for_approval(file).await?;
             }
-            Ok(Some(self.describe(&self.plan().await?.1)))
+            let mut plan = self.plan().await?.1;
+            // An allowed store of git's objects can name another.
+            while self.notices.offer_paths(&self.context, &plan).await? {
+                plan = self.plan().await?.1;
+            }
+            Ok(Some(self.describe(&plan)))
         })
     }
 
@@ -145,6 +158,7 @@ impl Kind for Local {
             if !warnings.is_empty() {
                 frontend.warn(warnings.join("\n"));
             }
+            self.notices.report_losses(frontend, &plan);
             let running = Box::new(RunningSandbox::start(&self.context, policy, plan, launched).await?);
             Ok(Channel {
                 reader: Box::new(reader),

@@ -25,6 +25,7 @@ use super::callers::{CALL_VARIABLE, Callers};
 use super::launch::Launched;
 use super::matches::{self, Matches};
 use super::monitor::{Check, MountMonitor};
+use super::notices;
 use crate::client::RunningClient;
 use crate::kind::Context;
 use crate::running::{Action, Alarm, Briefing, Diagnostics, EndedCall, EnforcedPolicy, Running};
@@ -134,6 +135,11 @@ impl Running for RunningSandbox {
         Box::pin(async move {
             if call.action == Action::Command {
                 self.gate.end_command(call.id, call.has_timed_out);
+                if let Some(note) =
+                    call.has_failed.then(|| notices::missing_login(&self.plan, call.output)).flatten()
+                {
+                    self.frontend.tell_model(note, Some(call.id));
+                }
             }
         })
     }

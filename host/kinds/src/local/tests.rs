@@ -65,7 +65,7 @@ impl Machine {
             Layer::Scratch => "scratch",
             Layer::EmptyReadOnly => "empty",
             Layer::Cache(_) => "cache",
-            Layer::Symlink(_) | Layer::File(_) => "made",
+            Layer::Symlink(_) | Layer::File(_) | Layer::Replacement(_) | Layer::View(_) => "made",
         };
         self.show(layers.0.iter().map(|(path, layer)| (path, name(layer).into())))
     }

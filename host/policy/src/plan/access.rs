@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use pi_sbx_base::Frontend;
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_protocol::path_rules::{Matcher, PathRules};
+use pi_sbx_settings::Settings;
 
 use crate::merge::Policy;
 
@@ -29,6 +30,8 @@ pub struct AccessPlan {
     /// The denials that the user wrote.
     pub user_denials: Vec<Matcher>,
     pub warnings: Vec<Warning>,
+    /// The user's settings, without their secrets.
+    pub settings: Settings,
 }
 
 impl AccessPlan {
@@ -65,13 +68,15 @@ pub enum GrantSource {
     /// A glob matched it, or it belongs to the workspace's repository.
     Implied,
     Toolchain,
+    /// One of the user's settings names it, such as git's `core.hooksPath`.
+    Setting,
     System,
 }
 
 impl Grant {
     /// Whether every sandbox on this machine gets it, whatever the project and its policy.
     pub fn is_default(&self) -> bool {
-        matches!(self.source, GrantSource::Toolchain | GrantSource::System)
+        matches!(self.source, GrantSource::Toolchain | GrantSource::Setting | GrantSource::System)
     }
 }
 
@@ -82,6 +87,21 @@ pub enum Warning {
     UnverifiedGitDir { dot_git: PathBuf, git_dir: PathBuf },
     /// The way to `path` goes through a symlink that the sandbox can write.
     UntrustedSymlink { path: PathBuf, origin: String, symlink: PathBuf },
+    /// Only a file that the sandbox can write names it.
+    NotAllowed(Offer),
+    /// The workspace has too many such files, or they name too many paths, to ask about each.
+    TooManyOffers { limit: usize },
+}
+
+/// A path of the host that the project needs, by the word of one of its own files.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offer {
+    /// What the user would allow.
+    pub path: PathBuf,
+    /// The file that names it, as messages give it.
+    pub named_by: String,
+    /// What happens without it.
+    pub consequence: &'static str,
 }
 
 impl Warning {
@@ -99,6 +119,16 @@ impl Warning {
                  Name the real path.",
                 path.display(),
                 symlink.display()
+            ),
+            Self::NotAllowed(Offer { path, named_by, consequence }) => format!(
+                "{named_by} needs {0}, which the sandbox does not have, so {consequence}. `{1} {0}` shares it, read-only.",
+                path.display(),
+                frontend.command("allow")
+            ),
+            Self::TooManyOffers { limit } => format!(
+                "The project's virtual environments and git's alternates need over {limit} paths that the sandbox \
+                 does not have, so none is offered. `{} PATH` shares one.",
+                frontend.command("allow")
             ),
         }
     }

@@ -1,5 +1,6 @@
 //! All that planning takes from the environment.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,8 @@ pub struct HostFacts {
     pub cache_home: Option<PathBuf>,
     /// Programs that this package has installed for itself, and that the host runs.
     pub own_tools: Option<PathBuf>,
+    /// The environment variables that are valid UTF-8.
+    pub variables: BTreeMap<String, String>,
 }
 
 impl HostFacts {
@@ -35,7 +38,15 @@ impl HostFacts {
             rustup_home: folder("RUSTUP_HOME"),
             cache_home: folder("XDG_CACHE_HOME"),
             own_tools: own_tools().filter(|tools| tools.exists()),
+            variables: env::vars_os()
+                .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+                .collect(),
         }
+    }
+
+    /// The folder that a variable names, if its path is absolute.
+    pub(super) fn folder_from(&self, name: &str) -> Option<PathBuf> {
+        self.variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
     }
 
     /// Pi's agent directory, and the files in it that may be symlinks to elsewhere.

@@ -11,7 +11,7 @@ use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRule, PathRules};
 use super::access::{AccessPlan, Grant, GrantSource, Warning};
 use super::facts::HostFacts;
 use super::requests::{self, Access, GrantRequest};
-use super::{denials, globs};
+use super::{denials, globs, offers, settings};
 use crate::files::hex_digest;
 use crate::merge::Policy;
 
@@ -45,6 +45,9 @@ pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
     grant_all(&mut plan, requests, &denials);
     check_workspace_is_shared(&plan, &denials)?;
     check_credentials_are_safe(&plan, facts)?;
+    let named_by_settings = settings::import(&mut plan, facts, policy, &denials);
+    grant_all(&mut plan, named_by_settings, &denials);
+    offers::add(&mut plan, facts, policy, &denials);
 
     if let Some(rustup) = &facts.rustup_home {
         plan.symlinks.push((plan.home.join(".rustup"), rustup.clone()));

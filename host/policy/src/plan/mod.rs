@@ -6,10 +6,15 @@ mod denials;
 mod facts;
 pub mod globs;
 mod grants;
+mod offers;
+mod reach;
 mod requests;
+mod settings;
 #[cfg(test)]
 mod tests;
+mod toolchains;
 
-pub use access::{AccessPlan, Grant, GrantSource, Warning};
+pub use access::{AccessPlan, Grant, GrantSource, Offer, Warning};
 pub use facts::HostFacts;
 pub use grants::plan;
+pub use pi_sbx_settings::{Loss, Settings};

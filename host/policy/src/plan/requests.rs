@@ -10,7 +10,7 @@ use pi_sbx_protocol::path_rules::Effect;
 
 use super::access::GrantSource;
 use super::facts::HostFacts;
-use super::{defaults, globs};
+use super::{defaults, globs, toolchains};
 use crate::merge::Policy;
 use crate::setting::Setting;
 
@@ -60,7 +60,9 @@ pub fn collect(
         let access = if approved.writable { Access::Write } else { Access::Read };
         requests.push(request(&approved.path, access, GrantSource::Named, &approved.origin));
     }
-    for path in defaults::toolchains(facts) {
+    let writable = requests.iter().filter(|each| each.access == Access::Write);
+    let writable: Vec<_> = writable.map(|each| each.path.real.clone()).collect();
+    for path in toolchains::find(facts, &writable) {
         let toolchain = request(&path, Access::Read, GrantSource::Toolchain, "a toolchain");
         // A folder on PATH must not bring the user's other files with it.
         let private = [&project.home, &project.workspace, &project.agent_dir];
@@ -74,7 +76,7 @@ pub fn collect(
     Ok(requests)
 }
 
-fn request(path: &Path, access: Access, source: GrantSource, origin: &str) -> GrantRequest {
+pub fn request(path: &Path, access: Access, source: GrantSource, origin: &str) -> GrantRequest {
     GrantRequest { path: ResolvedPath::new(path), access, source, origin: origin.into() }
 }
 

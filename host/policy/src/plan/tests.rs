@@ -59,6 +59,7 @@ impl Machine {
             rustup_home: None,
             cache_home: None,
             own_tools: None,
+            variables: Default::default(),
             project,
         };
         let before = self.listing();
