@@ -14,6 +14,8 @@ const CURRENT = " ✓ current";
 
 interface Subcommand {
 	description: string;
+	/** What may follow it, for the help. */
+	usage?: string;
 	/** Refuses more words, so that a guess such as `/sbx off --help` does not change where tools run. */
 	standsAlone?: true;
 	run(session: Session, rest: string): void | Promise<void>;
@@ -34,18 +36,28 @@ const SUBCOMMANDS: Record<string, Subcommand> = {
 	on: { description: "Reconnect to the saved sandbox, or find one", standsAlone: true, run: turnOn },
 	off: { description: "Run tools on the host", standsAlone: true, run: turnOff },
 	host: { description: "The same as off", standsAlone: true, run: turnOff },
-	doctor: { description: "Check each step to a working tool call", run: doctor },
+	doctor: { usage: "[NAME]", description: "Check each step to a working tool call", run: doctor },
 	policy: {
 		description: "Show the built-in sandbox's rules, and where each came from",
 		run: inController("policy"),
 	},
-	allow: { description: "Let the built-in sandbox reach a domain or a path", run: inController("allow") },
-	forward: { description: "Open a port of the sandbox on the host's loopback", run: inController("forward") },
+	allow: {
+		usage: "[--session | --project | --always] DOMAIN | [--write] PATH",
+		description: "Let the built-in sandbox reach a domain or a path",
+		run: inController("allow"),
+	},
+	forward: {
+		usage: "[PORT [HOST_PORT] | stop PORT]",
+		description: "Open a port of the sandbox on the host's loopback",
+		run: inController("forward"),
+	},
 	help: { description: "List these commands", run: help },
 };
 
 function help({ ui }: Session): void {
-	const rows = Object.entries(SUBCOMMANDS).map(([word, { description }]) => `/sbx ${word}: ${description}`);
+	const rows = Object.entries(SUBCOMMANDS).map(
+		([word, { usage, description }]) => `/sbx ${usage ? `${word} ${usage}` : word}: ${description}`,
+	);
 	ui.notify("info", ["/sbx: Choose from a menu", "/sbx NAME: Use that sandbox", ...rows].join("\n"));
 }
 

@@ -1,6 +1,6 @@
 // Made from the Rust types by `UPDATE_GENERATED=1 cargo test --workspace generated`.
 
-export const LINK_VERSION = 3;
+export const LINK_VERSION = 4;
 export const HEADER_BYTES = 1048576;
 export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
@@ -31,7 +31,7 @@ export type FromController = { "type": "status", generation: number, phase: Phas
 /**
  * Of the kind that is selected or searched. Host mode has none.
  */
-capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, };
+capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, } | { "type": "notAllowed", call: number, arguments: string, };
 
 export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
 
@@ -77,7 +77,11 @@ enforcesPolicy: boolean,
 /**
  * It is safe to select from a session file that a sandbox could have written.
  */
-isRestorable: boolean, };
+isRestorable: boolean,
+/**
+ * Nothing runs in it but what this controller starts.
+ */
+isExclusive: boolean, };
 
 export type FailureKind = "notRun" | "interrupted" | "aborted" | "timedOut" | "tool";
 

@@ -2,7 +2,7 @@
  * pi-sbx: runs Pi's tools in a sandbox.
  *
  * After a reload, Pi goes on with its own host tools if an extension fails to load. So nothing here
- * can fail: it only registers, the tools first, and all real work waits for the session's start.
+ * can fail: it only registers, and all real work waits for the session's start.
  */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
@@ -29,9 +29,9 @@ export default function piSbx(pi: ExtensionAPI): void {
 		return session;
 	};
 
-	const schemas = registerTools(pi, current);
 	const changes = warnOfChanges(pi, current);
-	routeUserBash(pi, current, changes.check);
+	const schemas = registerTools(pi, current, changes);
+	routeUserBash(pi, current, changes);
 	guardToolCalls(pi, current, schemas);
 	registerFlags(pi);
 	registerCommand(pi, current);

@@ -15,11 +15,13 @@ import { type Choice, initialState } from "./routing/state.ts";
 import { type Services, sharesWorkspace } from "./services.ts";
 import { ChoiceStore } from "./stored.ts";
 import { Notes } from "./tools/notes.ts";
+import { PathOffers } from "./tools/offers.ts";
 import { Ui } from "./ui.ts";
 
 export interface Session extends Services {
 	approvals: Approvals;
 	grants: ReadGrants;
+	offers: PathOffers;
 	projectFiles: ProjectFiles;
 	/** Makes the first selection. `resumed` was in force before a reload. */
 	start(resumed?: Choice): void;
@@ -41,10 +43,12 @@ export function createSession(pi: ExtensionAPI, context: ExtensionContext, onCha
 
 	const onMessage: ControllerEvents["message"] = (message) => {
 		if (message.type === "notice") ui.notify(message.level, message.text);
-		else if (message.type === "note") unclaimedNotes.add(message.text);
-		else if (message.type === "question") void questions.ask(message);
+		else if (message.type === "note") {
+			// One for a call that takes no notes would explain nothing on another's result.
+			if (message.call === null) unclaimedNotes.add(message.text);
+		} else if (message.type === "question") void questions.ask(message);
 		else if (message.type === "withdrawn") questions.withdraw(message.question);
-		else router.dispatch(message);
+		else if (message.type !== "notAllowed") router.dispatch(message);
 	};
 	const supervisor = new Supervisor({ ...options, cwd: context.cwd, agentDir: getAgentDir() }, closed, {
 		progress: (progress) => router.dispatch({ type: "buildProgress", progress }),
@@ -86,6 +90,7 @@ export function createSession(pi: ExtensionAPI, context: ExtensionContext, onCha
 		...services,
 		approvals: new Approvals(pi, services),
 		grants: new ReadGrants(pi, services),
+		offers: new PathOffers(services),
 		projectFiles,
 		start,
 		followBranch: () => {

@@ -15,13 +15,14 @@ import {
 	makeRepository,
 	restarted,
 	setPolicy,
+	staysInside,
 	succeeds,
 } from "./local/index.ts";
 import { startServer } from "./local/servers.ts";
 import { shellWord } from "./support/clients.ts";
 import { piCommand, script, until, World, writeFiles } from "./support/index.ts";
 
-const WHY_READ_ONLY = /\[pi-sbx: The sandbox keeps \.git\/config, \.git\/hooks and \.pi\/ read-only/;
+const WHY_READ_ONLY = /\[pi-sbx: The sandbox cannot change .* read-only, because (git|Pi) on the host/;
 const connectTo = (path: string) =>
 	`node -e 'require("net").connect(process.argv[1].replace("@", "\\0")).pipe(process.stdout)' ${shellWord(path)}`;
 
@@ -50,11 +51,11 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 			await t.test("git's hooks and config and .pi refuse a write, and the model is told why", async () => {
 				const config = world.read(".git/config");
 				for (const path of [".git/config", ".git/hooks/pre-commit", ".pi/settings.json"]) {
-					await fails(pi, `echo x >>${path}`, WHY_READ_ONLY);
+					if (path !== ".git/config") await fails(pi, `echo x >>${path}`, WHY_READ_ONLY);
 					const { text } = await pi.call("write", { path, content: "x" });
 					assert.match(text, /does not allow writing .* read-only, because (git|Pi) on the host/);
 				}
-				await fails(pi, "git config core.pager cat", WHY_READ_ONLY);
+				await staysInside(pi, world.path(".git/config"));
 				assert.match((await pi.shell("touch .pi/x")).output, WHY_READ_ONLY);
 				assert.equal(world.read(".git/config"), config);
 				assert.equal(existsSync(world.path(".git/hooks/pre-commit")), false);
@@ -65,7 +66,7 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 				for (const path of [".git", ".git/hooks", ".git/config", ".pi"])
 					await fails(pi, `mv ${path} ${path}.old`, /busy/);
 				await fails(pi, "ln .git/config hard", /cross-device/);
-				await fails(pi, "ln -s $PWD/.git/config /tmp/soft; echo x >>/tmp/soft", /Read-only/);
+				await fails(pi, "ln -s $PWD/.git/hooks/new /tmp/soft; echo x >>/tmp/soft", /Read-only/);
 				assert.match(
 					(await pi.call("write", { path: "/tmp/soft", content: "x" })).text,
 					/does not allow writing/,
@@ -75,18 +76,19 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 			await t.test("the protection is back after the host replaces the file", async () => {
 				for (const value of ["first", "second"]) {
 					await git(world, "config", "test.value", value);
-					await fails(pi, "echo x >>.git/config", /Read-only/);
+					await staysInside(pi, world.path(".git/config"));
 					assert.equal(await succeeds(pi, "git config test.value"), value);
 				}
 			});
 
 			await t.test("it comes back for a command that is already running", async () => {
 				const replaced = "until grep -q third .git/config; do sleep 0.05; done";
-				const command = `echo waiting; ${replaced}; while [ -w .git/config ]; do sleep 0.05; done; echo x >>.git/config`;
+				const command = `echo waiting; ${replaced}; until [ -L .git/config ]; do sleep 0.05; done; git config core.pager cat`;
 				const call = pi.start("bash", { command });
 				await call.untilOutput(/waiting/);
 				await git(world, "config", "test.value", "third");
-				assert.match((await call.result).text, /Read-only/);
+				assert.match((await call.result).text, /only in the sandbox.*core\.pager/);
+				assert.doesNotMatch(world.read(".git/config"), /pager/);
 			});
 
 			await t.test("git status shows no placeholder, and a commit has the user's name", async () => {

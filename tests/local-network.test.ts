@@ -269,14 +269,14 @@ describe("the built-in sandbox's network", { concurrency: 2 }, () => {
 		}
 		assert.deepEqual(
 			pi.warnings.map((warning) =>
-				/for (\S+)\. Enforce.*(not in allowedDomains|deniedDomains)/.exec(warning).slice(1),
+				/reach (\S+)\. Enforce.*(not in allowedDomains|deniedDomains)/.exec(warning).slice(1),
 			),
 			[
 				[`two.test:${port}`, "not in allowedDomains"],
 				[`three.test:${port}`, "deniedDomains"],
 			],
 		);
-		assert.match(await said(pi, "/sbx policy"), /Waived in shadow mode:\n.*three\.test.*\n.*two\.test/);
+		assert.match(await said(pi, "/sbx policy"), /Reported by shadow mode:\n.*three\.test.*\n.*two\.test/);
 	});
 
 	test("the host's own proxy carries what is allowed, and its login stays outside", async (t) => {

@@ -27,13 +27,16 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 	});
 
 	test("a slip after /sbx is explained, and keeps the sandbox", async (t) => {
-		const world = new World(t, { sbx: false, files: { "src/": "", ".git/config": "" } });
+		const world = new World(t, { sbx: false, files: { "src/": "", "a.txt": "", ".git/config": "" } });
 		const pi = await localPi(world);
 		await succeeds(pi, "touch /tmp/kept");
 		for (const [line, answer] of [
 			["help", /\/sbx policy: Show/],
 			["polcy", /"polcy" is not a command/],
+			["policy now", /takes no argument/],
 			["allow --session src", /Write \.\/src for the path/],
+			["allow --session a.txt", /Write \.\/a\.txt for the path/],
+			["allow --session ~/.pi/agent", /cannot be allowed: it holds Pi's credentials/],
 			["allow --session --write .git/config", /cannot be allowed: git's hooks.*!YOLO/s],
 		] as const) {
 			assert.match(await said(pi, `/sbx ${line}`), answer);
@@ -64,7 +67,7 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 				allowWrite: ["~/output"],
 				denyRead: ["**/.env", "private", "**/keys/*.pem"],
 			},
-			environment: { pass: ["PASSED"] },
+			environment: { pass: ["PASSED"], set: { SET: "$HOME" } },
 		});
 		const pi = await localPi(world, { env: { PASSED: "a $b 'c'\nd", KEPT: "secret" } });
 
@@ -116,7 +119,7 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		});
 
 		await t.test("only the named variables pass", async () => {
-			assert.equal(await succeeds(pi, 'printf %s "$PASSED$KEPT"'), "a $b 'c'\nd");
+			assert.equal(await succeeds(pi, 'printf %s "$PASSED$KEPT$SET"'), "a $b 'c'\nd$HOME");
 		});
 
 		await t.test("another tool's key is a warning, and turns nothing off", async () => {
@@ -132,7 +135,7 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 				"denyWrite *.lock  (.pi/sandbox.json:3)",
 				"No such path now:\n  denyWrite mispelt  (.pi/sandbox.json:3)\n",
 				"mode enforce  (default)",
-				"Shell commands can use a newly created file that matches a deny rule",
+				"A command can use a file that starts to match a deny rule",
 			]) {
 				assert.ok(page.includes(row), `${row}\n${page}`);
 			}

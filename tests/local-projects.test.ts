@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { describe, test } from "node:test";
-import { fails, git, localPi, makeRepository, succeeds } from "./local/index.ts";
+import { fails, git, localPi, makeRepository, staysInside, succeeds } from "./local/index.ts";
 import { World, writeFiles } from "./support/index.ts";
 
 const PROJECT = {
@@ -49,7 +49,7 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		assert.equal(existsSync(join(world.home, ".cache/kept")), false);
 	});
 
-	test("a linked worktree commits, and its repository's hooks and config stay read-only", async (t) => {
+	test("a linked worktree commits, and its repository's hooks and config stay protected", async (t) => {
 		const world = new World(t, { files: { "a.txt": "one\n" } });
 		await makeRepository(world);
 		const cwd = join(world.root, "projects/linked");
@@ -57,9 +57,10 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		const pi = await localPi(world, { cwd });
 		await succeeds(pi, "echo two >>a.txt && git commit -qam Linked");
 		assert.equal(await git(world, "log", "-1", "--format=%s", "side"), "Linked");
-		for (const path of ["config", "hooks/pre-commit", "worktrees/linked/commondir"]) {
+		for (const path of ["hooks/pre-commit", "worktrees/linked/commondir"]) {
 			await fails(pi, `echo x >>${world.path(".git")}/${path}`, /Read-only/);
 		}
+		await staysInside(pi, world.path(".git/config"));
 		await fails(pi, "echo x >.git", /Read-only/);
 		await fails(pi, `cat ${world.path("a.txt")}`, /No such file/);
 		await succeeds(pi, "git worktree add -q /tmp/third && git -C /tmp/third commit -qm Third --allow-empty");
@@ -87,7 +88,7 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		await succeeds(pi, "git worktree add -q /tmp/late && git -C /tmp/late commit -qm Two --allow-empty");
 	});
 
-	test("a submodule commits, from above and from within, and its hooks and config stay read-only", async (t) => {
+	test("a submodule commits, from above and from within, and its hooks and config stay protected", async (t) => {
 		const world = new World(t, { files: { "a.txt": "one\n" } });
 		await makeRepository(world);
 		await git(world, "-c", "protocol.file.allow=always", "submodule", "add", world.workspace, "part");
@@ -95,9 +96,8 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 			const pi = await localPi(world, { cwd });
 			await succeeds(pi, `git -C ${world.path("part")} commit -q --allow-empty -m ${cwd}`);
 			assert.equal(await git(world, "-C", "part", "log", "-1", "--format=%s"), cwd);
-			for (const path of ["config", "hooks/pre-commit"]) {
-				await fails(pi, `echo x >>${world.path(".git/modules/part")}/${path}`, /Read-only/);
-			}
+			await fails(pi, `echo x >>${world.path(".git/modules/part")}/hooks/pre-commit`, /Read-only/);
+			await staysInside(pi, world.path(".git/modules/part/config"));
 		}
 	});
 
@@ -116,14 +116,15 @@ describe("in the built-in sandbox", { concurrency: 2 }, () => {
 		const pi = await localPi(world, { cwd: world.path("part") });
 		await succeeds(pi, "echo two >>a.txt && git commit -qam Part");
 		assert.equal(await git(world, "show", "--format=%s", "--name-only"), "Part\n\npart/a.txt");
-		for (const path of ["../top.txt", "../.git/config"]) await fails(pi, `echo x >>${path}`, /Read-only/);
+		await fails(pi, "echo x >>../top.txt", /Read-only.*cannot write .*top\.txt.*allow --write/s);
+		await staysInside(pi, world.path(".git/config"));
 	});
 
 	test("a repository that the sandbox makes is protected from the next call on", async (t) => {
 		const world = new World(t);
 		const pi = await localPi(world);
 		await succeeds(pi, "git init -q && git config test.value kept");
-		await fails(pi, "git config test.value changed", /read-only/);
+		await staysInside(pi, world.path(".git/config"));
 		await fails(pi, "touch .git/hooks/pre-commit", /Read-only/);
 		assert.match(readFileSync(world.path(".git/config"), "utf8"), /value = kept/);
 		await pi.untilNotice(/can run code on your computer:.*\.git\/config/s, "warning");

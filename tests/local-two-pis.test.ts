@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { describe, test } from "node:test";
-import { fails, localPi, makeRepository, setPolicy, succeeds } from "./local/index.ts";
+import { fails, localPi, makeRepository, setPolicy, staysInside, succeeds } from "./local/index.ts";
 import { startServer } from "./local/servers.ts";
 import { until, World } from "./support/index.ts";
 
@@ -32,7 +32,7 @@ describe("of two Pis in the built-in sandbox", { concurrency: 2 }, () => {
 			assert.equal((await running.result).text, "started\nfinished\n");
 
 			await fails(staying, "mkdir -p .pi/extensions", /Read-only/);
-			await fails(staying, "echo x >>.git/config", /Read-only/);
+			await staysInside(staying, world.path(".git/config"));
 			assert.equal((await staying.call("write", { path: ".pi/settings.json", content: "{}" })).isError, true);
 			const command = `test -e /tmp/kept && curl -fsS http://host.sandbox.internal:${port}/`;
 			assert.equal(await succeeds(staying, command), "reached");

@@ -6,6 +6,8 @@ import type { CurrentSession } from "../session.ts";
 
 export interface Changes {
 	check(): Promise<void>;
+	/** Checks before the sandbox acts, so that what the host changed while it was idle is not taken for its work. */
+	catchUp(): Promise<void>;
 	/** The changed files that decide what Pi loads, this extension included. */
 	affectLoading(): Promise<string[]>;
 }
@@ -32,10 +34,16 @@ export function warnOfChanges(pi: ExtensionAPI, current: CurrentSession): Change
 	// Errors are ignored. They mean that the session or the controller has ended, which is reported elsewhere.
 	const check = (): Promise<void> => inspect().catch(() => {});
 
+	// In any other sandbox, something may run at all times.
+	const inspectIfExclusive = async (): Promise<void> =>
+		current().router.status.capabilities?.isExclusive ? inspect() : undefined;
+	const catchUp = (): Promise<void> => inspectIfExclusive().catch(() => {});
+
+	pi.on("agent_start", catchUp);
 	pi.on("agent_end", check);
 	// A reload checks once more, because the next controller starts from the files as they then are.
 	pi.on("session_shutdown", ({ reason }) => (reason === "reload" ? check() : undefined));
-	return { check, affectLoading: () => check().then(() => indented([...loaded])) };
+	return { check, catchUp, affectLoading: () => check().then(() => indented([...loaded])) };
 }
 
 function indented(lines: string[]): string[] {

@@ -30,7 +30,7 @@ export interface Request {
 	onData?: (bytes: Buffer) => void;
 	onSnapshot?: (text: Buffer, state: OutputState) => void;
 	/** Receives the notes that explain what the sandbox refused this call. */
-	notes?: { add(text: string): void };
+	notes?: { add(text: string): void; allow?: string };
 }
 
 export interface Answer {
@@ -195,8 +195,9 @@ export class Controller {
 	#onMessage(message: FromController, body: Buffer): void {
 		if (this.#ended) return;
 		if (!("id" in message)) {
-			const notes = message.type === "note" && this.#pending.get(message.call ?? 0)?.notes;
-			if (notes) notes.add(message.text);
+			const notes = "call" in message ? this.#pending.get(message.call ?? 0)?.notes : undefined;
+			if (notes && message.type === "note") notes.add(message.text);
+			else if (notes && message.type === "notAllowed") notes.allow = message.arguments;
 			else this.#events.message(message);
 			return;
 		}

@@ -119,14 +119,14 @@ export function bashUpdate(text: Buffer, state: OutputState): Result {
 	return { content: [{ type: "text", text: text.toString() }], details: outputDetails(text, state) };
 }
 
-/** Builds a command's result. `explain` returns the notes to add to its output. */
-export function bashResult(answer: Answer, explain: (output: string, exitCode: number) => string): Result {
+/** Builds a command's result. `notes` follow its output. */
+export function bashResult(answer: Answer, notes: string): Result {
 	const { exitCode, textBytes, state, outputTruncated, wallTimeSeconds } = expect(answer, "ran");
 	const { body } = answer;
 	const saved = outputTruncated && state.saved;
 	const text = body.toString("utf8", 0, textBytes);
 	return {
-		content: [{ type: "text", text: text + explain(text, exitCode) }],
+		content: [{ type: "text", text: text + notes }],
 		details: state.truncation ? outputDetails(body, state) : undefined,
 		structuredContent: {
 			output: body.toString("utf8", textBytes),

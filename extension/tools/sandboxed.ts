@@ -14,6 +14,7 @@ import { Failure } from "../link/failure.ts";
 import type { Services } from "../services.ts";
 import type { ToolName } from "./names.ts";
 import { Notes } from "./notes.ts";
+import type { PathOffers } from "./offers.ts";
 import { toolSettings, withPrefix } from "./pi-tools.ts";
 import {
 	bashResult,
@@ -31,6 +32,8 @@ export interface Invocation {
 	context: ExtensionContext;
 	signal?: AbortSignal;
 	onUpdate?: AgentToolUpdateCallback<unknown>;
+	/** Gets what the controller has to say of the call. With none, a file tool's result has no notes. */
+	notes?: Notes;
 }
 
 type Result = Promise<AgentToolResult<unknown>>;
@@ -41,6 +44,28 @@ export function runInSandbox<Name extends ToolName>(
 	invocation: Invocation,
 ): Result {
 	return TOOLS[name](input, invocation);
+}
+
+/** The same for the model: a file tool's result ends with its notes, and a refusal may lead to a question. */
+export async function runForModel<Name extends ToolName>(
+	name: Name,
+	input: ToolInputs[Name],
+	invocation: Invocation,
+	offers?: PathOffers,
+): Result {
+	const notes = new Notes();
+	try {
+		const result = await runInSandbox(name, input, { ...invocation, notes });
+		const [text, last] = [notes.take(), result.content.at(-1)];
+		if (text && last?.type === "text") last.text += text;
+		return result;
+	} catch (error) {
+		if (!(error instanceof Failure)) throw error;
+		const retry = (): Result => runForModel(name, input, invocation);
+		const result = notes.allow && (await offers?.offer(notes.allow, retry, invocation.signal));
+		if (result) return result;
+		throw new Failure(error.kind, error.message + notes.take());
+	}
 }
 
 const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocation) => Result } = {
@@ -107,10 +132,7 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 				const output = lastSeen && kind === "interrupted" ? `${lastSeen}\n\n` : "";
 				throw new Failure(kind, output + message + notes.take(unclaimedNotes));
 			});
-		return bashResult(answer, (output, exitCode) => {
-			notes.addForOutput(output, exitCode, router.status.sandbox?.briefing);
-			return notes.take(unclaimedNotes);
-		});
+		return bashResult(answer, notes.take(unclaimedNotes));
 	},
 };
 
@@ -133,12 +155,19 @@ export async function streamCommand(
 }
 
 function call(
-	{ services, signal }: Invocation,
+	{ services, signal, notes }: Invocation,
 	path: string | undefined,
 	tool: Tool,
 	body?: Buffer,
 ): Promise<Answer> {
-	return services.router.call({ tool, path: tidyPath(path ?? ""), givenPath: path ?? "", body, signal });
+	return services.router.call({
+		tool,
+		path: tidyPath(path ?? ""),
+		givenPath: path ?? "",
+		body,
+		signal,
+		notes,
+	});
 }
 
 function commandRequest(

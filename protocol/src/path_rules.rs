@@ -69,6 +69,21 @@ impl Matcher {
         Some(base.components().count() + matched.components().count())
     }
 
+    /// Whether it matches a name at any depth, as `**/.env` does.
+    pub fn is_for_any_depth(&self) -> bool {
+        self.rule.glob.as_deref().is_some_and(|glob| glob.starts_with("**/"))
+    }
+
+    /// The folder of installed packages, below the rule's base, in which this rule for any depth meets the path.
+    pub fn packages_around<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let below_base = |folder: &&Path| {
+            folder.starts_with(self.rule.base.as_path()) && *folder != self.rule.base.as_path()
+        };
+        let packages =
+            path.ancestors().skip(1).take_while(below_base).filter(|folder| is_packages(folder)).last()?;
+        (self.is_for_any_depth() && self.reach(packages).is_none()).then_some(packages)
+    }
+
     /// Whether this very path is a match.
     pub fn names(&self, path: &Path) -> bool {
         path.strip_prefix(self.rule.base.as_path()).is_ok_and(|below| match &self.glob {
@@ -76,6 +91,15 @@ impl Matcher {
             None => below.as_os_str().is_empty(),
         })
     }
+}
+
+/// Whether the path is, or lies in, a folder of installed packages.
+pub fn is_in_packages(path: &Path) -> bool {
+    path.ancestors().any(is_packages)
+}
+
+fn is_packages(folder: &Path) -> bool {
+    folder.ends_with("node_modules") || folder.ends_with("site-packages")
 }
 
 /// `*` stays within a name, and `**` crosses folders.
@@ -97,9 +121,21 @@ impl PathRules {
 
     /// The more specific rule wins, and a denial wins a tie.
     pub fn read_denial(&self, path: &Path) -> Option<&PathRule> {
-        let reaches = |effect| self.with(effect).filter_map(|each| Some((each.reach(path)?, &each.rule)));
-        let (denied, rule) = reaches(Effect::DenyRead).max_by_key(|(reach, _)| *reach)?;
-        reaches(Effect::AllowRead).all(|(allowed, _)| allowed <= denied).then_some(rule)
+        let denials = self.with(Effect::DenyRead).filter_map(|each| Some((each.reach(path)?, each)));
+        let (denied, denial) =
+            denials.filter(|(_, each)| !self.exempts(each, path)).max_by_key(|(reach, _)| *reach)?;
+        let mut allowed = self.with(Effect::AllowRead).filter_map(|each| each.reach(path));
+        allowed.all(|allowed| allowed <= denied).then_some(&denial.rule)
+    }
+
+    /// Whether the path lies in an allowed folder of installed packages, where a denial for any depth gives way.
+    pub fn exempts(&self, denial: &Matcher, path: &Path) -> bool {
+        denial.packages_around(path).is_some_and(|packages| {
+            self.with(Effect::AllowRead).any(|each| {
+                let folder = each.rule.base.as_path();
+                folder.starts_with(packages) && path.starts_with(folder) && folder != path
+            })
+        })
     }
 
     /// Any denial wins.
@@ -130,6 +166,7 @@ mod tests {
             (AllowRead, "/home/p/tie", None),
             (DenyRead, "/home/p/tie", None),
             (DenyWrite, "/home/p", Some("*.lock")),
+            (AllowRead, "/home/p/node_modules/a", None),
         ];
         let rules = PathRules::new(rules.map(|(effect, base, glob)| PathRule {
             effect,
@@ -149,6 +186,8 @@ mod tests {
             ("/home/p/secrets/public/a", true, true),
             ("/home/p/secrets/public/.env", false, false),
             ("/home/p/tie", false, false),
+            ("/home/p/node_modules/a/b/.env", true, true),
+            ("/home/p/node_modules/b/.env", false, false),
             ("/home/p/a.lock", true, false),
             ("/home/p/sub/a.lock", true, true),
         ] {

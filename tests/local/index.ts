@@ -1,5 +1,7 @@
 // Real Pi in the built-in sandbox.
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { shellWord } from "../support/clients.ts";
 import { controller, type World, which, writeFiles } from "../support/index.ts";
@@ -46,6 +48,17 @@ export async function restarted(pi: Pi, cause: () => unknown): Promise<void> {
 	await cause();
 	await pi.untilFooter("sbx: connecting: local", since);
 	await pi.ready("local");
+}
+
+/** Checks that a command's line in a config of git's stays out of the host's file, and that the model is told. */
+export async function staysInside(pi: Pi, config: string): Promise<void> {
+	const before = readFileSync(config, "utf8");
+	const key = `k${randomUUID().slice(0, 8)}`;
+	assert.match(
+		await succeeds(pi, `printf '[test]\\n${key}=1\\n' >>${config}`),
+		RegExp(`only in the sandbox.*test.${key}`),
+	);
+	assert.equal(readFileSync(config, "utf8"), before);
 }
 
 export async function git(world: World, ...args: string[]): Promise<string> {

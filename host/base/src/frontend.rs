@@ -20,6 +20,9 @@ pub trait Frontend {
     /// Adds a note for the model to the result of `call`, or else of the next command to end.
     fn tell_model(&self, text: String, call: Option<CallId>);
 
+    /// Says that `call` failed only because a path is not allowed yet. `arguments` are those of the command that allows it.
+    fn suggest_allowing(&self, _call: CallId, _arguments: String) {}
+
     /// Asks for the index of one option. Dropping the future withdraws the question.
     fn ask(&self, title: String, options: Vec<String>) -> Pin<Box<dyn Future<Output = Answer<usize>> + '_>>;
 

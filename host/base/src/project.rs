@@ -9,7 +9,7 @@ use crate::paths::canonical;
 pub struct Project {
     /// The working directory, as the user gave it.
     pub cwd: PathBuf,
-    /// The working directory with its symlinks resolved. Approvals and caches are kept under this name.
+    /// The working directory with its symlinks resolved.
     pub workspace: PathBuf,
     /// The user's home directory, with its symlinks resolved.
     pub home: PathBuf,

@@ -27,3 +27,11 @@ pub fn is_plain_name(name: &str, punctuation: &str) -> bool {
         && !name.starts_with('-')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
+
+/// The names with commas between them. Those past `limit` are counted.
+pub fn listed(names: &[String], limit: usize) -> String {
+    match names.split_at_checked(limit) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

@@ -43,8 +43,12 @@ impl Attempts {
         (Self { settings: Rc::new(settings), progress, current: None, tasks: JoinSet::new() }, receiver)
     }
 
+    pub fn current(&self) -> Option<Attempt> {
+        self.current.as_ref().map(|(attempt, _)| *attempt)
+    }
+
     pub fn is_current(&self, attempt: Attempt) -> bool {
-        self.current.as_ref().is_some_and(|(current, _)| *current == attempt)
+        self.current() == Some(attempt)
     }
 
     pub fn discover(&mut self, attempt: Attempt, wanted: Option<SandboxId>) {

@@ -1,5 +1,6 @@
 //! Checks for what would spoil a day's work in a sandbox, or give away more than the user expects.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use pi_sbx_base::Problem;
@@ -94,7 +95,11 @@ async fn check_writing(kinds: &Kinds, connection: &Connection) -> Option<Finding
     };
     // BASH_ENV may have printed something first.
     let mut ids = output.lines().rev().map(|line| line.parse::<u32>().ok());
-    let (owner, user) = (ids.next().flatten(), ids.next().flatten());
+    let (mut owner, user) = (ids.next().flatten(), ids.next().flatten());
+    if sandbox.capabilities.uses_host_system {
+        // A user namespace shows every other user as nobody.
+        owner = cwd.as_path().metadata().map(|found| found.uid()).ok().or(owner);
+    }
     let holders = sandbox.mounts.iter().filter(|mount| cwd.as_path().starts_with(mount.guest.as_path()));
     let mount = holders.max_by_key(|mount| mount.guest.as_bytes().len());
     let is_read_only = mount.is_some_and(|mount| !mount.writable);

@@ -94,7 +94,6 @@ impl Relay {
         let path = connection.paths.resolve(&scope, &request.path);
         let call = connection.send(&scope, request);
         async move {
-            let was_sent = call.is_ok();
             let mut excerpt = (action == Action::Command).then(Vec::new);
             let outcome = match call {
                 Ok(call) => pipes.relay(call, body_bytes, &connection, abort_time, &mut excerpt).await,
@@ -111,15 +110,17 @@ impl Relay {
                 other => other,
             };
             let (id, failed) = (pipes.id, outcome.is_err());
-            if was_sent {
-                let has_failed = match &outcome {
-                    Ok(Reply::Ran { exit_code, .. } | Reply::Exited { exit_code }) => *exit_code != 0,
-                    _ => failed,
-                };
-                let has_timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
-                let (path, output) = (path.as_path(), excerpt.as_deref().unwrap_or_default());
-                let ended = EndedCall { id, action, path, has_failed, has_timed_out, output };
-                connection.running.after_call(ended).await;
+            let has_failed = match &outcome {
+                Ok(Reply::Ran { exit_code, .. } | Reply::Exited { exit_code }) => *exit_code != 0,
+                _ => failed,
+            };
+            let has_timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
+            let (path, output) = (path.as_path(), excerpt.as_deref().unwrap_or_default());
+            let ended = EndedCall { id, action, path, has_failed, has_timed_out, output };
+            tokio::select! {
+                biased;
+                () = connection.running.after_call(ended) => {}
+                () = pipes.cancelled.cancelled() => {}
             }
             tracing::debug!(id, tool, sent_bytes = body_bytes, failed, took = ?started.elapsed(), "call");
             pipes.output.send((id, CallOutput::Done(outcome))).ok();

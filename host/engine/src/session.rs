@@ -127,6 +127,13 @@ impl Session {
 
     /// Starts a call under the selection of `generation`. It ends with one [`CallOutput::Done`].
     pub fn call(&mut self, id: CallId, generation: Generation, scope: Scope, request: CallRequest) {
+        // The call then waits for the new sandbox.
+        if let Some(problem) =
+            self.connection.as_ref().and_then(|connection| connection.running.needs_restart())
+            && let Some(attempt) = self.attempts.current()
+        {
+            self.step(Input::Ended { attempt, problem });
+        }
         let (relay, handle) = Relay::new(id, scope, request, self.output_sender.clone());
         self.unsent.insert(id, relay);
         self.calls.insert(id, handle);

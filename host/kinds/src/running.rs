@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::future::pending;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures_util::future::LocalBoxFuture;
 use pi_sbx_base::{CallId, Problem};
 use pi_sbx_policy::domain::Target;
 use pi_sbx_policy::{AccessPlan, Policy};
-use pi_sbx_workspace::Scope;
+use pi_sbx_workspace::{CheckedWrite, Scope};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// A byte stream into a sandbox.
@@ -36,6 +36,11 @@ pub struct RejectIfPresent {
 
 /// All that a kind keeps going for one channel, such as a client process or a proxy. Dropping it ends that.
 pub trait Running {
+    /// Why the sandbox no longer fits the host, so that it must start anew before it gets another call.
+    fn needs_restart(&self) -> Option<Problem> {
+        None
+    }
+
     /// Makes sure that a call may be sent. Returns environment variables for it, if it is a command.
     fn before_call(&self, _scope: &Scope) -> Result<Vec<(String, String)>, Problem> {
         Ok(Vec::new())
@@ -45,13 +50,24 @@ pub trait Running {
     fn on_command(&self, _call: CallId, _text: &str) {}
 
     /// Runs when an agent's call has ended, before its result is passed on, so a note can still join that.
+    /// It is polled at least once, and dropped if the call is cancelled.
     fn after_call<'a>(&'a self, _call: EndedCall<'a>) -> LocalBoxFuture<'a, ()> {
         Box::pin(async {})
     }
 
-    /// Runs after each of the agent's turns and each of the user's commands.
-    fn after_turn(&self) -> LocalBoxFuture<'_, ()> {
+    /// Runs between the agent's turns and the user's commands.
+    fn between_turns(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {})
+    }
+
+    /// Whether it is certain that nothing runs in the sandbox, and will not before the next call.
+    fn is_idle(&self) -> bool {
+        false
+    }
+
+    /// The changes to git's config that were checked and made for the sandbox since this was last called.
+    fn take_checked_writes(&self) -> Vec<CheckedWrite> {
+        Vec::new()
     }
 
     fn briefing(&self) -> Option<Briefing> {
@@ -128,4 +144,6 @@ pub struct EnforcedPolicy<'a> {
     pub plan: &'a AccessPlan,
     /// What shadow mode has let pass, and why it would have been refused.
     pub waived: BTreeMap<Target, String>,
+    /// The writes outside the project that shadow mode has reported.
+    pub lost_writes: Vec<PathBuf>,
 }

@@ -40,6 +40,8 @@ pub struct Capabilities {
     /// It is safe to select from a session file that a sandbox could have written: whatever the name,
     /// calls stay on this machine and in a sandbox made for agents.
     pub is_restorable: bool,
+    /// Nothing runs in it but what this controller starts.
+    pub is_exclusive: bool,
     /// How long its worker has to start.
     pub start_time: Duration,
 }
@@ -50,6 +52,7 @@ impl Default for Capabilities {
             enforces_policy: false,
             uses_host_system: false,
             is_restorable: false,
+            is_exclusive: false,
             start_time: Duration::from_secs(15),
         }
     }

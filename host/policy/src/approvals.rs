@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use pi_sbx_base::Problem;
@@ -51,7 +51,8 @@ struct Line {
 #[derive(Clone)]
 pub struct Approvals {
     pub(crate) file: PathBuf,
-    project: PathBuf,
+    /// The names under which its approvals are stored. New ones go under the first.
+    pub(crate) names: Vec<PathBuf>,
     session: Rc<RefCell<Vec<Approval>>>,
 }
 
@@ -64,10 +65,10 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn of(&self, project: &Path) -> impl Iterator<Item = (&Approval, ApprovalScope)> {
+    pub fn of(&self, names: &[PathBuf]) -> impl Iterator<Item = (&Approval, ApprovalScope)> {
         let stored = self.lines.iter().filter_map(move |line| match &line.project {
             None => Some((&line.allow, ApprovalScope::Always)),
-            Some(own) if own == project => Some((&line.allow, ApprovalScope::Project)),
+            Some(own) if names.contains(own) => Some((&line.allow, ApprovalScope::Project)),
             Some(_) => None,
         });
         stored.chain(self.session.iter().map(|approval| (approval, ApprovalScope::Session)))
@@ -76,11 +77,11 @@ impl Snapshot {
 
 impl Approvals {
     pub fn new(file: PathBuf, project: PathBuf) -> Self {
-        Self { file, project, session: Rc::default() }
+        Self { file, names: vec![project], session: Rc::default() }
     }
 
-    pub(crate) fn for_project(&self, project: &Path) -> Self {
-        Self { project: project.into(), ..self.clone() }
+    pub(crate) fn for_project(&self, names: Vec<PathBuf>) -> Self {
+        Self { names, ..self.clone() }
     }
 
     /// The approved domain patterns. The file is read each time, so another Pi's approval counts at once.
@@ -89,7 +90,7 @@ impl Approvals {
             Approval::Domain(pattern) => Some((pattern.clone(), scope)),
             _ => None,
         };
-        self.read().of(&self.project).filter_map(domain).collect()
+        self.read().of(&self.names).filter_map(domain).collect()
     }
 
     pub(crate) fn read(&self) -> Snapshot {
@@ -121,7 +122,7 @@ impl Approvals {
     }
 
     pub fn add(&self, approval: Approval, scope: ApprovalScope) -> Result<(), Problem> {
-        if self.read().of(&self.project).any(|known| known == (&approval, scope)) {
+        if self.read().of(&self.names).any(|known| known == (&approval, scope)) {
             return Ok(());
         }
         let project = match scope {
@@ -129,7 +130,7 @@ impl Approvals {
                 self.session.borrow_mut().push(approval);
                 return Ok(());
             }
-            ApprovalScope::Project => Some(self.project.clone()),
+            ApprovalScope::Project => Some(self.names[0].clone()),
             ApprovalScope::Always => None,
         };
         self.append(&Line { allow: approval, project }).map_err(|error| {
@@ -176,7 +177,7 @@ mod tests {
             }
         });
         let stored = open("/a").read();
-        assert_eq!(["/a", "/b"].map(|project| stored.of(Path::new(project)).count()), [61, 31]);
+        assert_eq!(["/a", "/b"].map(|project| stored.of(&[project.into()]).count()), [61, 31]);
         assert!(matches!(&stored.errors[..], [error] if error.contains("approvals.jsonl:2")));
     }
 }

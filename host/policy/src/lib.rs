@@ -3,6 +3,7 @@
 //! - [`PolicyStore`] loads a [`Policy`]: each [`Setting`] in force, with its file and line.
 //! - [`Approvals`] keeps what the user has allowed in dialogs.
 //! - [`network::Rules`] decides on a domain or an address.
+//! - [`git_keys`] decides which changes to git's config reach the host.
 //! - [`AccessPlan`] is what a policy means on this machine now: the paths to share, and the rules that
 //!   narrow them. Planning only reads.
 //!
@@ -13,6 +14,8 @@ mod approvals;
 pub mod domain;
 mod files;
 mod foreign;
+pub mod git_keys;
+mod identity;
 mod merge;
 pub mod network;
 mod parse;

@@ -1,13 +1,15 @@
 //! Loads a project's policy from its files and the user's approvals.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_base::{Problem, Project};
+use pi_sbx_protocol::path_rules::PathRules;
 use tokio::task::spawn_blocking;
 
 use crate::approvals::{Approval, ApprovalScope, Approvals};
 use crate::files::{self, PolicyFile};
+use crate::identity::ProjectIdentity;
 use crate::merge::{ApprovedPath, Policy, Unapproved};
 use crate::plan::{AccessPlan, HostFacts, Warning};
 
@@ -20,13 +22,16 @@ pub enum PathRefusal {
 /// Every method reads the files again, so that an edit or another Pi's approval counts.
 pub struct PolicyStore {
     project: Project,
+    identity: ProjectIdentity,
     pub approvals: Approvals,
 }
 
 impl PolicyStore {
     pub fn new(project: &Project) -> Self {
         let file = project.agent_dir.join("pi-sbx/approvals.jsonl");
-        Self { approvals: Approvals::new(file, project.workspace.clone()), project: project.clone() }
+        let identity = ProjectIdentity::find(project);
+        let approvals = Approvals::new(file, identity.root.clone()).for_project(identity.names(project));
+        Self { approvals, identity, project: project.clone() }
     }
 
     pub fn load(&self) -> Result<Policy, Problem> {
@@ -36,12 +41,12 @@ impl PolicyStore {
         for file in files::find(&self.project) {
             let parsed = file.read()?;
             let approval = Approval::Policy(parsed.digest.clone());
-            let is_approved =
-                stored.of(file.project.as_ref().unwrap_or(workspace)).any(|(each, _)| *each == approval);
+            let names = self.names_of(file.project.as_ref().unwrap_or(workspace));
+            let is_approved = stored.of(&names).any(|(each, _)| *each == approval);
             policy.add_file(&file, parsed, workspace, is_approved || self.is_out_of_reach(&file));
             policy.projects.extend(file.project);
         }
-        for (approval, scope) in stored.of(workspace) {
+        for (approval, scope) in stored.of(&self.approvals.names) {
             let (path, writable) = match approval {
                 Approval::Read(path) => (path, false),
                 Approval::Write(path) => (path, true),
@@ -53,6 +58,11 @@ impl PolicyStore {
         Ok(policy)
     }
 
+    /// The names under which the approval of a folder's policy file is stored.
+    fn names_of(&self, folder: &Path) -> Vec<PathBuf> {
+        vec![self.identity.counterpart(folder), folder.into()]
+    }
+
     /// Whether no sandbox can have written the file. Even the user's own may be a symlink into a
     /// repository of dotfiles, which may be this workspace.
     fn is_out_of_reach(&self, file: &PolicyFile) -> bool {
@@ -61,7 +71,9 @@ impl PolicyStore {
 
     /// Trusts a file for as long as its content stays the same.
     pub fn approve(&self, file: Unapproved) -> Result<(), Problem> {
-        self.approvals.for_project(&file.project).add(Approval::Policy(file.digest), ApprovalScope::Project)
+        self.approvals
+            .for_project(self.names_of(&file.project))
+            .add(Approval::Policy(file.digest), ApprovalScope::Project)
     }
 
     /// Plans on another thread, since globs can take long to expand.
@@ -92,8 +104,9 @@ impl PolicyStore {
             return Ok(Err(PathRefusal::LeftOut(warning.clone())));
         }
         let real = ResolvedPath::new(path).real;
-        let denial = if writable { plan.rules.write_denial(&real) } else { plan.rules.read_denial(&real) };
-        let reason = denial.map_or("it is hidden, or the sandbox has its own", |rule| &rule.reason).into();
+        let all = PathRules(plan.all_denials);
+        let denial = if writable { all.write_denial(&real) } else { all.read_denial(&real) };
+        let reason = denial.map_or("the sandbox has its own /, /dev and /proc", |rule| &rule.reason).into();
         Ok(Err(PathRefusal::Denied { reason }))
     }
 

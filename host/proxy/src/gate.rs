@@ -200,7 +200,7 @@ impl Gate {
         if waived.len() < MAX_WAIVED && !waived.contains_key(target) {
             let last = if waived.len() + 1 == MAX_WAIVED { " No more will be reported." } else { "" };
             self.frontend.warn(format!(
-                "Shadow mode waived a rule for {target}. Enforce would stop it: {reason}.{last}"
+                "Shadow mode let the sandbox reach {target}. Enforce would stop it: {reason}.{last}"
             ));
             waived.insert(target.clone(), reason.into());
         }

@@ -98,6 +98,7 @@ impl<'a> Importer<'a> {
             self.link(&to, &place.from, &from);
             return true;
         }
+        self.settings.sources.push(place.from.clone());
         self.within(&host.short(&place.from), markers, |this| {
             let Some(text) = this.read(&place.from, MAX_FILE_BYTES) else { return false };
             let is_whole = host.access.is_shared(&from.real)

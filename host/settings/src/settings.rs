@@ -15,6 +15,8 @@ pub struct Settings {
     /// Where pnpm keeps its packages. It needs a cache.
     pub pnpm_store: Option<PathBuf>,
     pub variables: BTreeMap<String, String>,
+    /// The files that were looked for. A change to one outdates these settings.
+    pub sources: Vec<PathBuf>,
     /// One for each file that was found, and one for the environment.
     pub reports: Vec<Report>,
     pub losses: Vec<Loss>,

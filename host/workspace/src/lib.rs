@@ -15,4 +15,4 @@ mod watch;
 
 pub use mounts::{Mount, PathMap};
 pub use scope::{Caller, Scope};
-pub use watch::{Changes, Watcher};
+pub use watch::{Changes, CheckedWrite, Watcher};

@@ -10,7 +10,7 @@ use gix_config::value::normalize;
 
 use crate::files::read_bounded;
 
-const MAX_BYTES: u64 = 1 << 20;
+pub const MAX_BYTES: u64 = 1 << 20;
 
 pub struct Config {
     events: Events,

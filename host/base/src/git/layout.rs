@@ -30,3 +30,11 @@ pub fn pointed_git_dir(tree: &Path) -> Option<PathBuf> {
 pub fn is_linked(git_dir: &Path) -> bool {
     git_dir.parent().is_some_and(|parent| parent.ends_with("worktrees"))
 }
+
+/// The ending that a hook gets when it is set aside.
+pub const SET_ASIDE: &str = "from-sandbox";
+
+/// Whether a file among the hooks has a name that git never runs.
+pub fn is_inactive_hook(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "sample" || ending == SET_ASIDE)
+}

@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use super::config::Config;
 use super::layout::{self, BACK_POINTER, COMMON_DIR, CONFIG_FILES, HOOKS, NESTED};
 use crate::paths::{ResolvedPath, canonical};
+use crate::problem::Problem;
 use crate::project::Project;
 
-const MAX_NESTED: usize = 200;
+/// The limit on a repository's submodules and linked worktrees, each of which takes some mounts.
+const MAX_NESTED: usize = 2000;
 
 #[derive(Default)]
 pub struct Repository {
@@ -19,8 +21,6 @@ pub struct Repository {
     pub tree: Option<PathBuf>,
     /// The git directory that a commit writes.
     pub store: Option<PathBuf>,
-    /// The files from which git takes programs to run, and those that point to more of them.
-    pub read_only: Vec<PathBuf>,
     /// The `.git` and where it leads, if that does not point back. There is then no `store`.
     pub unverified: Option<(PathBuf, PathBuf)>,
 }
@@ -42,10 +42,21 @@ impl Repository {
         };
         Self {
             tree: (tree != workspace).then(|| tree.into()),
-            read_only: store.as_deref().map(code_sources).unwrap_or_default(),
             unverified: store.is_none().then_some((dot_git, resolved.real)),
             store,
         }
+    }
+
+    /// The folder that stands for the whole project: the main worktree of the repository, or of the
+    /// one that has it as a submodule. A bare repository stands for itself.
+    pub fn main_tree(&self, project: &Project) -> Option<PathBuf> {
+        let store = self.store.as_ref().filter(|store| store.join("HEAD").is_file())?;
+        let tree = self.tree.as_ref().unwrap_or(&project.workspace);
+        if store.starts_with(tree) {
+            return Some(tree.clone());
+        }
+        let dot_git = store.ancestors().filter(|folder| folder.ends_with(".git")).last();
+        Some(dot_git.and_then(Path::parent).unwrap_or(store).into())
     }
 }
 
@@ -62,24 +73,20 @@ fn store_that_points_back(git_dir: &Path, tree: &Path) -> Option<PathBuf> {
     (canonical(&git_dir.join(back.path())) == tree).then(|| git_dir.into())
 }
 
-fn code_sources(store: &Path) -> Vec<PathBuf> {
-    let [config, worktree_config] = CONFIG_FILES;
-    let mut paths = Vec::new();
-    for git_dir in [store.to_owned()].into_iter().chain(nested_git_dirs(store)) {
-        let names: &[&str] = if git_dir != store && layout::is_linked(&git_dir) {
-            &[COMMON_DIR, BACK_POINTER, worktree_config]
-        } else {
-            &[config, HOOKS, worktree_config, COMMON_DIR]
-        };
-        paths.extend(names.iter().map(|name| git_dir.join(name)));
-    }
-    paths
+/// The files of a git directory from which git takes programs to run, and those that point to more of them.
+pub fn code_sources(git_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    const WORKTREE_CONFIG: &str = CONFIG_FILES[1];
+    let names: &[&str] = if is_of_linked_worktree(git_dir) {
+        &[COMMON_DIR, BACK_POINTER, WORKTREE_CONFIG]
+    } else {
+        &[CONFIG_FILES[0], HOOKS, WORKTREE_CONFIG, COMMON_DIR]
+    };
+    names.iter().map(|name| git_dir.join(name))
 }
 
-/// The git directories of the linked worktrees, in which git keeps each one's index and HEAD.
-pub fn linked_git_dirs(store: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(store.join("worktrees")).into_iter().flatten().flatten();
-    entries.take(MAX_NESTED).map(|entry| entry.path())
+/// A submodule's name may have a folder called `worktrees` in it too.
+pub fn is_of_linked_worktree(git_dir: &Path) -> bool {
+    layout::is_linked(git_dir) && git_dir.ancestors().nth(2).is_some_and(|store| store.join("HEAD").exists())
 }
 
 /// The `.git` file of the linked worktree that a git directory belongs to, if the host has it.
@@ -88,20 +95,52 @@ pub fn linked_dot_git(git_dir: &Path) -> Option<PathBuf> {
     (dot_git.ends_with(".git") && dot_git.is_file()).then_some(dot_git)
 }
 
-fn nested_git_dirs(store: &Path) -> Vec<PathBuf> {
-    let (mut found, mut folders) = (Vec::new(), Vec::from(NESTED.map(|name| store.join(name))));
-    for _ in 0..2 * MAX_NESTED {
-        let Some(folder) = folders.pop() else { break };
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_NESTED) {
-            let path = entry.path();
-            if path.join("HEAD").exists() {
-                folders.push(path.join("modules"));
-                found.push(path);
-            } else {
-                folders.push(path);
+/// What lies in a git directory's `modules` and `worktrees`.
+#[derive(Default)]
+pub struct Nested {
+    /// Those of the submodules and of the linked worktrees, at any depth.
+    pub git_dirs: Vec<PathBuf>,
+    /// The folders in which more can appear. They need not exist.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Nested {
+    /// It follows no symlink.
+    pub fn find(store: &Path) -> Result<Self, Problem> {
+        let (mut nested, mut unread) = (Self::default(), Vec::from(NESTED.map(|name| store.join(name))));
+        while let Some(folder) = unread.pop() {
+            let listing = if folder.is_symlink() { None } else { fs::read_dir(&folder).ok() };
+            let entries = listing.into_iter().flatten().flatten();
+            for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+                let path = entry.path();
+                if path.join("HEAD").exists() {
+                    if !is_of_linked_worktree(&path) {
+                        unread.push(path.join("worktrees"));
+                    }
+                    unread.push(path.join("modules"));
+                    nested.git_dirs.push(path);
+                } else {
+                    unread.push(path);
+                }
+                if nested.git_dirs.len() > MAX_NESTED || nested.folders.len() + unread.len() > 8 * MAX_NESTED
+                {
+                    return Err(too_many(store));
+                }
             }
+            nested.folders.push(folder);
         }
+        nested.git_dirs.sort();
+        Ok(nested)
     }
-    found.truncate(MAX_NESTED);
-    found
+}
+
+fn too_many(store: &Path) -> Problem {
+    Problem::new(
+        format!(
+            "{} has over {MAX_NESTED} submodules and worktrees, which is more than the sandbox can protect.",
+            store.display()
+        ),
+        "Remove some on the host, as with `git worktree prune`, or use another kind of sandbox.",
+    )
+    .permanent()
 }

@@ -93,7 +93,7 @@ async fn connect(
                 let detail = if has_hooks {
                     "the image's startup hooks succeeded"
                 } else {
-                    "the image has no startup hooks"
+                    "there are no startup hooks to wait for"
                 };
                 report.add(Status::Passed, step, detail);
                 return Ok(connection);

@@ -58,7 +58,11 @@ impl From<&Failure> for FailureKind {
 
 impl From<kinds::Capabilities> for Capabilities {
     fn from(capabilities: kinds::Capabilities) -> Self {
-        Self { enforces_policy: capabilities.enforces_policy, is_restorable: capabilities.is_restorable }
+        Self {
+            enforces_policy: capabilities.enforces_policy,
+            is_restorable: capabilities.is_restorable,
+            is_exclusive: capabilities.is_exclusive,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use pi_sbx_protocol::{OutputState, Reply, Tool};
 use serde::{Deserialize, Serialize};
 
 /// Raised with any change to these messages, so that a stale build is named as the cause.
-pub const LINK_VERSION: u32 = 3;
+pub const LINK_VERSION: u32 = 4;
 
 pub type RequestId = u32;
 
@@ -168,6 +168,11 @@ pub enum FromController {
         call: Option<RequestId>,
         text: String,
     },
+    /// The call is about to fail on a path that `/sbx allow` with these arguments would share.
+    NotAllowed {
+        call: RequestId,
+        arguments: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -266,6 +271,8 @@ pub struct Capabilities {
     pub enforces_policy: bool,
     /// It is safe to select from a session file that a sandbox could have written.
     pub is_restorable: bool,
+    /// Nothing runs in it but what this controller starts.
+    pub is_exclusive: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use pi_sbx_base::Frontend;
 use pi_sbx_engine::{CallOutput, CallRequest, Connection, Event, Notice, Phase, Session, checks};
 use pi_sbx_kinds::Kinds;
-use pi_sbx_workspace::{Changes, Scope, Watcher};
+use pi_sbx_workspace::{Changes, Scope};
 use tokio::task::spawn_local;
 
 use super::frontend::PiFrontend;
+use super::inspector::Inspector;
 use super::names;
 use crate::link::{
     FailureKind, FromController, Level, Output, ReadySandbox, RequestId, SandboxName, ToController,
@@ -19,7 +20,7 @@ use crate::{slash, wording};
 pub struct Adapter {
     pub session: Session,
     pub kinds: Rc<Kinds>,
-    pub watcher: Watcher,
+    pub inspector: Rc<Inspector>,
     pub frontend: Rc<PiFrontend>,
     pub output: Output,
 }
@@ -32,6 +33,7 @@ impl Adapter {
                 self.session.select(generation, selection.into())
             }
             ToController::Call { id, generation, tool, path, given_path, body_bytes } => {
+                self.inspector.note_activity();
                 self.session.call(
                     id,
                     generation,
@@ -50,12 +52,9 @@ impl Adapter {
                 self.answer_later(names::offers(self.kinds.clone(), id, in_use));
             }
             ToController::Inspect { id, ignore } => {
-                let (connection, watcher) = (self.session.connection(), self.watcher.clone());
+                let (connection, inspector) = (self.session.connection(), self.inspector.clone());
                 self.answer_later(async move {
-                    if let Some(connection) = connection {
-                        connection.running.after_turn().await;
-                    }
-                    let Changes { all, loaded } = watcher.changes(ignore).await;
+                    let Changes { all, loaded } = inspector.changes(connection, ignore).await;
                     FromController::Changes { id, paths: all, loaded }
                 });
             }
@@ -112,6 +111,7 @@ impl Adapter {
                 self.output.send(&FromController::Notice { level, text: wording::notice(notice) });
                 absent.inspect(|absent| self.output.send(absent));
             }
+            Event::Found(sandbox) if !sandbox.capabilities.is_exclusive => self.inspector.note_activity(),
             Event::Found(_) | Event::Greeted => {}
         }
     }

@@ -63,6 +63,10 @@ impl Frontend for PiFrontend {
         }
     }
 
+    fn suggest_allowing(&self, call: CallId, arguments: String) {
+        self.output.send(&FromController::NotAllowed { call, arguments });
+    }
+
     fn ask(&self, title: String, options: Vec<String>) -> LocalBoxFuture<'_, Answer<usize>> {
         Box::pin(async move {
             self.last_question.update(|question| question + 1);

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod frontend;
+mod inspector;
 mod names;
 
 use std::io;
@@ -53,7 +54,8 @@ pub async fn run(arguments: ServeArguments) -> Result<(), Problem> {
         kinds.clone(),
         Options { timings, first_search_time, directory, watcher: Some(watcher.clone()) },
     );
-    let mut adapter = Adapter { session, kinds, watcher, frontend, output };
+    let mut adapter =
+        Adapter { session, kinds, inspector: inspector::Inspector::new(watcher), frontend, output };
     let result = loop {
         tokio::select! {
             frame = input.next() => match frame {

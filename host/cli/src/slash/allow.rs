@@ -7,7 +7,7 @@ use pi_sbx_base::{Answer, Problem};
 use pi_sbx_kinds::Context;
 use pi_sbx_policy::domain::Pattern;
 use pi_sbx_policy::network::{Rules, Verdict};
-use pi_sbx_policy::plan::globs;
+use pi_sbx_policy::plan::{defaults, globs};
 use pi_sbx_policy::{Approval, ApprovalScope, PathRefusal};
 
 use super::parse::parse_with_operand;
@@ -82,7 +82,7 @@ pub async fn run(context: &Context, line: &str, is_enforced: bool) -> Result<(St
 
 /// The approval for a domain, and what it lets the sandbox do.
 fn domain(context: &Context, text: &str) -> Result<(Approval, String), Problem> {
-    if !text.contains(['.', ':']) && context.project.cwd.join(text).exists() {
+    if !text.contains(':') && context.project.cwd.join(text).exists() {
         return Err(Problem::new(
             format!("\"{text}\" could be a domain or a path."),
             format!("Write ./{text} for the path, or add the domain's port."),
@@ -107,17 +107,27 @@ async fn path(context: &Context, text: &str, writable: bool) -> Result<(Approval
             "Create it first. Globs belong in sandbox.json.",
         ));
     };
+    let is_credential = |text: &&str| {
+        let secret = globs::absolute(text, &context.project.workspace, &context.project.home);
+        resolved.real.starts_with(ResolvedPath::new(&secret).real)
+    };
+    let caution =
+        if defaults::CREDENTIALS.iter().any(is_credential) { ", which holds credentials" } else { "" };
+    let shown = printable(real) + caution;
     match context.policies.try_path(&given, writable, &context.frontend.command("allow")).await? {
-        Ok(()) if writable => {
-            Ok((Approval::Write(real.into()), format!("read and write {}", printable(real))))
-        }
-        Ok(()) => Ok((Approval::Read(real.into()), format!("read {}", printable(real)))),
+        Ok(()) if writable => Ok((Approval::Write(real.into()), format!("read and write {shown}"))),
+        Ok(()) => Ok((Approval::Read(real.into()), format!("read {shown}"))),
         Err(PathRefusal::LeftOut(warning)) => {
             Err(Problem::new(warning.explain(&*context.frontend), "`/sbx policy` shows the rules."))
         }
         Err(PathRefusal::Denied { reason }) => Err(Problem::new(
             format!("{real} cannot be allowed: {reason}."),
-            "Make the change on the host, for example with `!YOLO COMMAND`. `/sbx policy` shows the rules.",
+            match writable {
+                true => {
+                    "Make the change on the host, for example with `!YOLO COMMAND`. `/sbx policy` shows the rules."
+                }
+                false => "Name another path. `/sbx policy` shows the rules.",
+            },
         )),
     }
 }

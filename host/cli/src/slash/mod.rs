@@ -41,12 +41,17 @@ pub fn run(
             let fix = "Use Docker's sbx: https://docs.docker.com/ai/sandboxes/";
             async move { Err(Problem::new("The built-in sandbox works on Linux only.", fix)) }.boxed_local()
         }
+        CommandName::Policy if !line.is_empty() => {
+            async { Err(Problem::new("`/sbx policy` takes no argument.", "`/sbx help` lists the commands.")) }
+                .boxed_local()
+        }
         CommandName::Policy => {
+            let kind = kinds.enforcing_policy().map_or("", |kind| kind.id());
             let in_force = enforced.map(|enforced| policy::in_force(&context, enforced));
             async move {
                 match in_force {
                     Some(text) => Ok(only_text(text)),
-                    None => policy::preview(&context).await.map(only_text),
+                    None => policy::preview(&context, kind).await.map(only_text),
                 }
             }
             .boxed_local()

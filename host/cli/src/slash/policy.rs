@@ -4,31 +4,43 @@ use std::mem::discriminant;
 use std::path::Path;
 
 use pi_sbx_base::Problem;
-use pi_sbx_base::text::printable;
+use pi_sbx_base::text::{listed, printable};
 use pi_sbx_kinds::{Context, EnforcedPolicy};
 use pi_sbx_policy::plan::{GrantSource, Settings, globs};
 use pi_sbx_policy::{AccessPlan, Entry, Mode, Policy, Setting};
 use pi_sbx_protocol::path_rules::Effect;
 
 const MAX_NAMED_ALIASES: usize = 5;
-const LATER_MATCHES: &str = "Shell commands can use a newly created file that matches a deny rule until the turn ends. \
-                             It is then reported and protected. The file tools refuse it at once.";
+const MAX_NAMED_DEFAULTS: usize = 60;
+const LATER_MATCHES: &str = "A command can use a file that starts to match a deny rule while it runs. The file is \
+                             protected before the next call, and reported.";
+const IN_PACKAGES: &str = "In node_modules and site-packages, a denyWrite that starts with **/ holds only for the file \
+                           tools, so that installers work.";
 
-pub fn in_force(context: &Context, EnforcedPolicy { policy, plan, waived }: EnforcedPolicy) -> String {
+pub fn in_force(
+    context: &Context,
+    EnforcedPolicy { policy, plan, waived, lost_writes }: EnforcedPolicy,
+) -> String {
     let is_current = context.policies.load().is_ok_and(|now| now.settings().eq(policy.settings()));
     let title = match is_current {
         true => "The built-in sandbox's policy.",
         false => "The built-in sandbox's policy. Its files have changed since; `/sbx on` applies them.",
     };
-    let waived = waived.iter().map(|(target, reason)| format!("{target}: {reason}")).collect();
-    Page { context, policy, plan }.render(title, waived)
+    let page = Page { context, policy, plan };
+    let requests = waived.iter().map(|(target, reason)| format!("{target}: {reason}"));
+    let writes = lost_writes
+        .iter()
+        .map(|path| format!("{}: written outside the project, and not kept", page.short(path)));
+    page.render(title, requests.chain(writes).collect())
 }
 
-pub async fn preview(context: &Context) -> Result<String, Problem> {
+/// `kind` is the one that would enforce it.
+pub async fn preview(context: &Context, kind: &str) -> Result<String, Problem> {
     let policy = &context.policies.load()?;
     let plan = &context.policies.plan(policy).await?;
-    let title = "The built-in sandbox is not in use. With `/sbx local`, this would be its policy.";
-    Ok(Page { context, policy, plan }.render(title, Vec::new()))
+    let select = context.frontend.command(kind);
+    let title = format!("The built-in sandbox is not in use. With `{select}`, this would be its policy.");
+    Ok(Page { context, policy, plan }.render(&title, Vec::new()))
 }
 
 struct Page<'a> {
@@ -48,7 +60,7 @@ impl Page<'_> {
             ("Your settings", self.settings()),
             ("Left out of your settings", self.settings_left_out()),
             ("Other", self.other()),
-            ("Waived in shadow mode", waived),
+            ("Reported by shadow mode", waived),
             ("No such path now", self.absent_paths()),
             ("Not in force", self.plan.all_warnings(self.policy, &*self.context.frontend)),
         ] {
@@ -57,7 +69,11 @@ impl Page<'_> {
                 lines.extend(rows.iter().map(|row| format!("  {}", printable(row))));
             }
         }
-        lines.push(LATER_MATCHES.into());
+        let denials = &self.plan.user_denials;
+        lines.extend((!denials.is_empty()).then(|| LATER_MATCHES.into()));
+        let spares_packages =
+            denials.iter().any(|each| each.rule.effect == Effect::DenyWrite && each.is_for_any_depth());
+        lines.extend(spares_packages.then(|| IN_PACKAGES.into()));
         lines.join("\n")
     }
 
@@ -93,8 +109,15 @@ impl Page<'_> {
         for (effect, key) in [(Effect::DenyWrite, "denyWrite"), (Effect::DenyRead, "denyRead")] {
             let rules = built_in.clone().filter(|rule| rule.effect == effect);
             let paths: Vec<_> = rules.map(|rule| self.short(rule.base.as_path())).collect();
-            rows.extend((!paths.is_empty()).then(|| format!("{key} {}  (default)", paths.join(", "))));
+            rows.extend(
+                (!paths.is_empty())
+                    .then(|| format!("{key} {}  (default)", listed(&paths, MAX_NAMED_DEFAULTS))),
+            );
         }
+        rows.push(
+            "denyRead ~/.ssh, ~/.aws and other credentials, unless that very path is allowed  (default)"
+                .into(),
+        );
         rows
     }
 
@@ -123,7 +146,8 @@ impl Page<'_> {
     }
 
     fn other(&self) -> Vec<String> {
-        let mut rows = self.rows(|setting| matches!(setting, Setting::PassVariable(_)));
+        let mut rows =
+            self.rows(|setting| matches!(setting, Setting::PassVariable(_) | Setting::SetVariable(_)));
         rows.extend(self.rows(|setting| matches!(setting, Setting::MemoryLimit(_))).pop());
         rows.push(match &self.plan.caches {
             Some(caches) => format!("caches are kept in {}  (default)", self.short(caches)),

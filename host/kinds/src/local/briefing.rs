@@ -22,8 +22,8 @@ pub fn briefing(policy: &Policy, frontend: &dyn Frontend) -> Briefing {
     let (allow, forward) = (frontend.command("allow"), frontend.command("forward PORT"));
     Briefing {
         files: format!(
-            "The sandbox keeps .git/config, .git/hooks and .pi/ read-only and .git in place, because the host runs what \
-             they name; so `git config`, `git remote add` and setting an upstream fail. System folders and toolchains \
+            "The sandbox keeps .git/hooks and .pi/ read-only and .git in place, because the host runs what they name. \
+             Of git's config, only remotes, upstreams and a few plain keys reach the host. System folders and toolchains \
              are read-only too, and the user's policy may deny more. Do not work around this: the user can make the \
              change on the host, or grant a path outside the project with `{allow}`. What you write outside the \
              shared folders, also beside the project, is temporary and never reaches the user."

@@ -34,6 +34,7 @@ pub fn variables(policy: &Policy, plan: &AccessPlan) -> Variables {
     }
     variables.extend(plan.settings.variables.iter().map(|(name, value)| (name.clone(), value.into())));
     variables.extend(policy.passed_variables().filter_map(|name| Some((name.into(), env::var_os(name)?))));
+    variables.extend(policy.set_variables().map(|(name, value)| (name.into(), value.into())));
 
     let mut path = Vec::new();
     for folder in plan.search_path.iter().cloned().chain(defaults::SYSTEM_PATH.map(PathBuf::from)) {
@@ -41,7 +42,9 @@ pub fn variables(policy: &Policy, plan: &AccessPlan) -> Variables {
             path.push(folder);
         }
     }
-    variables.insert("PATH".into(), env::join_paths(path).expect("they were split at colons"));
+    if !policy.set_variables().any(|(name, _)| name == "PATH") {
+        variables.insert("PATH".into(), env::join_paths(path).expect("they were split at colons"));
+    }
     variables.insert("HOME".into(), plan.home.clone().into());
     let (proxy, own) = (format!("http://127.0.0.1:{PROXY_PORT}"), OWN_HOSTS.join(","));
     for (name, value) in

@@ -28,6 +28,9 @@ const COLLECTIONS: [&str; 10] = [
 ];
 /// In Java 9 and later, in a JDK 8, and in a JRE 8.
 const NET_PROPERTIES: [&str; 3] = ["conf/net.properties", "jre/lib/net.properties", "lib/net.properties"];
+/// The second keeps Maven 3.9 from warning of the first.
+const MAVEN_OPTIONS: &str = "-Daether.connector.http.useSystemProperties=true \
+                             -Dorg.slf4j.simpleLogger.log.org.eclipse.aether.transport.http.HttpTransporter=error";
 const MAX_FILE_BYTES: u64 = 256 << 10;
 
 pub fn use_proxy(layers: &mut Layers, files: &mut Files, variables: &mut Variables, plan: &AccessPlan) {
@@ -68,7 +71,7 @@ pub fn use_proxy(layers: &mut Layers, files: &mut Files, variables: &mut Variabl
     // Java takes the home folder from /etc/passwd, and the caches lie under HOME.
     let home = plan.home.to_str().filter(|home| is_plain_name(home, "/._-@+"));
     let options = options + &home.map(|home| format!(" -Duser.home={home}")).unwrap_or_default();
-    prepend(variables, "MAVEN_OPTS", &format!("{options} -Daether.connector.http.useSystemProperties=true"));
+    prepend(variables, "MAVEN_OPTS", &format!("{options} {MAVEN_OPTIONS}"));
     prepend(variables, "GRADLE_OPTS", &options);
 }
 

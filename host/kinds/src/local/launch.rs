@@ -21,9 +21,11 @@ use tokio::net::UnixStream;
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use super::environment::{self, PROXY_PORT, Variables};
+use super::git::config_copies;
+use super::inside::Inside;
 use super::layers::{Layer, Layers};
 use super::memory::MemoryLimit;
-use super::{bubblewrap, git_settings, java, machine, mount_helper, node};
+use super::{bubblewrap, java, machine, mount_helper, node, placeholder, shares};
 use crate::client;
 use crate::kind::Context;
 use crate::workers::Architecture;
@@ -36,10 +38,7 @@ pub struct Launched {
     pub layers: Layers,
     /// The proxy's listener on the sandbox's loopback.
     pub listener: OwnedFd,
-    /// The sandbox's mount namespace.
-    pub namespace: OwnedFd,
-    /// The sandbox's root directory.
-    pub root: OwnedFd,
+    pub inside: Inside,
 }
 
 pub async fn start(
@@ -71,7 +70,7 @@ pub async fn start(
         // Not --clearenv: bubblewrap's own environment can be read inside, in /proc/1.
         command.env_clear();
     }
-    let arguments = Arguments::of(&layers, &variables, &Architecture::NATIVE.worker_path()?);
+    let arguments = Arguments::of(plan, &layers, &variables, &Architecture::NATIVE.worker_path()?);
     let socket = arguments.and_then(|arguments| arguments.give_to(&mut command)).map_err(failed)?;
     let (mut process, reader, writer) = client::spawn(&context.programs, &mut command)?;
     // The command holds the worker's end of the socket, which must close if the worker never starts.
@@ -91,13 +90,16 @@ pub async fn start(
     if !policy.allows_binding() && !binding_forbidden {
         context.frontend.warn("allowLocalBinding: false needs Landlock, from Linux 6.7 on. Commands can bind ports, but only on the sandbox's own loopback.".into());
     }
-    Ok((Launched { process, layers, listener, namespace, root }, reader, writer))
+    let inside = Inside { namespace, root };
+    shares::complete(plan, &layers, &inside)?;
+    Ok((Launched { process, layers, listener, inside }, reader, writer))
 }
 
 /// Adds the user's settings to the layers, and what runtimes need in a sandbox. Returns the variables.
 fn furnish(layers: &mut Layers, policy: &Policy, plan: &AccessPlan) -> Variables {
     let (mut files, mut variables) = (plan.settings.files.clone(), environment::variables(policy, plan));
-    git_settings::ignore_placeholder(&mut files, plan);
+    placeholder::ignore(&mut files, plan);
+    layers.0.insert(config_copies::FOLDER.into(), Layer::Scratch);
     java::use_proxy(layers, &mut files, &mut variables, plan);
     node::hide_proxy_warning(&mut files, &mut variables, plan);
     machine::show_limits(layers, policy);
@@ -136,13 +138,14 @@ struct Arguments {
 }
 
 impl Arguments {
-    fn of(layers: &Layers, variables: &Variables, worker: &Path) -> io::Result<Self> {
+    fn of(plan: &AccessPlan, layers: &Layers, variables: &Variables, worker: &Path) -> io::Result<Self> {
         let mut all = Self::default();
         all.add(bubblewrap::NAMESPACES).add(["--proc", "/proc", "--dev", "/dev", "--chdir", "/"]);
         for (name, value) in variables {
             all.add(["--setenv", name]).add([value]);
         }
-        for (path, layer) in &layers.0 {
+        let late = shares::late(plan, layers);
+        for (path, layer) in layers.0.iter().filter(|(path, _)| !late.contains(*path)) {
             match layer {
                 Layer::Shared { writable } => {
                     all.add([if *writable { "--bind" } else { "--ro-bind" }]).add([path])

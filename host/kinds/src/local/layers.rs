@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
 use std::io;
+use std::ops::Bound;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -46,8 +47,10 @@ impl Layers {
         path.ancestors().find_map(|above| self.0.get(above))
     }
 
-    fn below(&self, folder: &Path) -> impl Iterator<Item = (&PathBuf, &Layer)> {
-        self.0.iter().filter(move |(path, _)| path.starts_with(folder))
+    /// The layers at and in a folder.
+    pub fn below(&self, folder: &Path) -> impl Iterator<Item = (&PathBuf, &Layer)> {
+        let after = self.0.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
+        after.take_while(move |(path, _)| path.starts_with(folder))
     }
 
     /// Adds a layer, unless bubblewrap would have to make it in a folder of the host or over another layer.

@@ -1,17 +1,26 @@
 //! The built-in sandbox: the worker under bubblewrap. `docs/local.md` is its manual.
 //!
 //! The policy's plan becomes `layers`, which bubblewrap mounts at `launch`. A `RunningSandbox` then
-//! mounts over the `protected_paths`, keeps them protected, and serves the proxy.
+//! serves the proxy and adds `explanations` to results. Its `upkeep` mounts over the `protected_paths`,
+//! and follows what the host changes.
 
 mod briefing;
 mod bubblewrap;
 mod callers;
+mod cover;
+mod denied_files;
 mod environment;
-mod git_settings;
+mod error_lines;
+mod events;
+mod explanations;
+mod git;
+mod inside;
 mod java;
 mod launch;
 mod layers;
+mod lost_writes;
 mod machine;
+mod masks;
 mod matches;
 mod memory;
 mod monitor;
@@ -21,13 +30,18 @@ mod node;
 mod notices;
 mod placeholder;
 mod protected_paths;
+mod reporter;
 mod running;
 mod runtimes;
+mod shares;
+mod sources;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
 use std::rc::Rc;
 
+use git::config_copies::RemovedUrls;
 pub use mount_helper::run as run_mount_helper;
 use notices::Notices;
 use pi_sbx_base::text::printable;
@@ -44,11 +58,12 @@ use crate::sandbox::{Capabilities, Sandbox};
 pub struct Local {
     context: Rc<Context>,
     notices: Notices,
+    removed_urls: RemovedUrls,
 }
 
 impl Local {
     pub fn new(context: &Rc<Context>) -> Self {
-        Self { context: context.clone(), notices: Notices::default() }
+        Self { context: context.clone(), notices: Notices::default(), removed_urls: RemovedUrls::default() }
     }
 
     async fn plan(&self) -> Result<(Policy, AccessPlan), Problem> {
@@ -112,6 +127,7 @@ impl Kind for Local {
             enforces_policy: true,
             uses_host_system: true,
             is_restorable: true,
+            is_exclusive: true,
             ..Capabilities::default()
         }
     }
@@ -135,7 +151,10 @@ impl Kind for Local {
     /// The user is asked here, since opening has a deadline.
     fn find<'a>(&'a self, _: &'a str) -> Pending<'a, Option<Sandbox>> {
         Box::pin(async {
-            bubblewrap::find(&self.context)?;
+            if let Err(problem) = bubblewrap::find(&self.context) {
+                // It may only lie in a workspace, such as the home folder, that is refused anyway.
+                return Err(self.plan().await.err().unwrap_or(problem));
+            }
             for file in self.context.policies.load()?.unapproved {
                 self.ask_for_approval(file).await?;
             }
@@ -159,7 +178,9 @@ impl Kind for Local {
                 frontend.warn(warnings.join("\n"));
             }
             self.notices.report_losses(frontend, &plan);
-            let running = Box::new(RunningSandbox::start(&self.context, policy, plan, launched).await?);
+            let removed_urls = self.removed_urls.clone();
+            let running =
+                Box::new(RunningSandbox::start(&self.context, policy, plan, launched, removed_urls).await?);
             Ok(Channel {
                 reader: Box::new(reader),
                 writer: Box::new(writer),

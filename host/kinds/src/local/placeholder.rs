@@ -3,11 +3,25 @@
 //!
 //! Removing the folder drops every sandbox's mount on it. So each Pi that uses it holds a shared lock
 //! on it, and only the last one removes it.
+//!
+//! `git clean` and `git stash` would fail on a folder that they cannot remove. So the sandbox's git
+//! ignores it, and sees a repository there, which they pass over.
 
 use std::cell::RefCell;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+
+use pi_sbx_base::files::read_bounded;
+use pi_sbx_policy::AccessPlan;
+
+use super::cover::Cover;
+use super::inside::Inside;
+use super::layers::{Files, Layer, Layers};
+
+const IGNORE_FILE: &str = ".config/git/ignore";
+const IGNORE_LINE: &[u8] = b"\n.pi/\n";
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 pub struct Placeholder {
     pub path: PathBuf,
@@ -15,13 +29,36 @@ pub struct Placeholder {
     lock: RefCell<Option<File>>,
 }
 
-/// Whether the workspace has no `.pi` with anything in it.
-pub fn is_needed(workspace: &Path) -> bool {
-    is_empty(&workspace.join(".pi"))
+/// Adds it to the sandbox's global ignore file, unless the workspace has a `.pi` with anything in it.
+pub fn ignore(files: &mut Files, plan: &AccessPlan) {
+    if has_only(&plan.workspace.join(".pi"), &[]) {
+        files.entry(plan.home.join(IGNORE_FILE)).or_default().extend(IGNORE_LINE);
+    }
 }
 
-fn is_empty(folder: &Path) -> bool {
-    !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
+fn has_only(folder: &Path, names: &[&str]) -> bool {
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.all(|entry| names.iter().any(|name| entry.file_name() == *name))
+}
+
+/// Whether the line in the global ignore file counts. `git add -A` would fail on a repository that is not ignored.
+fn is_ignored(plan: &AccessPlan, layers: &Layers, store: &Path) -> bool {
+    let text = |file: PathBuf| {
+        String::from_utf8_lossy(&read_bounded(&file, MAX_FILE_BYTES).unwrap_or_default()).to_lowercase()
+    };
+    let may_undo = |line: &str| {
+        line.strip_prefix('!')
+            .is_some_and(|glob| glob.contains(".p") || !glob.contains(char::is_alphanumeric))
+    };
+    let folders = plan.workspace.ancestors().take_while(|folder| folder.starts_with(&plan.tree));
+    let mut lists = folders.map(|folder| folder.join(".gitignore")).chain([store.join("info/exclude")]);
+    let is_excludes_file = |key: &String| key == "core.excludesfile";
+    let has_other_file = text(store.join("config")).contains("excludesfile")
+        || (plan.settings.reports.iter().any(|report| report.kept.iter().any(is_excludes_file))
+            && !plan.settings.files.contains_key(&plan.home.join(IGNORE_FILE)));
+    matches!(layers.0.get(&plan.home.join(IGNORE_FILE)), Some(Layer::File(own)) if own.ends_with(IGNORE_LINE))
+        && !has_other_file
+        && !lists.any(|file| text(file).lines().any(may_undo))
 }
 
 impl Placeholder {
@@ -29,22 +66,29 @@ impl Placeholder {
         Self { path: workspace.join(".pi"), lock: RefCell::default() }
     }
 
-    /// Returns whether it made the folder. An empty workspace stays so, for `git clone URL .` and its like.
-    pub fn make(&self) -> bool {
-        let is_made = !self.path.parent().is_some_and(is_empty) && fs::create_dir(&self.path).is_ok();
-        if is_made && let Some(folder) = self.open() {
-            self.hold(folder);
-        }
-        is_made
-    }
-
-    /// Shares the folder that is there, if it is another Pi's placeholder.
-    pub fn join(&self) {
+    /// Makes the folder, or shares another Pi's. Returns whether the workspace has a `.pi`. One that is empty
+    /// but for `.git` gets none, for `git clone URL .` and for generators of projects.
+    pub fn provide(&self) -> bool {
+        let is_empty = self.path.parent().is_some_and(|workspace| has_only(workspace, &[".git"]));
+        let is_made = !is_empty && fs::create_dir(&self.path).is_ok();
         if let Some(folder) = self.open()
-            && is_locked_by_others(&folder)
+            && (is_made || is_locked_by_others(&folder))
         {
             self.hold(folder);
         }
+        self.path.symlink_metadata().is_ok()
+    }
+
+    /// What the sandbox sees there, if not the host's folder. Once that has content, git no longer ignores it.
+    pub fn cover(&self, plan: &AccessPlan, layers: &Layers, inside: &Inside) -> Option<Cover> {
+        if !has_only(&self.path, &[]) {
+            let file = plan.home.join(IGNORE_FILE);
+            let text = inside.read(&file, MAX_FILE_BYTES).ok().filter(|_| layers.0.contains_key(&file))?;
+            inside.replace(&file, text.strip_suffix(IGNORE_LINE)?).ok();
+            return None;
+        }
+        let store = plan.git_store.as_ref().filter(|store| store.join("HEAD").is_file())?;
+        (self.path.is_dir() && is_ignored(plan, layers, store)).then_some(Cover::Repository)
     }
 
     fn open(&self) -> Option<File> {
@@ -82,9 +126,7 @@ mod tests {
             let folder = workspace.path().join(".pi");
             fs::create_dir(workspace.path().join(if is_users { ".pi" } else { "src" })).unwrap();
             let [first, second] = [(); 2].map(|()| Placeholder::new(workspace.path()));
-            assert_eq!(first.make(), !is_users);
-            first.join();
-            second.join();
+            assert!(first.provide() && first.provide() && second.provide());
             drop(first);
             assert!(folder.is_dir());
             drop(second);

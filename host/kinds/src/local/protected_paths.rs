@@ -1,42 +1,44 @@
 //! Which paths inside the shared folders need a mount over them. This only reads the file system.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_policy::AccessPlan;
-use pi_sbx_protocol::path_rules::Effect;
+use pi_sbx_protocol::path_rules::{Effect, is_in_packages};
 
+use super::cover::Cover;
 use super::layers::{Layer, Layers};
 use super::mount_helper::Seal;
-
-/// How many paths are checked before each call, at a system call each. The rest are checked periodically.
-const MAX_CHECKED_EACH_CALL: usize = 64;
 
 pub struct Protection {
     pub seal: Seal,
     /// Whether our mount has been made. Before that, a mount at the path is the host's own.
     pub is_applied: bool,
-    pub is_checked_each_call: bool,
+    /// What is mounted there in place of the plain seal.
+    pub cover: Option<Cover>,
 }
 
 impl Protection {
-    pub fn new(seal: Seal, is_checked_each_call: bool) -> Self {
-        Self { seal, is_applied: false, is_checked_each_call }
+    pub fn new(seal: Seal) -> Self {
+        Self { seal, is_applied: false, cover: None }
     }
 }
 
 pub struct ProtectedPaths {
     pub layers: Layers,
     pub entries: BTreeMap<PathBuf, Protection>,
-    checked_each_call: usize,
 }
 
 impl ProtectedPaths {
     pub fn new(plan: &AccessPlan, layers: Layers) -> Self {
-        let mut paths = Self { layers, entries: BTreeMap::new(), checked_each_call: 0 };
+        let mut paths = Self { layers, entries: BTreeMap::new() };
         for grant in plan.grants.iter().filter(|grant| !grant.is_default()) {
-            paths.pin_parents(&grant.path);
+            // An installer must be able to replace a package that is only exempt from a denial.
+            if paths.layers.0.contains_key(&grant.path) || !is_in_packages(&grant.path) {
+                paths.pin_parents(&grant.path);
+            }
         }
         paths.add(&plan.workspace.join(".git"), Seal::Pinned);
         paths.add(&plan.workspace.join(".pi"), Seal::ReadOnly);
@@ -66,16 +68,19 @@ impl ProtectedPaths {
     /// Keeps every folder above the path from being renamed or removed.
     pub fn pin_parents(&mut self, path: &Path) {
         for folder in path.ancestors().skip(1) {
-            let is_made_by_bubblewrap = self.layers.at(folder) == Some(&Layer::Scratch)
-                && !self.layers.0.contains_key(folder)
-                && self.layers.0.keys().any(|layer| layer.starts_with(folder));
-            if is_made_by_bubblewrap {
-                // Only the host can drop a mount, and it cannot reach this folder.
-                self.entries.entry(folder.into()).or_insert(Protection::new(Seal::Pinned, false));
+            if self.is_made_by_bubblewrap(folder) {
+                self.entries.entry(folder.into()).or_insert(Protection::new(Seal::Pinned));
             } else {
                 self.insert(folder.into(), Seal::Pinned);
             }
         }
+    }
+
+    /// Whether it is a folder in memory that is only there to hold a layer.
+    pub fn is_made_by_bubblewrap(&self, folder: &Path) -> bool {
+        self.layers.at(folder) == Some(&Layer::Scratch)
+            && !self.layers.0.contains_key(folder)
+            && self.layers.below(folder).next().is_some()
     }
 
     fn insert(&mut self, path: PathBuf, seal: Seal) {
@@ -89,19 +94,23 @@ impl ProtectedPaths {
         if !is_needed {
             return;
         }
-        let is_checked = !path.starts_with("/etc") && self.checked_each_call < MAX_CHECKED_EACH_CALL;
-        let entry = self.entries.entry(path).or_insert_with(|| {
-            self.checked_each_call += usize::from(is_checked);
-            Protection::new(seal, is_checked)
-        });
+        let entry = self.entries.entry(path).or_insert(Protection::new(seal));
         if seal > entry.seal {
-            (entry.seal, entry.is_applied) = (seal, false);
+            *entry = Protection::new(seal);
         }
     }
 
-    pub fn is_in_hidden_folder(&self, path: &Path) -> bool {
-        path.ancestors()
-            .skip(1)
-            .any(|above| self.entries.get(above).is_some_and(|entry| entry.seal == Seal::Hidden))
+    /// Whether the path is hidden, or lies in a hidden folder.
+    pub fn is_covered(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.entries.get(above).is_some_and(|entry| entry.seal == Seal::Hidden))
+    }
+
+    pub fn has_mounts_in(&self, folder: &Path) -> bool {
+        let after = self.entries.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
+        after.take_while(|(path, _)| path.starts_with(folder)).any(|(_, entry)| entry.is_applied)
+    }
+
+    pub fn forget_below(&mut self, folder: &Path) {
+        self.entries.retain(|path, _| !path.starts_with(folder));
     }
 }

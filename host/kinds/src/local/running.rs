@@ -1,51 +1,60 @@
-//! The built-in sandbox while it runs: its proxy, and the upkeep of its protected paths.
+//! The built-in sandbox while it runs: its proxy, its upkeep, and what the user and the model are told of both.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::io;
+use std::mem;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use pi_sbx_base::accept::serve_each;
-use pi_sbx_base::text::printable;
-use pi_sbx_base::{CallId, Frontend, Problem};
+use pi_sbx_base::{Answer, CallId, Frontend, Problem};
 use pi_sbx_policy::network::Rules;
 use pi_sbx_policy::{AccessPlan, Policy};
 use pi_sbx_proxy::{Dialer, Gate, MAX_CONNECTIONS, Proxy};
-use pi_sbx_workspace::{Caller, Scope};
+use pi_sbx_workspace::{Caller, CheckedWrite, Scope};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Mutex;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::sleep;
 
 use super::briefing::briefing;
 use super::callers::{CALL_VARIABLE, Callers};
+use super::git::config_copies::{ConfigCopies, RemovedUrls};
+use super::git::wording;
+use super::git::write_back::{self, Proposal, Report};
 use super::launch::Launched;
-use super::matches::{self, Matches};
-use super::monitor::{Check, MountMonitor};
-use super::notices;
+use super::reporter::Reporter;
+use super::upkeep::{Trouble, Upkeep};
 use crate::client::RunningClient;
 use crate::kind::Context;
 use crate::running::{Action, Alarm, Briefing, Diagnostics, EndedCall, EnforcedPolicy, Running};
 
 /// The longest that a background job can use a protected file that the host replaced, or a new host socket.
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_NAMED_FILES: usize = 40;
+const PATROL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct RunningSandbox {
     bubblewrap: RunningClient,
     policy: Policy,
     plan: Arc<AccessPlan>,
     gate: Rc<Gate>,
-    monitor: Rc<RefCell<MountMonitor>>,
-    /// What matched the user's deny rules at the last scan.
-    matches: RefCell<Matches>,
+    upkeep: Rc<RefCell<Upkeep>>,
+    calls: Rc<Calls>,
+    /// Whether a call has been made since the last walk for matches.
+    has_had_calls: Cell<bool>,
+    /// Held while the user is asked about git's config.
+    asking: Mutex<()>,
+    reporter: Reporter,
     frontend: Rc<dyn Frontend>,
-    /// The proxy and the periodic check, which end when this is dropped.
-    tasks: JoinSet<()>,
+    /// The proxy and the patrol, which end when this is dropped.
+    _tasks: JoinSet<()>,
 }
+
+/// The agent's calls that have not ended, each with its text if it is a command.
+type Calls = RefCell<BTreeMap<CallId, String>>;
 
 impl RunningSandbox {
     /// Returns once every path is protected. The worker runs nothing before its channel is opened.
@@ -54,114 +63,174 @@ impl RunningSandbox {
         policy: Policy,
         plan: AccessPlan,
         launched: Launched,
+        removed_urls: RemovedUrls,
     ) -> Result<Self, Problem> {
-        let Launched { process, layers, listener, namespace, root } = launched;
-        let frontend = context.frontend.clone();
-        let gate =
-            Rc::new(Gate::new(Rules::of(&policy), context.policies.approvals.clone(), frontend.clone()));
-        let proxy = serve_proxy(listener, &root, gate.clone()).map_err(|error| {
+        let Launched { process, layers, listener, inside } = launched;
+        let (bubblewrap, frontend, plan) =
+            (RunningClient::new(process), context.frontend.clone(), Arc::new(plan));
+        let rules = Rules::of(&policy);
+        let reporter = Reporter::new(frontend.clone(), rules.is_shadow, briefing(&policy, &*frontend));
+        let gate = Rc::new(Gate::new(rules, context.policies.approvals.clone(), frontend.clone()));
+        let proxy = serve_proxy(listener, &inside.root, gate.clone()).map_err(|error| {
             Problem::new(format!("The sandbox's proxy could not start: {error}."), "Try again.")
         })?;
-        let mut sandbox = Self {
-            bubblewrap: RunningClient::new(process),
-            monitor: Rc::new(MountMonitor::new(&plan, layers, namespace, root)?.into()),
+        let upkeep =
+            Upkeep::start(plan.clone(), &policy, layers, inside, ConfigCopies::new(removed_urls)).await?;
+        let (upkeep, calls, mut tasks) =
+            (Rc::new(RefCell::new(upkeep)), Rc::<Calls>::default(), JoinSet::new());
+        tasks.spawn_local(proxy);
+        tasks.spawn_local(patrol(upkeep.clone(), calls.clone(), frontend.clone()));
+        let (has_had_calls, asking) = Default::default();
+        Ok(Self {
+            bubblewrap,
             policy,
-            plan: Arc::new(plan),
+            plan,
             gate,
-            matches: RefCell::default(),
+            upkeep,
+            calls,
+            has_had_calls,
+            asking,
+            reporter,
             frontend,
-            tasks: JoinSet::new(),
-        };
-        sandbox.protect_new_matches().await?;
-        sandbox.monitor.borrow().hide_host_sockets()?;
-        sandbox.tasks.spawn_local(proxy);
-        sandbox.tasks.spawn_local(check_periodically(sandbox.monitor.clone(), sandbox.frontend.clone()));
-        Ok(sandbox)
+            _tasks: tasks,
+        })
     }
 
-    /// Returns the files that did not match before.
-    async fn protect_new_matches(&self) -> Result<Vec<PathBuf>, Problem> {
-        let plan = self.plan.clone();
-        let now = if plan.user_denials.is_empty() {
-            Matches::new()
-        } else {
-            spawn_blocking(move || matches::find(&plan)).await.expect("scanning does not panic")?
-        };
-        let new: Vec<_> =
-            now.keys().filter(|path| !self.matches.borrow().contains_key(*path)).cloned().collect();
-        let mut monitor = self.monitor.borrow_mut();
-        for path in &new {
-            if now[path].depends_on_parents {
-                monitor.paths.pin_parents(path);
-            }
-            monitor.paths.add(path, now[path].seal);
-        }
-        monitor.restore(Check::All)?;
-        self.matches.replace(now);
-        Ok(new)
+    fn propose(&self, report: &mut Report) -> Vec<Proposal> {
+        let Upkeep { configs, inside, .. } = &mut *self.upkeep.borrow_mut();
+        write_back::propose(configs, inside, report)
     }
 
-    fn describe_new_matches(&self, paths: &[PathBuf]) -> String {
-        let name = |path: &PathBuf| {
-            printable(&path.strip_prefix(&self.plan.workspace).unwrap_or(path).to_string_lossy())
-        };
-        let mut names: Vec<_> = paths.iter().take(MAX_NAMED_FILES).map(name).collect();
-        if paths.len() > MAX_NAMED_FILES {
-            names.push(format!("and {} more", paths.len() - MAX_NAMED_FILES));
+    fn carry_out(&self, proposals: Vec<Proposal>, is_approved: bool, report: &mut Report) {
+        let Upkeep { configs, inside, .. } = &mut *self.upkeep.borrow_mut();
+        for proposal in proposals {
+            write_back::carry_out(configs, proposal, is_approved, inside, report);
         }
-        format!(
-            "These files are new, and match a deny rule of the sandbox's policy:\n  {}\n\
-             A command could have read or written them until now. From now on they are protected.",
-            names.join("\n  ")
-        )
+    }
+
+    /// Carries a call's changes to git's config to the host.
+    async fn write_back(&self, call: CallId) {
+        if self.upkeep.borrow().configs.touched.is_empty() {
+            return;
+        }
+        let _asking = self.asking.lock().await;
+        let mut report = Report::default();
+        let proposals = self.propose(&mut report);
+        let is_approved = match wording::question(&proposals, &self.plan.workspace) {
+            Some(title) => self.frontend.choose(title, &wording::OPTIONS).await == Answer::Picked(true),
+            None => false,
+        };
+        self.carry_out(proposals, is_approved, &mut report);
+        self.reporter.on_write_back(&report, Some(call));
+    }
+
+    /// The same for a background job's changes. One that needs approval waits for the next call's end.
+    fn write_back_unasked(&self) {
+        let Ok(_asking) = self.asking.try_lock() else { return };
+        let mut report = Report::default();
+        let mut proposals = self.propose(&mut report);
+        proposals.retain(|proposal| proposal.needing_approval().next().is_none());
+        self.carry_out(proposals, false, &mut report);
+        self.reporter.on_write_back(&report, None);
+    }
+
+    /// Finds the matches of which no event has told.
+    async fn walk(&self) -> Result<(), Problem> {
+        let scanner = self.upkeep.borrow().denied.scanner.clone();
+        let matches = spawn_blocking(move || scanner.everywhere(&mut |_, _| {}))
+            .await
+            .expect("scanning does not panic")?;
+        self.upkeep.borrow_mut().protect(matches)
     }
 }
 
 impl Running for RunningSandbox {
-    /// Restores any protection that the host's own work has dropped, and tags the command for the proxy.
+    fn needs_restart(&self) -> Option<Problem> {
+        let trouble = self
+            .upkeep
+            .borrow_mut()
+            .check()
+            .err()
+            .filter(|trouble| matches!(trouble, Trouble::Replaced(_)))?;
+        let problem = Problem::from(trouble);
+        self.frontend.tell_model(
+            format!("{} Its background jobs ended, and its /tmp is empty.", problem.cause()),
+            None,
+        );
+        Some(problem)
+    }
+
+    /// Mends what the host's own work has changed, and tags the command for the proxy.
     fn before_call(&self, scope: &Scope) -> Result<Vec<(String, String)>, Problem> {
-        self.monitor.borrow_mut().restore(Check::BeforeCall)?;
-        Ok(match scope.caller {
-            Caller::Agent(call) => vec![(CALL_VARIABLE.into(), call.to_string())],
-            Caller::Check => Vec::new(),
-        })
+        let mut upkeep = self.upkeep.borrow_mut();
+        upkeep.check()?;
+        let Caller::Agent(call) = scope.caller else { return Ok(Vec::new()) };
+        self.reporter.before_call(&mut upkeep);
+        upkeep.was_idle = false;
+        self.has_had_calls.set(true);
+        self.calls.borrow_mut().insert(call, String::new());
+        Ok(vec![(CALL_VARIABLE.into(), call.to_string())])
     }
 
     fn on_command(&self, call: CallId, text: &str) {
         self.gate.begin_command(call, text);
+        self.calls.borrow_mut().insert(call, text.into());
     }
 
     fn after_call<'a>(&'a self, call: EndedCall<'a>) -> LocalBoxFuture<'a, ()> {
         Box::pin(async move {
+            let Some(text) = self.calls.borrow_mut().remove(&call.id) else { return };
             if call.action == Action::Command {
                 self.gate.end_command(call.id, call.has_timed_out);
-                if let Some(note) =
-                    call.has_failed.then(|| notices::missing_login(&self.plan, call.output)).flatten()
-                {
-                    self.frontend.tell_model(note, Some(call.id));
+            }
+            let is_gits_turn = {
+                let (mut upkeep, calls) = (self.upkeep.borrow_mut(), self.calls.borrow());
+                if call.action != Action::Read {
+                    // A failure stays, and refuses the next call.
+                    upkeep.check().ok();
                 }
+                let others: Vec<_> = calls.values().map(String::as_str).collect();
+                self.reporter.after_call(&mut upkeep, &call, &text, &others);
+                text.contains("git") || !others.iter().any(|other| other.contains("git"))
+            };
+            if is_gits_turn && call.action != Action::Read {
+                self.write_back(call.id).await;
             }
         })
     }
 
-    fn after_turn(&self) -> LocalBoxFuture<'_, ()> {
+    fn between_turns(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {
-            match self.protect_new_matches().await {
-                Ok(new) if new.is_empty() => {}
-                Ok(new) => self.frontend.warn(self.describe_new_matches(&new)),
-                Err(problem) => self
-                    .frontend
-                    .warn(format!("New files may have escaped the policy's deny rules. {problem}")),
+            let (has_globs, has_unwatched) = {
+                let denied = &self.upkeep.borrow().denied;
+                (denied.has_globs(), denied.has_unwatched)
+            };
+            let needs_walk = has_globs && (self.has_had_calls.take() || has_unwatched);
+            if needs_walk && let Err(problem) = self.walk().await {
+                self.frontend.warn(format!("New files may have escaped the policy's deny rules. {problem}"));
             }
+            self.upkeep.borrow_mut().check().ok();
+            settle(&mut self.upkeep.borrow_mut(), &self.calls);
+            self.write_back_unasked();
+            self.reporter.between_turns(&mut self.upkeep.borrow_mut());
         })
+    }
+
+    fn is_idle(&self) -> bool {
+        self.upkeep.borrow().was_idle
+    }
+
+    fn take_checked_writes(&self) -> Vec<CheckedWrite> {
+        mem::take(&mut self.upkeep.borrow_mut().configs.checked_writes)
     }
 
     fn briefing(&self) -> Option<Briefing> {
-        Some(briefing(&self.policy, &*self.frontend))
+        Some(self.reporter.briefing.clone())
     }
 
     fn enforced_policy(&self) -> Option<EnforcedPolicy<'_>> {
-        Some(EnforcedPolicy { policy: &self.policy, plan: &self.plan, waived: self.gate.waived() })
+        let (waived, lost_writes) = (self.gate.waived(), self.reporter.shadowed_writes());
+        Some(EnforcedPolicy { policy: &self.policy, plan: &self.plan, waived, lost_writes })
     }
 
     fn alarm(&self, is_starting: bool) -> LocalBoxFuture<'_, Alarm> {
@@ -174,6 +243,22 @@ impl Running for RunningSandbox {
 
     fn close(&self) -> LocalBoxFuture<'_, ()> {
         self.bubblewrap.close()
+    }
+}
+
+/// A job may have made a submodule or changed git's config since the last call.
+impl Drop for RunningSandbox {
+    fn drop(&mut self) {
+        if self.is_idle() || self.upkeep.borrow_mut().check().is_ok() {
+            self.write_back_unasked();
+        }
+    }
+}
+
+/// Records that the sandbox has become idle, after a last check, so that what is new from then on is the host's.
+fn settle(upkeep: &mut Upkeep, calls: &Calls) {
+    if !upkeep.was_idle && calls.borrow().is_empty() && !upkeep.inside.has_jobs() {
+        upkeep.was_idle = upkeep.check().is_ok();
     }
 }
 
@@ -197,15 +282,15 @@ fn serve_proxy(
     }))
 }
 
-async fn check_periodically(monitor: Rc<RefCell<MountMonitor>>, frontend: Rc<dyn Frontend>) {
+async fn patrol(upkeep: Rc<RefCell<Upkeep>>, calls: Rc<Calls>, frontend: Rc<dyn Frontend>) {
     let mut has_warned = false;
     loop {
-        sleep(CHECK_INTERVAL).await;
-        let mut monitor = monitor.borrow_mut();
-        if let Err(problem) = monitor.restore(Check::Periodic).and_then(|()| monitor.hide_host_sockets())
-            && !has_warned
+        sleep(PATROL_INTERVAL).await;
+        let mut upkeep = upkeep.borrow_mut();
+        settle(&mut upkeep, &calls);
+        if let Err(problem) = upkeep.patrol()
+            && !mem::replace(&mut has_warned, true)
         {
-            has_warned = true;
             frontend.warn(problem.to_string());
         }
     }

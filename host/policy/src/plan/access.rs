@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pi_sbx_base::Frontend;
 use pi_sbx_base::paths::ResolvedPath;
-use pi_sbx_protocol::path_rules::{Matcher, PathRules};
+use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRules};
 use pi_sbx_settings::Settings;
 
 use crate::merge::Policy;
@@ -13,6 +13,8 @@ use crate::merge::Policy;
 #[derive(Clone, Default)]
 pub struct AccessPlan {
     pub workspace: PathBuf,
+    /// The top of the worktree that holds the workspace, or else the workspace.
+    pub tree: PathBuf,
     pub home: PathBuf,
     /// The host's part of the sandbox's PATH.
     pub search_path: Vec<PathBuf>,
@@ -23,12 +25,18 @@ pub struct AccessPlan {
     pub sockets: Vec<PathBuf>,
     /// The git directory that a commit writes.
     pub git_store: Option<PathBuf>,
+    /// It, and the git directories of the other writable folders.
+    pub git_stores: Vec<PathBuf>,
     /// Where this project's caches are kept, if there is a place that the sandbox cannot redirect.
     pub caches: Option<PathBuf>,
     /// The denials that narrow the grants, and an `AllowRead` for each grant.
     pub rules: PathRules,
     /// The denials that the user wrote.
     pub user_denials: Vec<Matcher>,
+    /// Every denial, also of paths that the sandbox does not have now. A new symlink could lead one there.
+    pub all_denials: Vec<Matcher>,
+    /// Where the policy is read from. The files need not exist.
+    pub policy_files: Vec<PathBuf>,
     pub warnings: Vec<Warning>,
     /// The user's settings, without their secrets.
     pub settings: Settings,
@@ -42,6 +50,11 @@ impl AccessPlan {
             .into_iter()
             .chain(self.warnings.iter().map(|each| each.explain(frontend)))
             .collect()
+    }
+
+    /// The rules without the built-in denials.
+    pub fn users_rules(&self) -> PathRules {
+        PathRules(self.user_denials.iter().chain(self.rules.with(Effect::AllowRead)).cloned().collect())
     }
 
     /// Whether the sandbox could change what the host finds at this path.

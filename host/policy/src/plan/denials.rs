@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Problem;
-use pi_sbx_base::git::repository::Repository;
+use pi_sbx_base::git::layout;
+use pi_sbx_base::git::repository::{self, Nested, Repository};
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_protocol::SandboxPath;
 use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRule};
@@ -12,12 +13,12 @@ use super::access::GrantSource;
 use super::defaults;
 use super::facts::HostFacts;
 use super::globs::{self, literal};
-use super::requests::GrantRequest;
+use super::requests::{Access, GrantRequest};
 use crate::files::{PROJECT_FILE, USER_FILE};
 use crate::merge::Policy;
 use crate::setting::Setting;
 
-const GIT_REASON: &str =
+pub const GIT_REASON: &str =
     "git's hooks and configuration are read-only, because git on the host runs what they name";
 const PI_REASON: &str =
     "Pi's settings and the sandbox's policy are read-only, because Pi on the host loads them";
@@ -25,13 +26,17 @@ const PI_REASON: &str =
 pub fn built_in(
     facts: &HostFacts,
     policy: &Policy,
-    repository: &Repository,
+    git_stores: &[PathBuf],
     requests: &[GrantRequest],
-) -> Vec<Matcher> {
+) -> Result<Vec<Matcher>, Problem> {
     let project = &facts.project;
     let mut denials = Vec::new();
-    for path in &repository.read_only {
-        denials.push(literal(Effect::DenyWrite, path, GIT_REASON));
+    for store in git_stores {
+        for git_dir in [store].into_iter().chain(&Nested::find(store)?.git_dirs) {
+            denials.extend(
+                repository::code_sources(git_dir).map(|path| literal(Effect::DenyWrite, &path, GIT_REASON)),
+            );
+        }
     }
     let outer_projects = policy.projects.iter().filter(|folder| **folder != project.workspace);
     for folder in outer_projects.chain([&project.workspace]) {
@@ -55,7 +60,29 @@ pub fn built_in(
             denials.push(literal(Effect::DenyRead, &path, "it holds credentials"));
         }
     }
-    with_real_paths(denials)
+    Ok(with_real_paths(denials))
+}
+
+/// The git directories that the sandbox can write: the workspace's, even before it exists, and those of
+/// the other writable folders.
+pub fn git_stores(repository: &Repository, requests: &[GrantRequest]) -> Vec<PathBuf> {
+    let writable: Vec<_> =
+        requests.iter().filter(|each| each.access == Access::Write).map(|each| &each.path.real).collect();
+    let mut candidates: Vec<_> = repository.unverified.iter().map(|(_, git_dir)| git_dir.clone()).collect();
+    candidates.extend(writable.iter().flat_map(|folder| [folder.join(".git"), folder.to_path_buf()]));
+    let mut stores: Vec<_> = repository.store.iter().cloned().collect();
+    for git_dir in candidates {
+        let store = match git_dir.ancestors().nth(2).filter(|_| layout::is_linked(&git_dir)) {
+            Some(store) => store.to_owned(),
+            None => git_dir,
+        };
+        let is_repository = store.join("HEAD").is_file() && store.join("objects").is_dir();
+        let is_writable = writable.iter().any(|folder| store.starts_with(folder));
+        if is_repository && is_writable && !store.is_symlink() && !stores.contains(&store) {
+            stores.push(store);
+        }
+    }
+    stores
 }
 
 pub fn from_policy(

@@ -13,7 +13,7 @@ use pi_sbx_base::paths::{expand_home, normalize};
 pub const SPECIAL: [char; 4] = ['*', '?', '[', '{'];
 const MAX_ENTRIES: usize = 2_000_000;
 /// The limit on matches, each of which becomes a mount.
-const MAX_MATCHES: usize = 2000;
+pub const MAX_MATCHES: usize = 2000;
 
 pub fn literal(effect: Effect, path: &Path, reason: &str) -> Matcher {
     let rule = PathRule { effect, base: SandboxPath::new(path), glob: None, reason: reason.into() };
@@ -55,6 +55,15 @@ pub fn rules(
 /// For a denial, a folder of the user's that cannot be listed counts as a match. The sandbox could
 /// otherwise hide a match by removing the folder's permissions, and restore them later.
 pub fn expand(root: &Path, globs: &[&Matcher]) -> Result<Vec<(PathBuf, usize)>, Problem> {
+    expand_visiting(root, globs, &mut |_| {})
+}
+
+/// The same, and calls `visit` for each folder before it is listed.
+pub fn expand_visiting(
+    root: &Path,
+    globs: &[&Matcher],
+    visit: &mut dyn FnMut(&Path),
+) -> Result<Vec<(PathBuf, usize)>, Problem> {
     let too_broad = |what: String| {
         let what = format!("The policy's globs {what} under {}.", root.display());
         Problem::new(what, "Narrow them, or name whole folders.").permanent()
@@ -65,6 +74,7 @@ pub fn expand(root: &Path, globs: &[&Matcher]) -> Result<Vec<(PathBuf, usize)>, 
         if live.is_empty() {
             continue;
         }
+        visit(&folder);
         let Ok(listing) = fs::read_dir(folder.join(".")) else {
             let is_own = folder
                 .metadata()
@@ -93,8 +103,12 @@ pub fn expand(root: &Path, globs: &[&Matcher]) -> Result<Vec<(PathBuf, usize)>, 
     Ok(matches)
 }
 
-fn may_match_in(matcher: &Matcher, folder: &Path) -> bool {
+pub fn may_match_in(matcher: &Matcher, folder: &Path) -> bool {
     let (base, glob) = (matcher.rule.base.as_path(), matcher.rule.glob.as_deref().unwrap_or_default());
+    // Installers replace these folders whole, which a mount in them would stop halfway.
+    if matcher.rule.effect == Effect::DenyWrite && matcher.packages_around(&folder.join("*")).is_some() {
+        return false;
+    }
     match folder.strip_prefix(base) {
         Ok(below) => glob.contains("**") || below.components().count() < glob.split('/').count(),
         Err(_) => base.starts_with(folder),

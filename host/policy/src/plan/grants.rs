@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use pi_sbx_base::Problem;
 use pi_sbx_base::git::repository::Repository;
 use pi_sbx_base::paths::ResolvedPath;
-use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRule, PathRules};
+use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRule, PathRules, is_in_packages};
 
 use super::access::{AccessPlan, Grant, GrantSource, Warning};
 use super::facts::HostFacts;
 use super::requests::{self, Access, GrantRequest};
 use super::{denials, globs, offers, settings};
-use crate::files::hex_digest;
+use crate::files::{PROJECT_FILE, USER_FILE, hex_digest};
+use crate::identity::ProjectIdentity;
 use crate::merge::Policy;
 
 /// The sandbox has its own of these.
@@ -27,19 +28,37 @@ pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
     let repository = Repository::find(project);
     let requests = requests::collect(facts, policy, &repository)?;
     let user_denials = denials::from_policy(facts, policy, &repository)?;
+    let git_stores = denials::git_stores(&repository, &requests);
     let denials =
-        PathRules([denials::built_in(facts, policy, &repository, &requests), user_denials.clone()].concat());
+        PathRules([denials::built_in(facts, policy, &git_stores, &requests)?, user_denials.clone()].concat());
+    // An exemption holds before its folder has been installed, too.
+    let exemptions: Vec<_> = requests
+        .iter()
+        .filter(|each| each.source == GrantSource::Named && is_in_packages(&each.path.real))
+        .filter(|each| !each.path.exists())
+        .map(|each| globs::literal(Effect::AllowRead, &each.path.real, ""))
+        .collect();
 
     let mut plan = AccessPlan {
         workspace: project.workspace.clone(),
+        tree: repository.tree.unwrap_or_else(|| project.workspace.clone()),
         home: project.home.clone(),
         search_path: facts.search_path.clone(),
         symlinks: facts.home_symlinks.clone(),
         git_store: repository.store,
+        git_stores,
+        policy_files: project
+            .folders()
+            .map(|folder| folder.join(PROJECT_FILE))
+            .chain([project.agent_dir.join(USER_FILE)])
+            .collect(),
         user_denials,
+        all_denials: denials.0.clone(),
         ..AccessPlan::default()
     };
-    if let Some((dot_git, git_dir)) = repository.unverified {
+    if let Some((dot_git, git_dir)) = repository.unverified
+        && !plan.git_stores.iter().any(|store| git_dir.starts_with(store))
+    {
         plan.warnings.push(Warning::UnverifiedGitDir { dot_git, git_dir });
     }
     grant_all(&mut plan, requests, &denials);
@@ -55,8 +74,8 @@ pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
     // A rule about a path that the sandbox does not have would only slow its searches.
     let relevant = denials.0.into_iter().filter(|denial| affects_a_grant(denial, &plan.grants));
     let allowed = plan.grants.iter().map(|grant| globs::literal(Effect::AllowRead, &grant.path, ""));
-    plan.rules = PathRules(relevant.chain(allowed).collect());
-    plan.caches = cache_folder(&plan, facts);
+    plan.rules = PathRules(relevant.chain(allowed).chain(exemptions).collect());
+    plan.caches = cache_folder(&plan, facts, &ProjectIdentity::find(project).root);
     Ok(plan)
 }
 
@@ -160,14 +179,18 @@ fn affects_a_grant(denial: &Matcher, grants: &[Grant]) -> bool {
         .any(|grant| base.starts_with(&grant.path) || (applies_below && grant.path.starts_with(base)))
 }
 
-/// The first of the usual places that the sandbox cannot replace with a symlink.
-fn cache_folder(plan: &AccessPlan, facts: &HostFacts) -> Option<PathBuf> {
-    let name = &hex_digest(plan.workspace.as_os_str().as_bytes())[..16];
-    let roots = facts
-        .cache_home
-        .clone()
-        .into_iter()
-        .chain([".cache", ".local/state"].map(|root| plan.home.join(root)));
-    let mut places = roots.map(|root| ResolvedPath::new(&root.join("pi-sbx/projects").join(name)));
-    places.find(|place| !plan.can_redirect(place)).map(|place| place.real)
+/// The first of the usual places that the sandbox cannot replace with a symlink. All folders of a project
+/// share it, but one that has caches under its own name keeps them.
+fn cache_folder(plan: &AccessPlan, facts: &HostFacts, project: &Path) -> Option<PathBuf> {
+    let place_for = |folder: &Path| {
+        let name = &hex_digest(folder.as_os_str().as_bytes())[..16];
+        let roots = facts
+            .cache_home
+            .clone()
+            .into_iter()
+            .chain([".cache", ".local/state"].map(|root| plan.home.join(root)));
+        let mut places = roots.map(|root| ResolvedPath::new(&root.join("pi-sbx/projects").join(name)));
+        places.find(|place| !plan.can_redirect(place)).map(|place| place.real)
+    };
+    place_for(&plan.workspace).filter(|own| own.is_dir()).or_else(|| place_for(project))
 }

@@ -15,6 +15,7 @@ mod tests;
 mod toolchains;
 
 pub use access::{AccessPlan, Grant, GrantSource, Offer, Warning};
+pub use denials::GIT_REASON;
 pub use facts::HostFacts;
 pub use grants::plan;
 pub use pi_sbx_settings::{Loss, Settings};

@@ -74,6 +74,7 @@ impl Access for Reach<'_> {
     }
 
     fn has_variable(&self, name: &str) -> bool {
-        self.policy.passed_variables().any(|passed| passed == name)
+        let set = self.policy.set_variables().map(|(name, _)| name);
+        self.policy.passed_variables().chain(set).any(|given| given == name)
     }
 }

@@ -154,6 +154,10 @@ impl Search<'_> {
         let Some(prefix) = programs.parent().filter(|prefix| !self.home.starts_with(prefix)) else {
             return false;
         };
+        // A program of npm's loads the packages beside its own.
+        self.found.extend(
+            programs.ancestors().filter(|folder| folder.ends_with("node_modules")).last().map(Into::into),
+        );
         let cellar = programs.ancestors().find(|folder| folder.ends_with("Cellar"));
         let homebrew = cellar.and_then(Path::parent).unwrap_or(prefix);
         if homebrew.join("Cellar").is_dir()

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use pi_sbx_base::environment::{config_home, home};
 use pi_sbx_base::git::config::Config;
 use pi_sbx_base::git::layout::{self, COMMON_DIR, CONFIG_FILES, HOOKS, NESTED};
-use pi_sbx_base::paths::expand_home;
+use pi_sbx_base::paths::{canonical, expand_home};
 
 use super::git_config::digest_of_risky_entries;
 use super::scan::{Fingerprint, Scan};
 
 /// The limit on nested submodules and folders under `modules/`. Real ones are not nearly this deep.
 const MAX_DEPTH: usize = 16;
-const MAX_NESTED: usize = 1000;
+const MAX_NESTED: usize = 2000;
 
 pub fn scan_worktree(scan: &mut Scan, tree: &Path) {
     worktree(scan, tree, MAX_DEPTH);
@@ -21,7 +21,10 @@ pub fn scan_worktree(scan: &mut Scan, tree: &Path) {
 
 fn worktree(scan: &mut Scan, tree: &Path, depth: usize) {
     let dot_git = tree.join(".git");
-    let git_dir = if scan.file(&dot_git) { Some(dot_git) } else { layout::pointed_git_dir(tree) };
+    let pointed = layout::pointed_git_dir(tree);
+    // A submodule's pointer says nothing more than its git directory, which is recorded below.
+    let is_ordinary = !dot_git.is_symlink() && pointed.as_deref().is_some_and(is_of_submodule);
+    let git_dir = if !is_ordinary && scan.file(&dot_git) { Some(dot_git) } else { pointed };
     // Git takes a folder with these for a bare repository, and reads its `config`.
     let bare = || (tree.join("HEAD").exists() && tree.join("refs").exists()).then(|| tree.to_owned());
     let Some(git_dir) = git_dir.or_else(bare) else { return };
@@ -33,12 +36,20 @@ fn worktree(scan: &mut Scan, tree: &Path, depth: usize) {
         }
     }
     let Some(submodules) = Config::read(&tree.join(".gitmodules")) else { return };
-    for submodule in submodules.entries().filter(|entry| entry.is("submodule", "path")).take(MAX_NESTED) {
+    for (count, submodule) in submodules.entries().filter(|entry| entry.is("submodule", "path")).enumerate() {
+        if count >= MAX_NESTED {
+            return scan.record(tree, Fingerprint::TooManyFiles);
+        }
         let folder = tree.join(submodule.path());
         if depth > 0 && scan.first_visit("worktree", &folder) {
             worktree(scan, &folder, depth - 1);
         }
     }
+}
+
+fn is_of_submodule(git_dir: &Path) -> bool {
+    git_dir.join("HEAD").is_file()
+        && canonical(git_dir).ancestors().any(|above| above.ends_with(".git/modules"))
 }
 
 fn repository(scan: &mut Scan, git_dir: &Path, tree: &Path, depth: usize) {
@@ -48,7 +59,7 @@ fn repository(scan: &mut Scan, git_dir: &Path, tree: &Path, depth: usize) {
     for name in CONFIG_FILES {
         config_file(scan, &git_dir.join(name), tree);
     }
-    scan.folder(&git_dir.join(HOOKS));
+    scan.hooks(&git_dir.join(HOOKS));
     let pointer = git_dir.join(COMMON_DIR);
     let common = layout::read_pointer(&pointer);
     // `git worktree add` writes this pointer, which leads to the repository that holds it.
@@ -81,7 +92,9 @@ fn nested_repositories(scan: &mut Scan, folder: &Path, tree: &Path, depth: usize
 fn config_file(scan: &mut Scan, file: &Path, tree: &Path) {
     let config = Config::read(file);
     if let Some(config) = config.as_ref().filter(|config| config.is_exact) {
-        scan.record(file, Fingerprint::Content(digest_of_risky_entries(config)));
+        if let Some(digest) = digest_of_risky_entries(config) {
+            scan.record(file, Fingerprint::Content(digest));
+        }
     } else {
         // Any change counts in a file that cannot be parsed exactly.
         scan.file(file);
@@ -99,7 +112,7 @@ fn named_files(scan: &mut Scan, file: &Path, config: &Config, tree: &Path) {
         if entry.is("core", "hookspath") {
             let hooks = tree.join(path);
             if scan.file(&hooks) && scan.first_visit("hooks", &hooks) {
-                scan.folder(&hooks);
+                scan.hooks(&hooks);
             }
         } else if entry.is("core", "fsmonitor") {
             scan.file(&tree.join(path));

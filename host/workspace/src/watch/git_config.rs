@@ -3,8 +3,8 @@
 use pi_sbx_base::git::config::{Config, Entry};
 use sha2::{Digest, Sha256};
 
-/// A hash of the entries that might run a program. Any entry that is not known to be harmless might.
-pub fn digest_of_risky_entries(config: &Config) -> [u8; 32] {
+/// A hash of the entries that might run a program, if there are any. Any entry that is not known to be harmless might.
+pub fn digest_of_risky_entries(config: &Config) -> Option<[u8; 32]> {
     let mut digest = Sha256::new();
     let mut add = |tag: u8, part: &[u8]| {
         digest.update([tag]);
@@ -21,12 +21,18 @@ pub fn digest_of_risky_entries(config: &Config) -> [u8; 32] {
         add(b'k', &entry.key.to_ascii_lowercase());
         add(b'=', &entry.value);
     }
-    digest.finalize().into()
+    last_header.map(|_| digest.finalize().into())
 }
 
-/// Whether branching, pushing or setting one's name writes this entry, and it can start no program.
+/// Whether `git init`, branching, pushing or setting one's name writes this entry, and it can start no program.
 fn is_harmless(entry: &Entry) -> bool {
-    const HARMLESS: [(&str, &str); 7] = [
+    const HARMLESS: [(&str, &str); 13] = [
+        ("core", "repositoryformatversion"),
+        ("core", "filemode"),
+        ("core", "bare"),
+        ("core", "logallrefupdates"),
+        ("core", "ignorecase"),
+        ("core", "precomposeunicode"),
         ("branch", "merge"),
         ("branch", "rebase"),
         ("branch", "description"),

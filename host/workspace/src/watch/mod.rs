@@ -11,8 +11,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use pi_sbx_base::git::config::Config;
 use pi_sbx_base::paths::canonical;
-use scan::{Scan, Snapshot};
+use scan::{Fingerprint, Scan, Snapshot};
 use tokio::task::spawn_blocking;
 
 use crate::mounts::Mount;
@@ -61,6 +62,13 @@ pub struct Changes {
     pub loaded: Vec<String>,
 }
 
+/// A change to git's config that the controller has checked and made itself.
+pub struct CheckedWrite {
+    pub file: PathBuf,
+    pub before: Vec<u8>,
+    pub after: Vec<u8>,
+}
+
 #[derive(Clone)]
 pub struct Watcher(Arc<Mutex<Watch>>);
 
@@ -77,9 +85,10 @@ impl Watcher {
         self.with(|watch| watch.add_folders(folders)).await;
     }
 
-    /// What changed since the last call, but for the files in `ignore`.
-    pub async fn changes(&self, ignore: Vec<String>) -> Changes {
+    /// What changed since the last call, but for the files in `ignore` and the controller's own writes.
+    pub async fn changes(&self, ignore: Vec<String>, checked: Vec<CheckedWrite>) -> Changes {
         self.with(move |watch| {
+            checked.into_iter().for_each(|write| watch.accept(write));
             let ignore: Vec<_> = ignore.iter().map(|path| canonical(Path::new(path))).collect();
             let mut changed = watch.changes();
             changed.retain(|path| !ignore.contains(path));
@@ -114,6 +123,17 @@ impl Watch {
         if self.writable != earlier {
             let (known, all) = (self.snapshot(&earlier), self.snapshot(&self.writable));
             self.seen.extend(all.into_iter().filter(|(path, _)| !known.contains_key(path)));
+        }
+    }
+
+    /// Takes the write as seen, unless the file had an unreported change before it.
+    fn accept(&mut self, CheckedWrite { file, before, after }: CheckedWrite) {
+        let fingerprint = |text: &[u8]| {
+            git_config::digest_of_risky_entries(&Config::parse(text)?).map(Fingerprint::Content)
+        };
+        if self.seen.get(&file) == fingerprint(&before).as_ref() {
+            self.seen.remove(&file);
+            self.seen.extend(fingerprint(&after).map(|fingerprint| (file, fingerprint)));
         }
     }
 

@@ -6,12 +6,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use pi_sbx_base::git::layout;
 use pi_sbx_base::paths::normalize;
 
 /// The limit on entries in one watched folder. Passing it is itself reported as a change.
 const MAX_ENTRIES: usize = 20_000;
 /// The limit on repositories and configuration files, which can point to more of their kind.
-const MAX_VISITS: usize = 2000;
+const MAX_VISITS: usize = 8000;
 
 pub type Snapshot = BTreeMap<PathBuf, Fingerprint>;
 
@@ -49,12 +50,12 @@ impl<'a> Scan<'a> {
 
     /// Records a file, or all that is under a folder, shallowest first.
     pub fn tree(&mut self, root: &Path) {
-        self.walk(root, usize::MAX);
+        self.walk(root, usize::MAX, |_| false);
     }
 
-    /// Records the files directly in a folder.
-    pub fn folder(&mut self, root: &Path) {
-        self.walk(root, 1);
+    /// Records the files directly in a folder, but for those that git never runs.
+    pub fn hooks(&mut self, root: &Path) {
+        self.walk(root, 1, layout::is_inactive_hook);
     }
 
     /// Records one name. Returns whether it leads to a folder.
@@ -83,7 +84,7 @@ impl<'a> Scan<'a> {
         Some(normalize(path)).filter(is_writable).or_else(|| path.canonicalize().ok().filter(is_writable))
     }
 
-    fn walk(&mut self, root: &Path, depth: usize) {
+    fn walk(&mut self, root: &Path, depth: usize, is_skipped: fn(&Path) -> bool) {
         if self.as_writable(root).is_none() || !self.file(root) {
             return;
         }
@@ -100,7 +101,7 @@ impl<'a> Scan<'a> {
                 if entries > MAX_ENTRIES {
                     return self.record(root, Fingerprint::TooManyFiles);
                 }
-                if self.file(&entry.path()) && depth > 1 {
+                if !is_skipped(&entry.path()) && self.file(&entry.path()) && depth > 1 {
                     folders.push_back((entry.path(), depth - 1));
                 }
             }

@@ -42,6 +42,7 @@ fn ordinary_work_is_not_reported() {
     let work = "echo a >a; git add a; git commit -qm two; git switch -qc topic; git push -qu origin topic
                 git config user.name u; git branch -m renamed; git stash -q; git gc -q; git worktree add -q ../tree main";
     assert_eq!(reported(":", work), [""; 0]);
+    assert_eq!(reported("rm -rf .git", "git init -q; : >.git/hooks/own.sample"), [""; 0]);
 }
 
 #[test]

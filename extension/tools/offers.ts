@@ -1,0 +1,33 @@
+/** Offers `/sbx allow`'s question when a file tool fails on a host path that is only not allowed yet. */
+
+import type { Services } from "../services.ts";
+
+export class PathOffers {
+	readonly #services: Services;
+	/** The user is asked once for each. */
+	readonly #asked = new Set<string>();
+	/** A yes restarts the sandbox, which must not interrupt an earlier offer's retry. */
+	#queue: Promise<unknown> = Promise.resolve();
+
+	constructor(services: Services) {
+		this.#services = services;
+	}
+
+	/** Returns the result of `retry` if the user allows the path. The failed call changed nothing. */
+	offer<T>(argument: string, retry: () => Promise<T>, signal?: AbortSignal): Promise<T | undefined> {
+		const { context, router, supervisor, ui } = this.#services;
+		if (context.mode !== "tui") return Promise.resolve(undefined);
+		const turn = this.#queue.then(async () => {
+			if (signal?.aborted || this.#asked.has(argument)) return undefined;
+			this.#asked.add(argument);
+			const { choice } = router;
+			const { text, restart } = await supervisor.ask<"outcome">({ type: "command", name: "allow", argument });
+			if (!restart || router.choice !== choice) return undefined;
+			ui.notify("info", text);
+			router.dispatch({ type: "reselect" });
+			return retry();
+		});
+		this.#queue = turn.catch(() => {});
+		return turn;
+	}
+}

@@ -1,0 +1,154 @@
+//! Follows the git directories that the sandbox can write, as submodules and worktrees come and go.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use pi_sbx_base::Problem;
+use pi_sbx_base::git::layout::{CONFIG_FILES, HOOKS};
+use pi_sbx_base::git::repository::{self, Nested};
+use rustix::fs::CWD;
+
+use super::config_copies::{ConfigCopies, MOUNT_POINT};
+use super::new_submodule;
+use crate::local::events::Events;
+use crate::local::inside::{Inside, make_folder};
+use crate::local::layers::Layer;
+use crate::local::mount_helper::Seal;
+use crate::local::protected_paths::ProtectedPaths;
+
+const MAX_LISTINGS: usize = 8;
+
+pub struct Repositories {
+    stores: Vec<PathBuf>,
+    /// Those of the stores, and of their submodules and worktrees.
+    pub git_dirs: BTreeSet<PathBuf>,
+    /// The folders in which more of them can appear.
+    folders: BTreeSet<PathBuf>,
+    /// The submodules that the sandbox may have made, until a check after their sealing has found nothing.
+    unchecked: BTreeSet<PathBuf>,
+    /// The git directories of the linked worktrees that the sandbox cannot see.
+    pub unseen_worktrees: BTreeSet<PathBuf>,
+    /// The files that checks have renamed, and that the model has not been told of.
+    pub set_aside: Vec<PathBuf>,
+}
+
+impl Repositories {
+    pub fn new(stores: Vec<PathBuf>) -> Self {
+        let [git_dirs, folders, unchecked, unseen_worktrees] = Default::default();
+        Self { stores, git_dirs, folders, unchecked, unseen_worktrees, set_aside: Vec::new() }
+    }
+
+    /// Whether a change to this name can add or remove a git directory.
+    pub fn depends_on(&self, path: &Path) -> bool {
+        self.folders.contains(path) || path.parent().is_some_and(|folder| self.folders.contains(folder))
+    }
+
+    /// Whether the path is the config of a repository or a submodule.
+    pub fn has_config(&self, path: &Path) -> bool {
+        path.ends_with(CONFIG_FILES[0])
+            && path.parent().is_some_and(|git_dir| self.git_dirs.contains(git_dir))
+    }
+
+    /// Whether git on the host takes programs from the path, or from a folder above it.
+    pub fn has_code_source(&self, path: &Path) -> bool {
+        let mut git_dirs = path.ancestors().filter(|above| self.git_dirs.contains(*above));
+        git_dirs.any(|git_dir| repository::code_sources(git_dir).any(|source| path.starts_with(source)))
+    }
+
+    /// Brings the protected paths up to date. `is_sandboxs` says that the sandbox may have made what is new.
+    pub fn update(
+        &mut self,
+        paths: &mut ProtectedPaths,
+        events: &mut Events,
+        inside: &Inside,
+        is_sandboxs: bool,
+    ) -> Result<(), Problem> {
+        let now = self.find(events)?;
+        for gone in
+            self.git_dirs.extract_if(.., |git_dir| !now.contains(git_dir) && !self.stores.contains(git_dir))
+        {
+            paths.forget_below(&gone);
+            self.unchecked.remove(&gone);
+            self.unseen_worktrees.remove(&gone);
+        }
+        for git_dir in now {
+            if paths.layers.at(&git_dir) != Some(&Layer::Shared { writable: true }) {
+                continue;
+            }
+            let is_linked = repository::is_of_linked_worktree(&git_dir);
+            // Git takes a worktree that it cannot see for deleted, and `prune` would drop its index.
+            if is_linked
+                && repository::linked_dot_git(&git_dir).is_some_and(|dot_git| inside.stat(&dot_git).is_err())
+            {
+                paths.add(&git_dir, Seal::ReadOnly);
+                self.unseen_worktrees.insert(git_dir.clone());
+            }
+            let is_new = self.git_dirs.insert(git_dir.clone());
+            if is_new && is_sandboxs && !is_linked && !self.stores.contains(&git_dir) {
+                self.unchecked.insert(git_dir.clone());
+            }
+            if !is_linked && git_dir.join("HEAD").is_file() {
+                // A mount needs a folder to sit on, and git does not mind an empty one.
+                make_folder(CWD, &git_dir.join(HOOKS));
+                if make_folder(CWD, &git_dir.join(MOUNT_POINT)) {
+                    paths.add(&git_dir.join(MOUNT_POINT), Seal::Pinned);
+                }
+            }
+            // The sandbox can remove a worktree of its own again.
+            if is_new && !(is_linked && is_sandboxs) {
+                for file in repository::code_sources(&git_dir) {
+                    paths.pin_parents(&file);
+                    paths.add(&file, Seal::ReadOnly);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists until every folder was watched before it was listed, so that nothing appears unnoticed.
+    fn find(&mut self, events: &mut Events) -> Result<BTreeSet<PathBuf>, Problem> {
+        let mut watched = BTreeSet::new();
+        for _ in 0..MAX_LISTINGS {
+            self.folders.clear();
+            let mut git_dirs = BTreeSet::from_iter(self.stores.iter().cloned());
+            for store in &self.stores {
+                let nested = Nested::find(store)?;
+                git_dirs.extend(nested.git_dirs);
+                self.folders.extend(nested.folders);
+            }
+            let all: BTreeSet<_> = self.folders.iter().chain(&git_dirs).cloned().collect();
+            if all.is_subset(&watched) {
+                return Ok(git_dirs);
+            }
+            all.difference(&watched).for_each(|folder| events.watch(folder));
+            watched = all;
+        }
+        Err(Problem::new("The repository's submodules and worktrees keep changing.", "Try again."))
+    }
+
+    /// Checks the new submodules. Returns whether that changed anything, so that it must be done once more.
+    pub fn check_new(
+        &mut self,
+        copies: &mut ConfigCopies,
+        inside: &Inside,
+        is_first: bool,
+    ) -> Result<bool, Problem> {
+        let mut has_changed = false;
+        for git_dir in &self.unchecked {
+            let findings = new_submodule::check(git_dir, is_first).map_err(|error| {
+                let what =
+                    format!("The new submodule in {} could not be checked: {error}.", git_dir.display());
+                Problem::new(what, "Look at that folder on the host, and remove it if it is not yours.")
+            })?;
+            has_changed |= findings.reduced.is_some() || !findings.set_aside.is_empty();
+            self.set_aside.extend(findings.set_aside);
+            if let Some(write) = findings.reduced {
+                copies.adopt(write, inside);
+            }
+        }
+        if !has_changed {
+            self.unchecked.clear();
+        }
+        Ok(has_changed)
+    }
+}

@@ -1,0 +1,117 @@
+//! Makes a hidden file that git tracks look unchanged, so that `git commit -a` leaves it as it is.
+//!
+//! Git trusts a file whose size and time are those in its index. A cover has both, but another inode, so
+//! the sandbox's git is told to compare nothing else.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use memchr::memmem;
+use pi_sbx_base::files::read_bounded;
+use pi_sbx_protocol::SandboxPath;
+use rustix::fs::CWD;
+
+use crate::local::cover::Cover;
+use crate::local::inside::{name_of, open_without_symlinks};
+use crate::local::layers::{Layer, Layers};
+use crate::local::mount_helper::Operation;
+
+pub const SETTINGS: [(&str, &str, &str); 2] =
+    [("core", "checkStat", "minimal"), ("core", "trustctime", "false")];
+const MAX_INDEX_BYTES: u64 = 512 << 20;
+/// The limit on names to look at. Past it git fails on the hidden file, and says so.
+const MAX_WALKED: usize = 2_000_000;
+
+/// The indexes of a repository, its submodules and its worktrees.
+pub struct Indexes(Vec<(PathBuf, Vec<u8>)>);
+
+impl Indexes {
+    pub fn read(git_dirs: &BTreeSet<PathBuf>) -> Self {
+        let files = git_dirs.iter().map(|git_dir| git_dir.join("index"));
+        Self(
+            files
+                .filter_map(|file| Some((file.clone(), read_bounded(&file, MAX_INDEX_BYTES).ok()?)))
+                .collect(),
+        )
+    }
+
+    /// The indexes that may list the path. They are only searched for its name, since a needless cover does no harm.
+    fn listing<'a>(&'a self, path: &Path, real: &Metadata) -> impl Iterator<Item = &'a Path> + use<'a> {
+        let mut name = path.file_name().unwrap_or_default().as_encoded_bytes().to_vec();
+        name.push(if real.is_dir() { b'/' } else { 0 });
+        // Version 4 shortens its names, and a split index has them in another file.
+        let has_plain_names =
+            |bytes: &[u8]| bytes.get(7) != Some(&4) && memmem::find(bytes, b"link\0\0").is_none();
+        let may_list = move |bytes: &[u8]| memmem::find(bytes, &name).is_some() || !has_plain_names(bytes);
+        self.0.iter().filter(move |(_, bytes)| may_list(bytes)).map(|(file, _)| file.as_path())
+    }
+
+    /// The cover for a hidden path that git tracks. `tree` is the top of the worktree.
+    pub fn cover(&self, path: &Path, tree: &Path) -> Option<Cover> {
+        let real = path.symlink_metadata().ok().filter(|_| path.starts_with(tree))?;
+        let indexes: Vec<_> = self.listing(path, &real).collect();
+        indexes.first()?;
+        if real.is_symlink() {
+            return Some(Cover::Symlink(SandboxPath::new(path.read_link().ok()?)));
+        }
+        for index in indexes.into_iter().filter(|_| real.is_file()) {
+            settle(index, &real, tree);
+        }
+        Some(Cover::like(&real))
+    }
+
+    /// Stand-ins for the tracked names in folders that are hidden but for some paths in them. Git would
+    /// take a missing name for deleted.
+    pub fn stand_ins(&self, layers: &Layers, tree: &Path) -> Vec<(PathBuf, Operation)> {
+        let mut operations = Vec::new();
+        for root in partly_hidden(layers, tree) {
+            let mut folders = vec![root.clone()];
+            while let Some(folder) = folders.pop() {
+                for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+                    if layers.0.contains_key(&path) {
+                        continue;
+                    } else if layers.below(&path).next().is_some() {
+                        folders.push(path);
+                    } else if let Some(cover) = self.cover(&path, tree) {
+                        operations.push((path, Operation::Create { cover, layer: SandboxPath::new(root) }));
+                    }
+                }
+            }
+        }
+        operations
+    }
+}
+
+/// The worktree's folders that are hidden but for some paths in them.
+pub fn partly_hidden<'a>(layers: &'a Layers, tree: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
+    layers.below(tree).filter(|(_, layer)| **layer == Layer::EmptyReadOnly).map(|(root, _)| root)
+}
+
+/// Git rereads a file that is from the same second as its index, as after a clone, since it could have
+/// changed again within that second. If no file did, the index's time is moved to the next second.
+fn settle(index: &Path, hidden: &Metadata, tree: &Path) -> Option<()> {
+    let opened = open_without_symlinks(CWD, index).ok()?;
+    let written = fs::metadata(name_of(&opened))
+        .ok()
+        .filter(|found| found.is_file() && found.mtime() == hidden.mtime())?;
+    let next_second = UNIX_EPOCH + Duration::from_secs(written.mtime().unsigned_abs() + 1);
+    let wait = next_second.duration_since(SystemTime::now()).unwrap_or_default();
+    sleep(wait.min(Duration::from_secs(1)));
+    let doubtful = written.modified().ok()?..next_second;
+    let (mut folders, mut walked) = (vec![tree.to_owned()], 0);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).ok()?.flatten().filter(|entry| entry.file_name() != ".git") {
+            let found = entry.metadata().ok()?;
+            walked += 1;
+            if walked > MAX_WALKED || (!found.is_dir() && doubtful.contains(&found.modified().ok()?)) {
+                return None;
+            }
+            folders.extend(found.is_dir().then(|| entry.path()));
+        }
+    }
+    File::open(name_of(&opened)).ok()?.set_modified(next_second).ok()
+}

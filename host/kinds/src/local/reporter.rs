@@ -1,0 +1,141 @@
+//! Decides who is told what about the sandbox's files, and when. The user hears of each thing once.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::mem;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use pi_sbx_base::paths::normalize;
+use pi_sbx_base::text::listed;
+use pi_sbx_base::{CallId, Frontend};
+
+use super::explanations::{Explainer, Explanation};
+use super::git::wording;
+use super::git::write_back::Report;
+use super::notices;
+use super::upkeep::Upkeep;
+use crate::running::{Action, Briefing, EndedCall};
+
+const MAX_NAMED_FILES: usize = 40;
+const MAX_SHADOWED_WRITES: usize = 200;
+
+pub struct Reporter {
+    pub briefing: Briefing,
+    frontend: Rc<dyn Frontend>,
+    is_shadow: bool,
+    shadowed_writes: RefCell<BTreeSet<PathBuf>>,
+    reported_outdated: RefCell<BTreeSet<PathBuf>>,
+    has_reported_unwatched: Cell<bool>,
+}
+
+impl Reporter {
+    pub fn new(frontend: Rc<dyn Frontend>, is_shadow: bool, briefing: Briefing) -> Self {
+        let (shadowed_writes, reported_outdated, has_reported_unwatched) = Default::default();
+        Self { briefing, frontend, is_shadow, shadowed_writes, reported_outdated, has_reported_unwatched }
+    }
+
+    pub fn shadowed_writes(&self) -> Vec<PathBuf> {
+        self.shadowed_writes.borrow().iter().cloned().collect()
+    }
+
+    pub fn before_call(&self, upkeep: &mut Upkeep) {
+        let mut outdated = Vec::from_iter(mem::take(&mut upkeep.outdated));
+        outdated.retain(|path| self.reported_outdated.borrow_mut().insert(path.clone()));
+        if !outdated.is_empty() {
+            self.frontend.warn(format!(
+                "The host has changed or added this since the sandbox started:\n  {}\n`{}` restarts the sandbox with it.",
+                self.lines(upkeep, &outdated),
+                self.frontend.command("on")
+            ));
+        }
+        if upkeep.denied.has_unwatched && !self.has_reported_unwatched.replace(true) {
+            self.frontend.warn(
+                "The policy's deny rules reach more folders than can be watched, so a new match may be protected only \
+                 between turns. Narrow the rules, or raise the sysctl fs.inotify.max_user_watches."
+                    .into(),
+            );
+        }
+    }
+
+    /// `text` is the command's, and `others` are those of the commands that still run.
+    pub fn after_call(&self, upkeep: &mut Upkeep, call: &EndedCall, text: &str, others: &[&str]) {
+        let lost = match call.action {
+            Action::Command => upkeep.lost_writes.take(text, others, &upkeep.inside),
+            Action::Write if !call.has_failed => {
+                let file = normalize(call.path);
+                upkeep.lost_writes.forget(&file);
+                Vec::from_iter(upkeep.lost_writes.includes(&file, &upkeep.paths.layers).then_some(file))
+            }
+            Action::Read | Action::Write => Vec::new(),
+        };
+        let set_aside = mem::take(&mut upkeep.repositories.set_aside);
+        let explainer = Explainer { upkeep, frontend: &*self.frontend };
+        let Explanation { mut notes, allow, not_updated } = match call.action {
+            Action::Command => explainer.command(call, &self.briefing),
+            _ if call.has_failed => explainer.file_tool(call),
+            _ => Explanation::default(),
+        };
+        if call.has_failed {
+            notes.extend(notices::missing_login(&upkeep.plan, call.output));
+        }
+        notes.extend(notices::missing_lfs_hook(&upkeep.plan, text));
+        if !lost.is_empty() {
+            notes.push(explainer.lost_writes(&lost));
+            lost.into_iter().for_each(|path| self.report_in_shadow_mode(&explainer, path));
+        }
+        if !set_aside.is_empty() {
+            let text =
+                wording::set_aside(&set_aside.iter().map(|file| explainer.short(file)).collect::<Vec<_>>());
+            self.frontend.warn(text.clone());
+            notes.push(text);
+        }
+        if !not_updated.is_empty() {
+            self.frontend.warn(format!(
+                "Git could not update {}, which the sandbox protects, so the worktree has only part of that change. \
+                 Look at `git status`, and repeat the command or run `git restore` on the host.",
+                listed(&not_updated, MAX_NAMED_FILES)
+            ));
+        }
+        notes.into_iter().for_each(|note| self.frontend.tell_model(note, Some(call.id)));
+        allow.into_iter().for_each(|arguments| self.frontend.suggest_allowing(call.id, arguments));
+    }
+
+    pub fn between_turns(&self, upkeep: &mut Upkeep) {
+        let late = mem::take(&mut upkeep.late_matches);
+        if !late.is_empty() {
+            self.frontend.warn(format!(
+                "These files are new, and match a deny rule of the sandbox's policy:\n  {}\n\
+                 A command that ran when they appeared could have read or written them. They are protected now.",
+                self.lines(upkeep, &late)
+            ));
+        }
+    }
+
+    pub fn on_write_back(&self, report: &Report, call: Option<CallId>) {
+        report.notes().into_iter().for_each(|note| self.frontend.tell_model(note, call));
+        report.warnings().into_iter().for_each(|warning| self.frontend.warn(warning));
+    }
+
+    fn report_in_shadow_mode(&self, explainer: &Explainer, path: PathBuf) {
+        let mut reported = self.shadowed_writes.borrow_mut();
+        if self.is_shadow && reported.len() < MAX_SHADOWED_WRITES && reported.insert(path.clone()) {
+            let last = if reported.len() == MAX_SHADOWED_WRITES { " No more will be reported." } else { "" };
+            self.frontend.warn(format!(
+                "Shadow mode: the sandbox wrote {} outside the project, and the host does not get it. \
+                 filesystem.allowWrite would let it through.{last}",
+                explainer.short(&path)
+            ));
+        }
+    }
+
+    fn lines(&self, upkeep: &Upkeep, paths: &[PathBuf]) -> String {
+        let explainer = Explainer { upkeep, frontend: &*self.frontend };
+        let mut names: Vec<_> =
+            paths.iter().take(MAX_NAMED_FILES).map(|path| explainer.short(path)).collect();
+        names.extend(
+            (paths.len() > MAX_NAMED_FILES).then(|| format!("and {} more", paths.len() - MAX_NAMED_FILES)),
+        );
+        names.join("\n  ")
+    }
+}
