@@ -1,10 +1,10 @@
 // Where Pi's terminal interface differs from RPC: dialogs, the transcript and /reload.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { LOCAL } from "./local/index.ts";
-import { readJsonLines, until, World } from "./support/index.ts";
+import { readJsonLines, until, World, writeFiles } from "./support/index.ts";
 import { Terminal } from "./support/terminal.ts";
 
 const HOST = { execution_target: "host" };
@@ -156,4 +156,19 @@ test("a question that gets no key rings the bell and notifies, in words that are
 	await terminal.choose("No");
 	await terminal.until(/the user said no/);
 	assert.equal(world.read("written").split("]777;").length, 2);
+});
+
+test("a file tool's refusal of a path that is not allowed yet asks, and a yes completes the call", async (t) => {
+	const { world, terminal } = await started(t, LOCAL);
+	writeFiles(world.home, { "wanted.txt": "The wanted text.", "other.txt": "", ".ssh/key": "" });
+	const read = (path: string) => [["read", { path }]];
+	terminal.startSteps(read("~/.ssh/key"), read("~/other.txt"), read("~/other.txt"), [
+		["edit", { path: "~/wanted.txt", edits: [{ oldText: "wanted", newText: "changed" }] }],
+	]);
+	await terminal.until(/Let the built-in sandbox read \S+other\.txt\?/);
+	await terminal.choose("No");
+	await terminal.until(/Let the built-in sandbox read and write \S+wanted\.txt\?/);
+	await terminal.choose("For this session");
+	await terminal.until(/done/);
+	assert.equal(readFileSync(join(world.home, "wanted.txt"), "utf8"), "The changed text.");
 });

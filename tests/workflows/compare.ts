@@ -52,7 +52,8 @@ export async function compare(t: TestContext, plan: Plan): Promise<void> {
 	const changing = [world.home, site.folder];
 	for (const folder of changing) await succeed("cp", ["-a", folder, `${folder}.before`]);
 	const outputs = [];
-	for (const step of workflow.steps) outputs.push({ step, status: 0, output: steady(await user.mustRun(step)) });
+	for (const step of workflow.steps)
+		outputs.push({ step, status: 0, output: steady(await user.mustRun(step)) });
 	for (const sign of workflow.shows) assert.match(outputs.map(({ output }) => output).join("\n"), sign);
 	const onHost = await user.outcome();
 	for (const folder of changing) {
@@ -64,13 +65,20 @@ export async function compare(t: TestContext, plan: Plan): Promise<void> {
 	const pi = await user.startPi();
 	for (const expected of outputs) {
 		const { exitCode, output } = await pi.shell(`${FIXED_DATES}\n${expected.step}`);
-		assert.deepEqual({ step: expected.step, status: exitCode, output: steady(output) }, expected);
+		// A known difference: see docs/differences.md.
+		const own = output.replace("Ignoring path .pi/\n", "");
+		assert.deepEqual({ step: expected.step, status: exitCode, output: steady(own) }, expected);
 	}
-	const search = await pi.shell(`env | grep ${SECRET}; grep -rlsF ${SECRET} ~ /.pi-sbx --exclude=pi-sbx-worker`);
+	const search = await pi.shell(
+		`env | grep ${SECRET}; grep -rlsF ${SECRET} ~ /.pi-sbx --exclude=pi-sbx-worker`,
+	);
 	assert.equal(search.output.trim(), "");
-	assert.deepEqual(site.requests.flatMap(({ headers }) => headers.authorization ?? []), []);
+	assert.deepEqual(
+		site.requests.flatMap(({ headers }) => headers.authorization ?? []),
+		[],
+	);
 	assert.deepEqual(pi.dialogs, []);
-	const notices = pi.warnings.filter((text) => !/can run code on your computer/.test(text));
+	const notices = pi.warnings;
 	assert.equal(notices.length, workflow.notice ? 1 : 0, notices.join("\n"));
 	if (workflow.notice) assert.match(notices[0], workflow.notice);
 	assert.doesNotMatch(pi.warnings.join(), RegExp(SECRET));
@@ -78,7 +86,9 @@ export async function compare(t: TestContext, plan: Plan): Promise<void> {
 	assert.deepEqual(await user.outcome(), onHost);
 
 	if (workflow.cached) {
-		const { exitCode, output } = await (await user.startPi()).shell(`cd && ls -d ${workflow.cached.join(" ")}`);
+		const { exitCode, output } = await (await user.startPi()).shell(
+			`cd && ls -d ${workflow.cached.join(" ")}`,
+		);
 		assert.equal(exitCode, 0, output);
 	}
 }
@@ -88,7 +98,9 @@ function steady(output: string): string {
 	const lines = output.replaceAll("\r", "").trimEnd().split("\n");
 	return lines
 		.filter((line) => !/^(Progress: |(Up|Down)loading LFS objects|\[INFO\] Finished at)/.test(line))
-		.map((line) => line.replace(/(\d+m )?\b\d+(\.\d+)? ?(ms|s)\b( \d+ms)?/g, "TIME").replace(/[\d.]+ \w*B\/s/, "SPEED"))
+		.map((line) =>
+			line.replace(/(\d+m )?\b\d+(\.\d+)? ?(ms|s)\b( \d+ms)?/g, "TIME").replace(/[\d.]+ \w*B\/s/, "SPEED"),
+		)
 		.join("\n");
 }
 
@@ -140,14 +152,20 @@ class User {
 	async mustRun(command: string, ...args: string[]): Promise<string> {
 		const shell = ["bash", "-c", `exec 2>&1 </dev/null; ${FIXED_DATES}\n${command}`, ...args];
 		const words = ["--dev-bind", "/", "/", "--unshare-user", ...this.#bubblewrap, ...shell];
-		const { code, stdout, stderr } = await this.#world.run("bwrap", words, { cwd: this.#cwd, env: this.#env });
+		const { code, stdout, stderr } = await this.#world.run("bwrap", words, {
+			cwd: this.#cwd,
+			env: this.#env,
+		});
 		assert.equal(code, 0, `On the host: ${command}\n${stdout}${stderr}`);
 		return stdout;
 	}
 
 	startPi() {
 		const { NODE_COMPILE_CACHE: _, ...env } = this.#env;
-		return localPi(this.#world, { cwd: this.#cwd, env: { ...env, ...controllerWith(this.#world, this.#bubblewrap) } });
+		return localPi(this.#world, {
+			cwd: this.#cwd,
+			env: { ...env, ...controllerWith(this.#world, this.#bubblewrap) },
+		});
 	}
 
 	/** The project's files, and the history and settings of its repository and of the server's. */
@@ -159,7 +177,9 @@ class User {
 			if (stats.isSymbolicLink()) files[name] = `-> ${readlinkSync(path)}`;
 			else if (this.#unstable?.test(name) || /(^|\/)\.git$/.test(name)) files[name] = "present";
 			else if (stats.isDirectory()) for (const each of readdirSync(path)) visit(join(name, each));
-			else files[name] = `${stats.mode.toString(8)} ${createHash("sha1").update(readFileSync(path)).digest("hex")}`;
+			else
+				files[name] =
+					`${stats.mode.toString(8)} ${createHash("sha1").update(readFileSync(path)).digest("hex")}`;
 		};
 		visit("");
 		return { files, history: (await this.mustRun(HISTORY, this.#site.folder)).split("\n") };

@@ -35,8 +35,6 @@ export const settings: Plan = async () => ({
 	autocrlf = input
 	hooksPath = ~/.githooks
 	excludesFile = ~/.gitignore_global
-[init]
-	templateDir = ~/.git-template
 [alias]
 	last = log -1 --format='%an <%ae> %ad %s' --date=local
 	count = !~/scripts/count
@@ -56,7 +54,10 @@ export const settings: Plan = async () => ({
 		"scripts/count": "#!/bin/sh\ngit rev-list --count HEAD\n",
 	},
 	project: { "dos.txt": "one\r\ntwo\r\n", "a.loud": "quiet\n", "debug.log": "" },
-	before: ["git init -q && git add . && git commit -qm First"],
+	before: [
+		"git init -q && git add . && git commit -qm First",
+		"git config --global init.templateDir '~/.git-template'",
+	],
 	steps: [
 		"sed -i s/two/2/ dos.txt && echo more >>a.loud && git commit -am Second && git show --numstat --format=%B",
 		"git show HEAD:a.loud && git status --short && git last && git count",
@@ -65,7 +66,14 @@ export const settings: Plan = async () => ({
 		"git switch -qc side HEAD~ && echo side >dos.txt && git commit -qam Side && ! git merge trunk && cat dos.txt",
 		"git merge --abort && git init /tmp/$USER-$PPID-new >/dev/null && cd /tmp/$USER-$PPID-new && cat .git/description && git branch --show-current && rm -rf $PWD",
 	],
-	shows: [/^1\t1\tdos.txt$/m, /Checked: yes/, /QUIET\nMORE/, /me@work.test> Wed Jan 1 12:00/, /^\|{7}/m, /template\ntrunk/],
+	shows: [
+		/^1\t1\tdos.txt$/m,
+		/Checked: yes/,
+		/QUIET\nMORE/,
+		/me@work.test> Wed Jan 1 12:00/,
+		/^\|{7}/m,
+		/template\ntrunk/,
+	],
 });
 
 export const lfs: Plan = async (_, site) => ({
@@ -73,13 +81,15 @@ export const lfs: Plan = async (_, site) => ({
 	project: { "m.bin": "first model" },
 	before: [
 		bare(site.folder, "app.git"),
+		// Git LFS does not expand `~`.
+		"git config --global http.sslCAInfo ~/certs/ca.pem",
 		"git lfs install --skip-repo && git init -q && git lfs track '*.bin' && git add . && git commit -qm First",
 		`git remote add origin ${site.url}/app.git && git config lfs.${site.url}/app.git/info/lfs.locksverify false`,
 		"git push -qu origin trunk",
 	],
 	steps: [
 		"echo second model >m.bin && git commit -qam Second && git show HEAD:m.bin",
-		"git lfs install --local && git lfs track '*.dat' && echo data >a.dat && git add . && git commit -qm Third",
+		"git lfs track '*.dat' && echo data >a.dat && git add . && git commit -qm Third",
 		"git push -q && git lfs ls-files",
 		"rm -r .git/lfs/objects m.bin && git checkout -q m.bin && cat m.bin",
 	],

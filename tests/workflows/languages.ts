@@ -3,11 +3,20 @@ import { join } from "node:path";
 import { installed } from "../support/host.ts";
 import { writeFiles } from "../support/index.ts";
 import { type Plan, SECRET } from "./compare.ts";
-import { archive, publishToCargo, publishToGo, publishToMaven, publishToNpm, publishToPypi } from "./packages.ts";
+import {
+	archive,
+	publishToCargo,
+	publishToGo,
+	publishToMaven,
+	publishToNpm,
+	publishToPypi,
+} from "./packages.ts";
 
 const bin = (name: string, folder = "bin") => join(installed(name), folder);
 const withLogin = (url: string) => url.replace("://", `://me:${SECRET}@`);
-const PACKAGE = { "package.json": JSON.stringify({ name: "app", version: "1.0.0", scripts: { start: "greet" } }) };
+const PACKAGE = {
+	"package.json": JSON.stringify({ name: "app", version: "1.0.0", scripts: { start: "greet" } }),
+};
 
 const npmrc = (registry: string) => `; The company's registry
 registry=${registry}
@@ -22,15 +31,22 @@ update-notifier=false
 export const shell: Plan = async (world, site) => {
 	writeFiles(site.folder, { page: "a page\n" });
 	return {
-		env: { CURL_CA_BUNDLE: join(world.home, "certs/ca.pem"), NODE_EXTRA_CA_CERTS: join(world.home, "certs/ca.pem"), LC_TIME: "C" },
+		env: {
+			CURL_CA_BUNDLE: join(world.home, "certs/ca.pem"),
+			NODE_EXTRA_CA_CERTS: join(world.home, "certs/ca.pem"),
+			LC_TIME: "C",
+		},
 		steps: [
 			"set -u; echo $USER $LOGNAME $SHELL $TERM $LANG $LC_TIME; whoami; date -d @0",
 			"nproc; getconf _NPROCESSORS_ONLN; cat /sys/devices/system/cpu/online",
-			"node -p 'os.availableParallelism() + ` ${process.constrainedMemory()} ${os.cpus().length}`'",
+			"node -p '[os.availableParallelism(), process.constrainedMemory(), os.cpus().length]'",
 			`curl -fsS ${site.url}/page`,
 			`node -e 'fetch("${site.url}/page").then((it) => it.text()).then(console.log)'`,
 		],
-		shows: [/^me me \/bin\/bash xterm-256color C.UTF-8 C\nme\nThu Jan {2}1 12:00:00 NZST 1970$/m, /a page\na page/],
+		shows: [
+			/^me me \/bin\/bash xterm-256color C.UTF-8 C\nme\nThu Jan {2}1 12:00:00 NZST 1970$/m,
+			/a page\na page/,
+		],
 	};
 };
 
@@ -39,7 +55,7 @@ export const npm: Plan = async (world, site) => ({
 	env: { NODE_EXTRA_CA_CERTS: join(world.home, "certs/ca.pem") },
 	project: PACKAGE,
 	steps: ["npm install greet && cat package.json && ls node_modules/greet", "npm ci && npm start"],
-	shows: [/"greet": "1.0.0"/, /^index.js\npackage.json\n\n/m, /hello from npm/],
+	shows: [/"greet":"1.0.0"/, /}index.js\npackage.json\n\n/, /hello from npm/],
 	notice: /~\/\.npmrc: \/\/packages\.test:\d+\/npm\/:_authToken, so a server/,
 	cached: [".npm/_cacache/index-v5"],
 });
@@ -51,7 +67,7 @@ export const pnpm: Plan = async (world, site) => ({
 	// The sandbox then meets a node_modules that names the host's store.
 	before: ["pnpm add greet && pnpm remove greet && rm -r ~/.local/share/pnpm/store/* ~/.cache/pnpm"],
 	steps: ["pnpm add --reporter=silent greet && cat package.json && pnpm start && pnpm store path"],
-	shows: [/"greet": "1.0.0"/, /hello from npm/],
+	shows: [/"greet":"1.0.0"/, /hello from npm/],
 	unstable: /^node_modules\/\.(modules\.yaml|pnpm-workspace-state.*)$/,
 	notice: /_authToken/,
 	cached: [".local/share/pnpm/store/v10/files"],
@@ -159,17 +175,22 @@ export const go: Plan = async (world, site) => ({
 	env: { SSL_CERT_FILE: join(world.home, "certs/ca.pem") },
 	project: {
 		"go.mod": "module app\n\ngo 1.21\n",
-		"main.go": 'package main\n\nimport (\n\t"runtime"\n\n\t"example.test/greet"\n)\n\nfunc main() { println(greet.Text, runtime.GOMAXPROCS(0)) }\n',
+		"main.go":
+			'package main\n\nimport (\n\t"runtime"\n\n\t"example.test/greet"\n)\n\nfunc main() { println(greet.Text, runtime.GOMAXPROCS(0)) }\n',
 	},
-	before: [`go env -w GOPROXY=${withLogin(await publishToGo(world, site))} GOSUMDB=off GOTOOLCHAIN=local CGO_ENABLED=0 GOFLAGS=-trimpath`],
+	before: [
+		`go env -w GOPROXY=${withLogin(await publishToGo(world, site))} GOSUMDB=off GOTOOLCHAIN=local CGO_ENABLED=0 GOFLAGS=-trimpath`,
+	],
 	steps: ["go mod tidy && go run . && go env GOFLAGS GOMODCACHE"],
 	shows: [/downloading example.test\/greet v1.0.0/, /hello from Go \d+\n-trimpath/],
 	notice: /go\/env: the login in GOPROXY/,
 	cached: ["go/pkg/mod/example.test/greet@v1.0.0"],
 });
 
-const TRUST_STORE = "keytool -importcert -noprompt -file ~/certs/ca.pem -keystore ~/certs/java.p12 -storepass changeit";
-const trusting = (home: string) => `-Djavax.net.ssl.trustStore=${home}/certs/java.p12 -Djavax.net.ssl.trustStorePassword=changeit`;
+const TRUST_STORE =
+	"keytool -importcert -noprompt -file ~/certs/ca.pem -keystore ~/certs/java.p12 -storepass changeit";
+const trusting = (home: string) =>
+	`-Djavax.net.ssl.trustStore=${home}/certs/java.p12 -Djavax.net.ssl.trustStorePassword=changeit`;
 
 export const maven: Plan = async (world, site) => {
 	const url = await publishToMaven(world, site);
@@ -186,8 +207,7 @@ export const maven: Plan = async (world, site) => {
 		env: { MAVEN_OPTS: `-Xmx256m ${trusting(world.home)}` },
 		project: {
 			"own.xml": settings.replaceAll(SECRET, "none"),
-			"pom.xml":
-				"<project><modelVersion>4.0.0</modelVersion><parent><groupId>test</groupId><artifactId>parent</artifactId><version>1.0</version><relativePath/></parent><artifactId>app</artifactId><name>${greeting}</name></project>",
+			"pom.xml": `<project><modelVersion>4.0.0</modelVersion><parent><groupId>test</groupId><artifactId>parent</artifactId><version>1.0</version><relativePath/></parent><artifactId>app</artifactId><name>\${greeting}</name></project>`,
 			"Get.java": `public class Get {
 	public static void main(String[] words) throws Exception {
 		var uri = java.net.URI.create(words[0]);
@@ -242,7 +262,8 @@ export const mise: Plan = async (world, site) => {
 		const files = { "greet/bin/greet": `#!/bin/sh\necho hello from mise ${version} $GREETED\n` };
 		writeFiles(site.folder, { [`greet-${version}.tar.gz`]: await archive(world, "tar", files) });
 	}
-	const tool = (version: string) => `[tools]\n"http:greet" = { version = "${version}", url = "${site.url}/greet-${version}.tar.gz" }\n`;
+	const tool = (version: string) =>
+		`[tools]\n"http:greet" = { version = "${version}", url = "${site.url}/greet-${version}.tar.gz" }\n`;
 	return {
 		home: {
 			".config/mise/config.toml": `${tool("1.0")}\n[settings]\nuse_versions_host = false\n\n[env]\nAPI_TOKEN = "${SECRET}"\n`,
@@ -251,7 +272,11 @@ export const mise: Plan = async (world, site) => {
 		env: { SSL_CERT_FILE: join(world.home, "certs/ca.pem") },
 		project: { "mise.toml": `${tool("2.0")}\n[env]\nGREETED = "you"\n\n[tasks.hello]\nrun = "greet"\n` },
 		before: ["(cd && mise install) && mise trust && mise install"],
-		steps: ["greet && (cd && greet)", "mise exec -- greet && mise run hello", "mise install && mise ls --current"],
+		steps: [
+			"greet && (cd && greet)",
+			"mise exec -- greet && mise run hello",
+			"mise install && mise ls --current",
+		],
 		shows: [/^hello from mise 2.0 you\nhello from mise 1.0\n/],
 		notice: /mise\/config\.toml: \[env\]/,
 	};

@@ -9,8 +9,12 @@ const digest = (algorithm: string, bytes: Uint8Array | string, encoding: "hex" |
 	createHash(algorithm).update(bytes).digest(encoding);
 
 export async function archive(world: World, format: "tar" | "zip", files: Files): Promise<Buffer> {
-	const options = { cwd: world.folder(`archive-${digest("sha1", JSON.stringify(files))}`, files), env: world.env };
-	const zip = "import sys, zipfile\nwith zipfile.ZipFile('out', 'w') as z:\n for f in sys.argv[1:]: z.write(f)";
+	const options = {
+		cwd: world.folder(`archive-${digest("sha1", JSON.stringify(files))}`, files),
+		env: world.env,
+	};
+	const zip =
+		"import sys, zipfile\nwith zipfile.ZipFile('out', 'w') as z:\n for f in sys.argv[1:]: z.write(f)";
 	if (format === "tar") await succeed("tar", ["-czf", "out", ...Object.keys(files)], options);
 	else await succeed("python3", ["-c", zip, ...Object.keys(files)], options);
 	return readFileSync(join(options.cwd, "out"));
@@ -18,12 +22,20 @@ export async function archive(world: World, format: "tar" | "zip", files: Files)
 
 /** Its install script leaves a file named `script-ran`. Returns the registry's URL. */
 export async function publishToNpm(world: World, site: Site): Promise<string> {
-	const manifest = { name: "greet", version: "1.0.0", bin: { greet: "index.js" }, scripts: { postinstall: "touch script-ran" } };
+	const manifest = {
+		name: "greet",
+		version: "1.0.0",
+		bin: { greet: "index.js" },
+		scripts: { postinstall: "touch script-ran" },
+	};
 	const tarball = await archive(world, "tar", {
 		"package/package.json": JSON.stringify(manifest),
 		"package/index.js": '#!/usr/bin/env node\nconsole.log("hello from npm");\n',
 	});
-	const dist = { tarball: `${site.url}/npm/greet.tgz`, integrity: `sha512-${digest("sha512", tarball, "base64")}` };
+	const dist = {
+		tarball: `${site.url}/npm/greet.tgz`,
+		integrity: `sha512-${digest("sha512", tarball, "base64")}`,
+	};
 	const versions = { "1.0.0": { ...manifest, dist } };
 	writeFiles(site.folder, {
 		"npm/greet.tgz": tarball,
@@ -46,7 +58,10 @@ export async function publishToPypi(world: World, site: Site): Promise<string> {
 	};
 	const record = "greet-1.0.dist-info/RECORD";
 	const listed = [...Object.keys(files), record].map((name) => `${name},,\n`).join("");
-	const [name, wheel] = ["greet-1.0-py3-none-any.whl", await archive(world, "zip", { ...files, [record]: listed })];
+	const [name, wheel] = [
+		"greet-1.0-py3-none-any.whl",
+		await archive(world, "zip", { ...files, [record]: listed }),
+	];
 	writeFiles(site.folder, {
 		[`simple/greet/${name}`]: wheel,
 		"simple/greet/index.html": `<!DOCTYPE html><a href="${name}#sha256=${digest("sha256", wheel)}">${name}</a>`,
@@ -95,6 +110,9 @@ export async function publishToMaven(world: World, site: Site): Promise<string> 
 		),
 	};
 	for (const [name, content] of Object.entries(files))
-		writeFiles(join(site.folder, "maven/test"), { [name]: content, [`${name}.sha1`]: digest("sha1", content) });
+		writeFiles(join(site.folder, "maven/test"), {
+			[name]: content,
+			[`${name}.sha1`]: digest("sha1", content),
+		});
 	return `${site.url}/maven`;
 }

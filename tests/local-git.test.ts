@@ -1,0 +1,293 @@
+// Git in the built-in sandbox: what of its config reaches the host, and commands that pass a protected path.
+import assert from "node:assert/strict";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import {
+	AS_ORDINARY_USER,
+	controllerWith,
+	fails,
+	git,
+	LOCAL,
+	localPi,
+	makeRepository,
+	restarted,
+	setPolicy,
+	staysInside,
+	succeeds,
+} from "./local/index.ts";
+import { until, World, writeFiles } from "./support/index.ts";
+
+const ordinaryPi = (world: World) => localPi(world, { env: controllerWith(world, AS_ORDINARY_USER) });
+
+describe("git in the built-in sandbox", { concurrency: 2 }, () => {
+	test("has a config of its own, of which listed keys come back", { concurrency: 1 }, async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n" } });
+		await makeRepository(world);
+		const pi = await ordinaryPi(world);
+		const onHost = async (key: string) => (await world.run("git", ["config", "--local", key])).stdout.trim();
+		const answered = async (command: string, option: number, shown: RegExp) => {
+			const output = succeeds(pi, command);
+			const dialog = await pi.nextDialog();
+			assert.match(dialog.title, shown);
+			dialog.answer(dialog.options[option]);
+			return output;
+		};
+
+		await t.test("a new remote and an upstream pass, and no other key of the same command", async () => {
+			const command = `git remote add origin https://one.test/r && git config core.fsmonitor ./x &&
+				git config branch.main.remote origin && git config branch.main.merge refs/heads/main`;
+			assert.match(
+				await succeeds(pi, command),
+				/only in the sandbox, until it restarts: core\.fsmonitor\.]$/,
+			);
+			assert.deepEqual(
+				await Promise.all(["remote.origin.url", "branch.main.remote", "core.fsmonitor"].map(onHost)),
+				["https://one.test/r", "origin", ""],
+			);
+			assert.equal(
+				await succeeds(pi, "git config core.fsmonitor && git config --unset core.fsmonitor"),
+				"./x",
+			);
+			assert.deepEqual([pi.dialogs, pi.warnings], [[], []]);
+		});
+
+		await t.test("a changed, local or ext:: URL asks first", async () => {
+			const change = "git remote set-url origin https://two.test/r";
+			const shown = /remote\.origin\.url = https:\/\/two\.test\/r, in place of https:\/\/one\.test\/r/;
+			assert.match(await answered(change, 0, shown), /only if the user approves.*remote\.origin\.url/);
+			await answered("git remote add ext 'ext::sh -c x'", 0, /ext\.url = ext::sh -c x/);
+			assert.equal(
+				await git(world, "remote", "-v"),
+				"origin\thttps://one.test/r (fetch)\norigin\thttps://one.test/r (push)",
+			);
+			assert.equal(await answered("git remote add near ../near", 1, /near\.url = \.\.\/near/), "(no output)");
+			assert.equal(await onHost("remote.near.url"), "../near");
+		});
+
+		await t.test("a remote with no URL on the host is no upstream there", async () => {
+			await succeeds(pi, "git config branch.main.remote planted");
+			assert.equal(await onHost("branch.main.remote"), "origin");
+		});
+
+		await t.test("a copy of the project has a config of its own", async () => {
+			await succeeds(
+				pi,
+				"cp -r . /tmp/copy && cd /tmp/copy && git remote remove near && git config user.name Copy",
+			);
+			assert.deepEqual([await onHost("remote.near.url"), await onHost("user.name")], ["../near", ""]);
+		});
+
+		await t.test("a push that Git LFS has no hook for gets a note", async () => {
+			const push = "git init -q --bare /tmp/bare && git push -q /tmp/bare main";
+			assert.equal(await succeeds(pi, push), "(no output)");
+			world.write({ ".git/lfs/objects/ab/": "" });
+			assert.match(await succeeds(pi, push), /no pre-push hook.*git lfs push/);
+		});
+
+		await t.test("the host's changes come in, and a broken copy is reset", async () => {
+			await git(world, "config", "user.name", "Changed");
+			assert.equal(await succeeds(pi, "git config user.name"), "Changed");
+			assert.match(await succeeds(pi, "echo '[' >>.git/config"), /was not valid, and has been reset/);
+			assert.equal(await succeeds(pi, "git config user.name"), "Changed");
+			assert.deepEqual(pi.warnings, []);
+		});
+
+		await t.test("removing a remote and adding it again asks too, even after a restart", async () => {
+			await succeeds(pi, "git config --remove-section remote.origin");
+			await pi.untilNotice(/removed this from git's config: remote\.origin\.url = https:\/\/one/, "warning");
+			await restarted(pi, () => pi.command("/sbx on"));
+			await answered("git remote add origin https://three.test/r", 0, /three\.test/);
+			assert.equal(await onHost("remote.origin.url"), "");
+		});
+
+		await t.test("a job's change comes back when Pi quits", async () => {
+			await succeeds(
+				pi,
+				"(until [ -e go ]; do sleep 0.05; done; git config pull.ff only; rm go) >/dev/null 2>&1 &",
+			);
+			world.write({ go: "" });
+			await until(() => !existsSync(world.path("go")));
+			await pi.close();
+			await until(async () => (await onHost("pull.ff")) === "only");
+		});
+	});
+
+	test("has a new submodule's config and hooks checked and sealed before the next call", async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n" } });
+		await makeRepository(world);
+		const pi = await ordinaryPi(world);
+		const store = world.path(".git/modules/part");
+		const [made, later] = await pi.startSteps(
+			[
+				[
+					"bash",
+					{
+						command: `mkdir .git/modules && git init -q --separate-git-dir ${store} part &&
+				git -C part config core.fsmonitor 'touch ran' && git -C part remote add origin https://one.test/r &&
+				echo 'touch ran' >${store}/hooks/post-commit && chmod +x ${store}/hooks/post-commit`,
+					},
+				],
+			],
+			[["bash", { command: `touch ${store}/hooks/pre-commit` }]],
+		).results;
+		assert.match(made.text, /now end in \.from-sandbox.*part\/config, .*hooks\/post-commit/);
+		assert.match(later.text, /Read-only.*git's hooks/s);
+		await staysInside(pi, join(store, "config"));
+		await git(world, "-C", "part", "commit", "--allow-empty", "-m", "On the host");
+		assert.equal(existsSync(world.path("part/ran")), false);
+		assert.equal(await git(world, "-C", "part", "remote", "get-url", "origin"), "https://one.test/r");
+
+		// One that the user makes while nothing runs is only sealed.
+		await git(world, "init", "--quiet", "--separate-git-dir", ".git/modules/own", "own");
+		world.write({ ".git/modules/own/hooks/pre-commit": "#!/bin/sh\n" });
+		const warnings = pi.warnings.length;
+		await fails(pi, "echo x >>.git/modules/own/hooks/pre-commit", /Read-only/);
+		assert.equal(world.read(".git/modules/own/hooks/pre-commit"), "#!/bin/sh\n");
+		assert.deepEqual(pi.warnings.slice(warnings), []);
+	});
+
+	test("commits no change to a hidden file", async (t) => {
+		const files = {
+			"a.txt": "one\n",
+			".env": "secret",
+			"config/key": "secret",
+			"config/deep/key": "secret",
+			"config/public/a": "open",
+			"vault/key": "secret",
+		};
+		const world = new World(t, { files });
+		await makeRepository(world);
+		setPolicy(world, { filesystem: { denyRead: [".env", "config", "vault"], allowRead: ["config/public"] } });
+		const pi = await ordinaryPi(world);
+		const committed = () => git(world, "show", "--format=", "--name-status");
+		await succeeds(pi, "echo two >>a.txt && git commit -qam Second");
+		assert.equal(await committed(), "M\ta.txt");
+
+		world.write({ "config/later": "secret" });
+		await git(world, "add", ".");
+		await git(world, "commit", "--quiet", "--message=Later");
+		await succeeds(pi, "touch b.txt && git add -A && git commit -qm Third");
+		assert.equal(await committed(), "A\tb.txt");
+		for (const path of [".env", "config/key", "config/later"])
+			await fails(pi, `cat ${path}`, /Permission denied.*hides/s);
+		assert.equal(await git(world, "status", "--porcelain"), "");
+	});
+
+	test("spares 205 worktrees and seals 220 submodules", async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n" } });
+		await makeRepository(world);
+		for (let index = 0; index < 220; index++) {
+			world.write({
+				[`.git/modules/m${index}/HEAD`]: "ref: refs/heads/main\n",
+				[`.git/modules/m${index}/config`]: "",
+			});
+			if (index >= 205) continue;
+			const [tree, store] = [join(world.root, `trees/w${index}`), world.path(`.git/worktrees/w${index}`)];
+			writeFiles(tree, { ".git": `gitdir: ${store}\n` });
+			writeFiles(store, {
+				HEAD: "ref: refs/heads/main\n",
+				index: readFileSync(world.path(".git/index")),
+				commondir: "../..\n",
+				gitdir: `${tree}/.git\n`,
+			});
+		}
+		const pi = await ordinaryPi(world);
+		assert.equal(await succeeds(pi, "git gc -q"), "(no output)");
+		await pi.call("bash", { command: "git worktree prune" });
+		assert.equal(readdirSync(world.path(".git/worktrees"), { recursive: true }).length, 205 * 5);
+		const open =
+			"for m in .git/modules/*; do [ -L $m/config ] && ! touch $m/hooks/x 2>/dev/null || echo $m; done";
+		assert.equal(await succeeds(pi, open), "(no output)");
+
+		for (let index = 220; index < 2000; index++) world.write({ [`.git/modules/m${index}/HEAD`]: "" });
+		await fails(pi, "true", /was not run.*over 2000 submodules and worktrees/);
+	});
+
+	test("cleans and stashes past the empty .pi, which a new project does not get", {
+		concurrency: 1,
+	}, async (t) => {
+		const world = new World(t);
+		const pi = await ordinaryPi(world);
+		await succeeds(pi, "git init -qb main && git config user.name A && git config user.email a@a.test");
+		assert.equal(await succeeds(pi, "ls -A"), ".git");
+		await succeeds(pi, "echo build >.gitignore && git add -A && git commit -qm First");
+		await fails(pi, "mkdir .pi/extensions", /Read-only/);
+		await succeeds(
+			pi,
+			"mkdir build && touch build/a new && git stash -aq && git stash pop -q && git add -A && git clean -fdxq",
+		);
+		assert.equal(await succeeds(pi, "git status --porcelain && git commit -qm Second"), "A  new");
+		assert.deepEqual(pi.warnings, []);
+
+		await t.test("and shows what the user puts there", async () => {
+			world.write({ ".pi/prompts/r.md": "one\n" });
+			assert.equal(await succeeds(pi, "cat .pi/prompts/r.md && git status --porcelain"), "one\n?? .pi/");
+		});
+
+		await t.test("and the user is told of a merge that it could make only half of", async () => {
+			await git(world, "add", ".");
+			await git(world, "commit", "--quiet", "--message=Prompt");
+			world.write({ ".pi/prompts/r.md": "two\n", new: "two\n" });
+			await git(world, "commit", "--quiet", "--all", "--message=Both");
+			await git(world, "switch", "--quiet", "--create", "behind", "HEAD~");
+			await pi.call("bash", { command: "git merge main" });
+			await pi.untilNotice(/Git could not update \.pi\/prompts\/r\.md.*only part of that change/, "warning");
+		});
+	});
+
+	test("adds everything in a project whose ignore file names .pi again", async (t) => {
+		const world = new World(t, { files: { ".gitignore": ".*\n!.gitignore\n!.pi/\n" } });
+		await makeRepository(world);
+		assert.equal(
+			await succeeds(await localPi(world), "touch a && git add -A && git status --porcelain"),
+			"A  a",
+		);
+	});
+
+	test("works with a separate git directory once that is allowed, and its hooks stay shut", async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n" } });
+		await makeRepository(world);
+		const store = join(world.root, "store");
+		await git(world, "init", "--quiet", "--separate-git-dir", store);
+		const pi = await localPi(world);
+		await pi.untilNotice(/allow --write/, "warning");
+		await restarted(pi, () => pi.command(`/sbx allow --session --write ${store}`));
+		await succeeds(pi, "git commit -q --allow-empty -m Second");
+		await fails(pi, `touch ${store}/hooks/pre-commit`, /Read-only/);
+		await staysInside(pi, join(store, "config"));
+	});
+});
+
+test("installed packages get no mount for a denyWrite, and a denyRead there names its exemption", async (t) => {
+	const world = new World(t, {
+		files: {
+			"own.pem": "",
+			"node_modules/a/ca.pem": "",
+			".venv/lib/site-packages/b/ca.pem": "",
+			"node_modules/@s/c/test/.env": "sample",
+		},
+	});
+	setPolicy(world, { filesystem: { denyWrite: ["**/*.pem"], denyRead: ["**/.env"] } });
+	const pi = await localPi(world);
+	assert.match((await pi.call("write", { path: "node_modules/a/ca.pem", content: "" })).text, /denyWrite/);
+	await fails(pi, "rm own.pem", /busy.*denyWrite "\*\*\/\*\.pem"/s);
+	await succeeds(pi, "rm -r node_modules/a .venv && mkdir node_modules/a && touch node_modules/a/ca.pem");
+	await succeeds(pi, "rm -r node_modules/a");
+	await fails(pi, "rm -r node_modules", /denyRead "\*\*\/\.env".*`\/sbx allow \.\/node_modules\/@s\/c`/);
+	await restarted(pi, () => pi.command("/sbx allow --session ./node_modules/@s/c"));
+	assert.equal((await pi.call("read", { path: "node_modules/@s/c/test/.env" })).text, "sample");
+	await succeeds(pi, "rm -r node_modules");
+	assert.deepEqual(pi.warnings, []);
+});
+
+test("a project that its user cannot write gets one warning with the cause", async (t) => {
+	const world = new World(t, { files: { "a.txt": "one\n" } });
+	// Only root can give a folder away. For any other user it is their own, and read-only.
+	const isRoot = process.getuid() === 0;
+	await world.run(isRoot ? "chown" : "chmod", ["-R", isRoot ? "4242" : "a-w", world.workspace]);
+	const pi = await world.startPi({ args: LOCAL });
+	await pi.untilNotice(isRoot ? /belongs to uid 4242.*Start Pi as uid 4242/s : /but not write it/, "warning");
+	await succeeds(pi, "cat a.txt");
+	assert.equal(pi.warnings.length, 1);
+});
