@@ -1,9 +1,11 @@
-// A command's cost in the built-in sandbox, beside sandbox-runtime's, which scripts/bench installs.
+// A command's cost in the built-in sandbox, beside sandbox-runtime's, which scripts/bench installs, and a restart's.
 import { execFile } from "node:child_process";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
+import { setPolicy } from "../tests/local/index.ts";
 import { toolsDir } from "../tests/support/host.ts";
-import { succeed } from "../tests/support/index.ts";
+import { succeed, writeFiles } from "../tests/support/index.ts";
 import { job, SMALL_FILES } from "./support/jobs.ts";
 import { against, median, spread, table } from "./support/report.ts";
 import { withRig } from "./support/rig.ts";
@@ -11,6 +13,7 @@ import { timed, turnAbout } from "./support/timing.ts";
 
 const RIVAL = "sandbox-runtime-0.0.78";
 const ROUNDS = 200;
+const RESTARTS = 10;
 const GOAL = 0.1;
 
 const { SandboxManager } = await import(
@@ -54,3 +57,20 @@ await withRig({ files: SMALL_FILES, env: { PI_SBX_SANDBOX: "local" } }, async (r
 		await SandboxManager.reset();
 	}
 });
+
+const row = table("Restarting the built-in sandbox with an allow glob", ["Matches", "ms"]);
+for (const count of [0, 150, 1500]) {
+	await withRig({ env: { PI_SBX_SANDBOX: "local" } }, async ({ world, session, footers, ready }) => {
+		const names = Array.from({ length: count }, (_, index) => [`notes/${index}.md`, ""]);
+		writeFiles(world.home, Object.fromEntries(names));
+		setPolicy(world, { filesystem: { allowRead: ["~/notes/*.md"] } });
+		const restart = (): Promise<number> =>
+			timed(async () => {
+				const earlier = footers.length;
+				await session.prompt("/sbx on");
+				while (footers.length === earlier || footers.at(-1) !== "sbx: local") await setTimeout(1);
+			});
+		await ready("local");
+		row(String(count), spread((await turnAbout(RESTARTS, restart))[0]));
+	});
+}

@@ -65,6 +65,19 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 			assert.equal(await onHost("remote.near.url"), "../near");
 		});
 
+		await t.test("renaming that remote asks nothing, and `git init` leaves file modes on", async () => {
+			await succeeds(pi, "git remote rename near close && git config --remove-section remote.ext");
+			assert.equal(await onHost("remote.close.url"), "../near");
+			await succeeds(pi, "git remote rename close again");
+			assert.match(await succeeds(pi, "git init -q"), /core\.fileMode off\. It is on again/);
+			assert.deepEqual(
+				[await onHost("core.filemode"), await succeeds(pi, "git config core.filemode")],
+				["true", "true"],
+			);
+			await succeeds(pi, "git config core.filemode false");
+			assert.deepEqual([await onHost("core.filemode"), pi.dialogs.length], ["false", 3]);
+		});
+
 		await t.test("a remote with no URL on the host is no upstream there", async () => {
 			await succeeds(pi, "git config branch.main.remote planted");
 			assert.equal(await onHost("branch.main.remote"), "origin");
@@ -73,9 +86,9 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 		await t.test("a copy of the project has a config of its own", async () => {
 			await succeeds(
 				pi,
-				"cp -r . /tmp/copy && cd /tmp/copy && git remote remove near && git config user.name Copy",
+				"cp -r . /tmp/copy && cd /tmp/copy && git remote remove again && git config user.name Copy",
 			);
-			assert.deepEqual([await onHost("remote.near.url"), await onHost("user.name")], ["../near", ""]);
+			assert.deepEqual([await onHost("remote.again.url"), await onHost("user.name")], ["../near", ""]);
 		});
 
 		await t.test("a push that Git LFS has no hook for gets a note", async () => {
@@ -83,6 +96,7 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 			assert.equal(await succeeds(pi, push), "(no output)");
 			world.write({ ".git/lfs/objects/ab/": "" });
 			assert.match(await succeeds(pi, push), /no pre-push hook.*git lfs push/);
+			assert.doesNotMatch(await succeeds(pi, "git stash push"), /pi-sbx/);
 		});
 
 		await t.test("the host's changes come in, and a broken copy is reset", async () => {
@@ -147,6 +161,44 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 		assert.deepEqual(pi.warnings.slice(warnings), []);
 	});
 
+	test("finishes a clone that other calls come in the middle of, and then seals it", async (t) => {
+		const world = new World(t);
+		const pi = await ordinaryPi(world);
+		const after = (name: string) => `until [ -e /tmp/${name} ]; do sleep 0.05; done`;
+		const command = `git init -q && touch /tmp/begun && ${after("go")} && test ! -L .git/config && touch .git/hooks/late.sample`;
+		const turn = pi.startSteps([
+			["bash", { command }],
+			["bash", { command: after("begun") }],
+		]);
+		await pi.untilRecord(({ type }) => type === "tool_execution_end");
+		await pi.shell("touch /tmp/go");
+		assert.deepEqual(
+			(await turn.results).map(({ isError }) => isError),
+			[false, false],
+		);
+		await fails(pi, "touch .git/hooks/pre-commit", /Read-only/);
+	});
+
+	test("has a worktree's own config checked, and spares one that the host adds during a command", async (t) => {
+		const world = new World(t, { files: { "a/a": "", "b/b": "" } });
+		await makeRepository(world);
+		await git(world, "sparse-checkout", "set", "a");
+		const pi = await ordinaryPi(world);
+		assert.equal(await succeeds(pi, "git worktree add -qb tree .tree && ls .tree"), "a");
+		assert.match(
+			await succeeds(pi, "git -C .tree config --worktree core.pager cat"),
+			/now end in \.from-sandbox.*config\.worktree/,
+		);
+		assert.equal((await world.run("git", ["-C", ".tree", "config", "core.pager"])).stdout, "");
+
+		const sealed = "until [ -e .git/worktrees/late ] && [ ! -w .git/worktrees/late ]; do sleep 0.05; done";
+		const call = pi.start("bash", { command: `echo waiting; ${sealed}; git worktree prune` });
+		await call.untilOutput(/waiting/);
+		await git(world, "worktree", "add", "--quiet", join(world.root, "late"));
+		await call.result;
+		assert.equal(await git(world, "-C", join(world.root, "late"), "branch", "--show-current"), "late");
+	});
+
 	test("commits no change to a hidden file", async (t) => {
 		const files = {
 			"a.txt": "one\n",
@@ -163,6 +215,8 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 		const committed = () => git(world, "show", "--format=", "--name-status");
 		await succeeds(pi, "echo two >>a.txt && git commit -qam Second");
 		assert.equal(await committed(), "M\ta.txt");
+		await succeeds(pi, "echo 3 >>a.txt && git stash -q && git stash pop -q && git reset -q --hard");
+		await fails(pi, "ls vault || cat vault/key", /(Permission denied.*){2}/s);
 
 		world.write({ "config/later": "secret" });
 		await git(world, "add", ".");

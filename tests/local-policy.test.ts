@@ -245,6 +245,19 @@ describe("the built-in sandbox's policy", { concurrency: 2 }, () => {
 		await succeeds(pi, "touch written");
 	});
 
+	test("/sbx allow works through a symlink, and while the sandbox restarts", async (t) => {
+		const world = new World(t);
+		writeFiles(world.home, { "one/a": "one", "two/a": "two", "three/a": "three", alias: { link: "two" } });
+		const pi = await localPi(world);
+		await pi.command("/sbx allow --session ~/one");
+		await pi.command("/sbx allow --session ~/two");
+		await fails(await pi.ready("local"), "cat ~/{one,two,alias}/a", /^onetwo.*`\/sbx allow ~\/alias\/a`/s);
+		await restarted(pi, () => pi.command("/sbx allow --session ~/alias"));
+		assert.equal(await succeeds(pi, "cat ~/alias/a"), "two");
+		writeFiles(world.home, { alias: { link: "three" } });
+		await fails(pi, "cat ~/alias/a ~/three/a", /^(cat: .*No such file.*\n){2}/);
+	});
+
 	test("/sbx allow adds a path, and says first that the worker restarts", async (t) => {
 		const world = new World(t);
 		const folder = world.folder("a $(folder)", { file: "there" });

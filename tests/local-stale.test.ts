@@ -42,6 +42,7 @@ describe("the built-in sandbox follows the host", { concurrency: 2 }, () => {
 			replace(home("todo.md"), "two");
 			await pi.call("edit", { path: "~/todo.md", edits: [{ oldText: "two", newText: "three" }] });
 			assert.equal(readFileSync(home("todo.md"), "utf8"), "three");
+			await fails(pi, "sed -i s/e/E/ ~/todo.md", /busy.*is shared by itself/s);
 		});
 
 		await t.test("a folder that is made anew is the new one, and still read-only", async () => {

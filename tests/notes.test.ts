@@ -58,6 +58,7 @@ test("a note appears on the result that it explains, and on no other", { concurr
 			[`node -e 'require("fs").writeFileSync(".pi/x", "")'`, /^The sandbox cannot change \.pi\/x: Pi's.*$/],
 			[`python3 -c 'open(".pi/x", "w")'`, /^The sandbox cannot change \.pi\/x: Pi's/],
 			["touch /usr/x", /^The sandbox cannot write \/usr\/x, which is outside/],
+			[`python3 -c 'import os; os.rename("errno.h", "/tmp/a")'`, /^In the sandbox, \/tmp.* Copy instead/],
 			["cd sub && cat .env", /^The sandbox hides sub\/\.env: the policy has denyRead/],
 			["cat ~/notes.txt", /^The host has ~\/notes\.txt.*`\/sbx allow ~\/notes\.txt`/],
 			["cat ~/.ssh/id_ed25519", /^The sandbox hides ~\/\.ssh\/id_ed25519: it holds credentials/],
@@ -76,6 +77,7 @@ test("a note appears on the result that it explains, and on no other", { concurr
 		assert.deepEqual(pi.warnings, []);
 		for (const [command, name] of [
 			["git worktree add -q --orphan ../review", "~/code/review"],
+			["touch ../review/later", "~/code/review/later"],
 			["echo x >>~/.bashrc", "~/.bashrc"],
 			["git config --global user.name Me", "~/.gitconfig"],
 		]) {

@@ -171,4 +171,9 @@ test("a file tool's refusal of a path that is not allowed yet asks, and a yes co
 	await terminal.choose("For this session");
 	await terminal.until(/done/);
 	assert.equal(readFileSync(join(world.home, "wanted.txt"), "utf8"), "The changed text.");
+
+	terminal.startSteps([["write", { path: "~/other.txt", content: "Written." }]]);
+	await terminal.until(/Let the built-in sandbox read and write \S+other\.txt\?/);
+	await terminal.choose("For this session");
+	await until(() => readFileSync(join(world.home, "other.txt"), "utf8") === "Written.");
 });

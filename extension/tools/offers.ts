@@ -1,4 +1,4 @@
-/** Offers `/sbx allow`'s question when a file tool fails on a host path that is only not allowed yet. */
+/** Offers `/sbx allow`'s question when a file tool misses a host path that is only not allowed yet. */
 
 import type { Services } from "../services.ts";
 
@@ -13,14 +13,17 @@ export class PathOffers {
 		this.#services = services;
 	}
 
-	/** Returns the result of `retry` if the user allows the path. The failed call changed nothing. */
+	/** Returns the result of `retry` if the user allows the path. The first call changed nothing on the host. */
 	offer<T>(argument: string, retry: () => Promise<T>, signal?: AbortSignal): Promise<T | undefined> {
 		const { context, router, supervisor, ui } = this.#services;
 		if (context.mode !== "tui") return Promise.resolve(undefined);
+		const { choice, generation } = router.state;
 		const turn = this.#queue.then(async () => {
-			if (signal?.aborted || this.#asked.has(argument)) return undefined;
+			if (signal?.aborted || router.choice !== choice) return undefined;
+			// An earlier yes may have covered this path too.
+			const result = router.state.generation !== generation && (await retry().catch(() => undefined));
+			if (result || this.#asked.has(argument)) return result || undefined;
 			this.#asked.add(argument);
-			const { choice } = router;
 			const { text, restart } = await supervisor.ask<"outcome">({ type: "command", name: "allow", argument });
 			if (!restart || router.choice !== choice) return undefined;
 			ui.notify("info", text);

@@ -54,18 +54,20 @@ export async function runForModel<Name extends ToolName>(
 	offers?: PathOffers,
 ): Result {
 	const notes = new Notes();
+	const retry = (): Result => runForModel(name, input, invocation);
+	const offer = () => notes.allow && offers?.offer(notes.allow, retry, invocation.signal);
+	let result: Awaited<Result>;
 	try {
-		const result = await runInSandbox(name, input, { ...invocation, notes });
-		const [text, last] = [notes.take(), result.content.at(-1)];
-		if (text && last?.type === "text") last.text += text;
-		return result;
+		result = await runInSandbox(name, input, { ...invocation, notes });
 	} catch (error) {
 		if (!(error instanceof Failure)) throw error;
-		const retry = (): Result => runForModel(name, input, invocation);
-		const result = notes.allow && (await offers?.offer(notes.allow, retry, invocation.signal));
-		if (result) return result;
+		const retried = await offer();
+		if (retried) return retried;
 		throw new Failure(error.kind, error.message + notes.take());
 	}
+	const [text, last] = [notes.take(), result.content.at(-1)];
+	if (text && last?.type === "text") last.text += text;
+	return (await offer()) || result;
 }
 
 const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocation) => Result } = {

@@ -20,7 +20,7 @@ pub trait Frontend {
     /// Adds a note for the model to the result of `call`, or else of the next command to end.
     fn tell_model(&self, text: String, call: Option<CallId>);
 
-    /// Says that `call` failed only because a path is not allowed yet. `arguments` are those of the command that allows it.
+    /// Says that `call` missed a path that is only not allowed yet. `arguments` are those of the command that allows it.
     fn suggest_allowing(&self, _call: CallId, _arguments: String) {}
 
     /// Asks for the index of one option. Dropping the future withdraws the question.

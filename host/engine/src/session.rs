@@ -161,6 +161,11 @@ impl Session {
         }
     }
 
+    /// The sandbox that is in use, or is being looked for by name.
+    pub fn selected(&self) -> Option<&SandboxId> {
+        self.machine.selected()
+    }
+
     /// The connection, while it is ready.
     pub fn connection(&self) -> Option<Rc<Connection>> {
         self.connection.clone()

@@ -17,6 +17,8 @@ pub enum Approval {
     Domain(String),
     Read(String),
     Write(String),
+    /// The name by which the user allowed a path. It brings the symlinks on its way, and no access.
+    Symlinks(String),
     /// The SHA-256 of a policy file.
     Policy(String),
 }

@@ -79,6 +79,11 @@ pub fn is_written_by_clone(Change { key, values }: &Change) -> bool {
     is_listed && values.iter().all(|value| str::from_utf8(value).is_ok_and(is_word))
 }
 
+pub fn is_written_by_sparse_checkout(Change { key, values }: &Change) -> bool {
+    matches!(&key.to_string()[..], "core.sparsecheckout" | "core.sparsecheckoutcone" | "index.sparse")
+        && values.iter().all(|value| str::from_utf8(value).is_ok_and(is_word))
+}
+
 /// The list of keys. `name` is the subsection, or empty.
 fn value_check(key: &Key, name: &str) -> Option<fn(&str) -> bool> {
     let has_name = key.subsection.is_some();

@@ -34,7 +34,7 @@ impl Entry {
 
 /// A path that the user approved in a dialog. It is never a glob.
 #[derive(Clone, Debug)]
-pub(crate) struct ApprovedPath {
+pub struct ApprovedPath {
     pub path: PathBuf,
     pub writable: bool,
     pub origin: String,
@@ -54,7 +54,9 @@ pub struct Unapproved {
 pub struct Policy {
     /// In the order of reading. Of a key that is not a list, the last entry counts.
     pub entries: Vec<Entry>,
-    pub(crate) approved_paths: Vec<ApprovedPath>,
+    pub approved_paths: Vec<ApprovedPath>,
+    /// The paths with symlinks in them by which some of those were approved.
+    pub(crate) approved_names: Vec<PathBuf>,
     pub unapproved: Vec<Unapproved>,
     /// The folders whose `.pi` has a policy file.
     pub(crate) projects: Vec<PathBuf>,

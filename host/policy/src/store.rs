@@ -50,6 +50,10 @@ impl PolicyStore {
             let (path, writable) = match approval {
                 Approval::Read(path) => (path, false),
                 Approval::Write(path) => (path, true),
+                Approval::Symlinks(path) => {
+                    policy.approved_names.push(workspace.join(path));
+                    continue;
+                }
                 Approval::Domain(_) | Approval::Policy(_) => continue,
             };
             let origin = format!("approved {}", scope.phrase());

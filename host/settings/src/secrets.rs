@@ -8,6 +8,7 @@ const SECRET_NAMES: [&str; 9] =
 const TOKEN_PREFIXES: &str =
     "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- xoxp- sk- npm_ pypi- hf_ AKIA ASIA AIza eyJ";
 const SHORTEST_TOKEN: usize = 20;
+const SHORTEST_RANDOM: usize = 16;
 
 /// Whether a key or a variable is named as one that holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
@@ -53,12 +54,23 @@ fn without_token_in_path(url: &str) -> String {
         [host, ..] if host.ends_with(".fury.io") && named > 2 => Some(1),
         ["dl.cloudsmith.io", token, ..] if !["", "public", "basic"].contains(&token) => Some(1),
         [_, "t" | "priv", _, ..] => Some(2),
-        _ => parts.iter().position(|part| is_token(part)),
+        _ => parts.iter().position(|part| is_token(part) || looks_random(part)),
     };
     if let Some(place) = place.filter(|place| *place > 0) {
         parts[place] = PLACEHOLDER;
     }
     parts.join("/")
+}
+
+/// Whether it mixes cases and digits as no name does.
+fn looks_random(word: &str) -> bool {
+    let bytes = word.as_bytes();
+    bytes.len() >= SHORTEST_RANDOM
+        && bytes.iter().all(u8::is_ascii_alphanumeric)
+        && bytes.iter().any(u8::is_ascii_uppercase)
+        && bytes.iter().any(u8::is_ascii_lowercase)
+        && bytes.iter().filter(|byte| byte.is_ascii_digit()).count() > 2
+        && bytes.windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1].is_ascii_alphabetic())
 }
 
 fn is_token(word: &str) -> bool {
@@ -131,6 +143,7 @@ mod tests {
             ("https://a:b@one.test\nhttps://two.test/x?sig=1", "https://one.test\nhttps://two.test/x"),
             ("https://npm.fury.io/abc/me/", "https://npm.fury.io/TOKEN-LEFT-OUT/me/"),
             ("https://dl.cloudsmith.io/abc/org/repo/", "https://dl.cloudsmith.io/TOKEN-LEFT-OUT/org/repo/"),
+            ("https://r.test/xK3mQ9zLp2Vw8Rt5/me/", "https://r.test/TOKEN-LEFT-OUT/me/"),
             ("ssh://me:pw@r.test/x", "ssh://r.test/x"),
         ] {
             assert_eq!(without_url_secrets(url), clean);
@@ -141,6 +154,7 @@ mod tests {
             "ssh://git@r.test/index",
             "https://pypi.fury.io/me/",
             "https://r.test/api/pypi/pypi-remote-for-all-teams/simple",
+            "https://r.test/OurCompanyFeed2024/Build2DeployFeedOne/",
             "file:///srv/é",
         ] {
             assert_eq!(without_url_secrets(url), url);

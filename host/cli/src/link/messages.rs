@@ -168,7 +168,7 @@ pub enum FromController {
         call: Option<RequestId>,
         text: String,
     },
-    /// The call is about to fail on a path that `/sbx allow` with these arguments would share.
+    /// The call has missed a path that `/sbx allow` with these arguments would share.
     NotAllowed {
         call: RequestId,
         arguments: String,

@@ -49,7 +49,7 @@ impl Arguments {
 }
 
 /// Returns what to tell the user, and whether the sandbox must restart. `is_enforced` says that the
-/// sandbox in use enforces the policy.
+/// selected sandbox enforces the policy.
 pub async fn run(context: &Context, line: &str, is_enforced: bool) -> Result<(String, bool), Problem> {
     let arguments: Arguments = parse_with_operand(line, USAGE)?;
     let subject = arguments.subject.as_str();
@@ -60,7 +60,7 @@ pub async fn run(context: &Context, line: &str, is_enforced: bool) -> Result<(St
     if arguments.write && !is_path {
         return Err(Problem::new("`--write` needs a path.", USAGE));
     }
-    let (approval, action) =
+    let (approvals, action) =
         if is_path { path(context, subject, arguments.write).await? } else { domain(context, subject)? };
     let restart = is_path && is_enforced;
     let warning = if restart { RESTART } else { "" };
@@ -76,12 +76,12 @@ pub async fn run(context: &Context, line: &str, is_enforced: bool) -> Result<(St
             Answer::CannotAsk => return Err(Problem::new("This Pi has no way to ask for how long.", USAGE)),
         },
     };
-    context.policies.approvals.add(approval, scope)?;
+    approvals.into_iter().try_for_each(|approval| context.policies.approvals.add(approval, scope))?;
     Ok((format!("Allowed {}: the built-in sandbox may {action}.{warning}", scope.phrase()), restart))
 }
 
 /// The approval for a domain, and what it lets the sandbox do.
-fn domain(context: &Context, text: &str) -> Result<(Approval, String), Problem> {
+fn domain(context: &Context, text: &str) -> Result<(Vec<Approval>, String), Problem> {
     if !text.contains(':') && context.project.cwd.join(text).exists() {
         return Err(Problem::new(
             format!("\"{text}\" could be a domain or a path."),
@@ -94,11 +94,11 @@ fn domain(context: &Context, text: &str) -> Result<(Approval, String), Problem> 
     if let Some(Verdict::Denied { reason }) = pattern.example().map(|target| rules.judge(&target)) {
         return Err(Problem::new(format!("{pattern} stays refused: {reason}."), "Remove that entry first."));
     }
-    Ok((Approval::Domain(pattern.to_string()), format!("reach {pattern}")))
+    Ok((vec![Approval::Domain(pattern.to_string())], format!("reach {pattern}")))
 }
 
-/// The approval for a path, and what it lets the sandbox do.
-async fn path(context: &Context, text: &str, writable: bool) -> Result<(Approval, String), Problem> {
+/// The approvals for a path, and what it lets the sandbox do.
+async fn path(context: &Context, text: &str, writable: bool) -> Result<(Vec<Approval>, String), Problem> {
     let given = globs::absolute(text, &context.project.workspace, &context.project.home);
     let resolved = ResolvedPath::new(&given);
     let Some(real) = resolved.real.to_str().filter(|_| resolved.exists()) else {
@@ -114,9 +114,15 @@ async fn path(context: &Context, text: &str, writable: bool) -> Result<(Approval
     let caution =
         if defaults::CREDENTIALS.iter().any(is_credential) { ", which holds credentials" } else { "" };
     let shown = printable(real) + caution;
+    // The real path is what is approved, so that a symlink that changes later allows nothing else.
+    let name =
+        given.to_str().filter(|_| !resolved.symlinks.is_empty()).map(|name| Approval::Symlinks(name.into()));
+    let with_name = |approval| [approval].into_iter().chain(name).collect();
     match context.policies.try_path(&given, writable, &context.frontend.command("allow")).await? {
-        Ok(()) if writable => Ok((Approval::Write(real.into()), format!("read and write {shown}"))),
-        Ok(()) => Ok((Approval::Read(real.into()), format!("read {shown}"))),
+        Ok(()) if writable => {
+            Ok((with_name(Approval::Write(real.into())), format!("read and write {shown}")))
+        }
+        Ok(()) => Ok((with_name(Approval::Read(real.into())), format!("read {shown}"))),
         Err(PathRefusal::LeftOut(warning)) => {
             Err(Problem::new(warning.explain(&*context.frontend), "`/sbx policy` shows the rules."))
         }

@@ -57,7 +57,9 @@ pub fn run(
             .boxed_local()
         }
         CommandName::Allow => {
-            let is_enforced = enforced.is_some();
+            // One that is still starting may have been planned without the path.
+            let is_enforced =
+                session.selected().is_some_and(|id| kinds.of(id).capabilities().enforces_policy);
             async move {
                 allow::run(&context, &line, is_enforced)
                     .await

@@ -95,6 +95,10 @@ impl Machine {
         mem::take(&mut self.effects)
     }
 
+    pub fn selected(&self) -> Option<&SandboxId> {
+        self.state.phase()?.1
+    }
+
     /// When a [`Input::Tick`] is next due.
     pub fn deadline(&self) -> Option<Instant> {
         let state = match &self.state {

@@ -19,6 +19,8 @@ pub enum Cover {
     },
     /// A folder that cannot be entered.
     Folder,
+    /// A folder that cannot be listed, with covers for the names in it that git tracks.
+    Tree(Vec<(SandboxPath, Cover)>),
     Symlink(SandboxPath),
     /// An empty repository, which `git clean` and `git stash` pass over.
     Repository,
@@ -37,7 +39,7 @@ impl Cover {
     }
 
     pub fn is_folder(&self) -> bool {
-        matches!(self, Self::Folder | Self::Repository | Self::View(_))
+        matches!(self, Self::Folder | Self::Tree(_) | Self::Repository | Self::View(_))
     }
 
     /// It does nothing if the name is taken.
@@ -53,6 +55,10 @@ impl Cover {
                 file.set_len(*bytes).and_then(|()| file.set_modified(UNIX_EPOCH + *modified))
             }
             Self::Folder | Self::View(_) => DirBuilder::new().mode(0o0).create(path),
+            Self::Tree(entries) => {
+                DirBuilder::new().mode(0o100).create(path)?;
+                entries.iter().try_for_each(|(name, cover)| cover.create(&path.join(name.as_path())))
+            }
             Self::Symlink(target) => symlink(target.as_path(), path),
             Self::Repository => {
                 fs::create_dir_all(path.join(".git/objects"))?;

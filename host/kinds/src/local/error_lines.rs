@@ -3,6 +3,7 @@
 /// The limits on what is looked at, since the sandbox wrote it.
 const MAX_LINES: usize = 40;
 const MAX_WORDS: usize = 40;
+const MAX_WORDS_IN_NAME: usize = 3;
 /// Rust's programs give the path some lines before the error.
 const LINES_BEFORE: usize = 3;
 
@@ -11,6 +12,8 @@ pub enum Errno {
     ReadOnly,
     /// A rename or a removal met a mount.
     Busy,
+    /// A rename or a link would cross from one mount to another.
+    CrossDevice,
     Denied,
     Missing,
     NoNetwork,
@@ -21,7 +24,7 @@ const PHRASES: [(&str, Errno); 17] = [
     ("read-only file system", Errno::ReadOnly),
     ("device or resource busy", Errno::Busy),
     ("resource busy or locked", Errno::Busy),
-    ("cross-device link", Errno::Busy),
+    ("cross-device link", Errno::CrossDevice),
     ("permission denied", Errno::Denied),
     ("accessdeniedexception", Errno::Denied),
     ("no such file or directory", Errno::Missing),
@@ -63,12 +66,21 @@ pub fn find(output: &str) -> Vec<ErrorLine<'_>> {
     lower.lines().enumerate().filter_map(error_in).take(MAX_LINES).collect()
 }
 
-/// What stands in quotes, then what stands between colons, then each word that has a slash or a dot.
+/// What stands in quotes, then what stands before the last colon unless it is a sentence, then each word that has
+/// a slash or a dot.
 fn words(line: &str) -> impl Iterator<Item = &str> {
     let quoted = line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);
-    let fields = line.split(": ").skip(1).take(line.matches(": ").count().saturating_sub(1));
+    let field = line.rsplit(": ").nth(1).filter(|field| field.split(' ').count() <= MAX_WORDS_IN_NAME);
     let bare = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
-    quoted.chain(fields).chain(bare.filter(|word| word.contains(['/', '.']))).filter(|word| !word.is_empty())
+    let last_word = line.rsplit(": ").nth(1).and_then(|field| field.rsplit(' ').next());
+    let unquoted =
+        field.filter(|field| !field.contains('/') || !field.contains(' ') || field.starts_with('/'));
+    quoted
+        .chain(unquoted)
+        .chain(bare.filter(|word| word.contains(['/', '.'])))
+        .chain(last_word)
+        .chain(field)
+        .filter(|word| !word.is_empty())
 }
 
 #[cfg(test)]
@@ -82,6 +94,8 @@ mod tests {
             ("bash: line 1: a b: Permission denied", Errno::Denied, "a b"),
             ("Error: EBUSY: resource busy or locked, rmdir '/p/a'", Errno::Busy, "/p/a"),
             ("FileNotFoundError: [Errno 2] No such file or directory: '../a'", Errno::Missing, "../a"),
+            ("error: unable to create file a/b: Read-only file system", Errno::ReadOnly, "a/b"),
+            ("error: unable to create file a: Read-only file system", Errno::ReadOnly, "a"),
             ("open /p/a: permission denied", Errno::Denied, "/p/a"),
             ("java.io.FileNotFoundException: a/b (Read-only file system)", Errno::ReadOnly, "a/b"),
             (
@@ -91,7 +105,7 @@ mod tests {
             ),
         ] {
             let [line] = &find(output)[..] else { panic!("{output}") };
-            assert!(line.errno == errno && line.words.contains(&path), "{output}: {:?}", line.words);
+            assert!(line.errno == errno && line.words[0] == path, "{output}: {:?}", line.words);
         }
     }
 }

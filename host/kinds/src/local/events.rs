@@ -63,6 +63,12 @@ impl Events {
         }
     }
 
+    pub fn watch_in_sandbox_if_room(&mut self, inside: &Inside, folder: &Path) {
+        if let (true, Ok(opened)) = (self.folders.len() < self.budget, inside.open(folder)) {
+            self.add(&name_of(&opened), (Side::Sandbox, folder), ALL_CHANGES);
+        }
+    }
+
     /// Watches one of a glob's many folders for new names. Returns false if there is no room.
     pub fn watch_if_room(&mut self, folder: &Path) -> bool {
         self.folders.len() < self.budget

@@ -21,6 +21,10 @@ const MAX_NAMED: usize = 3;
 /// How git begins to say that it could not update a file of the worktree.
 const GIT_UPDATE_ERRORS: [&str; 4] =
     ["unable to unlink", "unable to create file", "unable to create symlink", "cannot create directory at"];
+const CROSS_DEVICE: &str = "In the sandbox, /tmp, the caches, .git and each protected path are mounts of their own, \
+                            so nothing can be renamed or linked between them. Copy instead, as `mv` does.";
+const UNREADABLE_TO_GIT: &str = "Git has to read a hidden file that is new, or has changed on the host. Name the \
+                                 other paths in the command, or the user can run `git status` and commit it there.";
 const ON_THE_HOST: &str = "Do not work around this; the user can make the change on the host.";
 
 #[derive(Default)]
@@ -45,6 +49,8 @@ enum Cause {
     Protected(String),
     /// It holds or is a protected path.
     Pinned,
+    /// It is shared by itself, so it cannot be replaced by a rename.
+    SingleFile,
     /// Whether it is one of the paths that every sandbox gets.
     ReadOnly {
         is_default: bool,
@@ -61,6 +67,10 @@ impl Explainer<'_> {
                 Some((path, cause)) => {
                     let is_git_update = GIT_UPDATE_ERRORS.iter().any(|start| line.text.contains(start));
                     add_once(&mut explanation.not_updated, is_git_update.then(|| self.short(&path)));
+                    add_once(
+                        &mut explanation.notes,
+                        line.text.starts_with("error: open(\"").then(|| UNREADABLE_TO_GIT.into()),
+                    );
                     let place = found.iter().position(|(known, _)| *known == cause).unwrap_or(found.len());
                     found.extend((place == found.len()).then(|| (cause, Vec::new())));
                     add_once(&mut found[place].1, Some(self.short(&path)));
@@ -70,6 +80,7 @@ impl Explainer<'_> {
                 None if matches!(line.errno, Errno::ReadOnly | Errno::Busy) && line.is_complaint => {
                     briefing.files.clone()
                 }
+                None if line.errno == Errno::CrossDevice && call.has_failed => CROSS_DEVICE.into(),
                 None if line.errno == Errno::NoNetwork && call.has_failed => briefing.network.clone(),
                 None => continue,
             };
@@ -88,15 +99,21 @@ impl Explainer<'_> {
         let cause = self.missing(&path).or_else(|| is_write.then(|| self.read_only(&path))?);
         let Some(cause) = cause.filter(|_| !is_refused_by_rule) else { return Explanation::default() };
         let mut note = self.note(&cause, &[self.short(&path)]);
-        let mut allow = None;
-        if matches!(cause, Cause::NotShared | Cause::ReadOnly { is_default: false }) {
-            let existing = path.ancestors().take(2).find(|path| path.exists()).and_then(Path::to_str);
-            allow = existing.map(|path| format!("{}\"{path}\"", if is_write { "--write " } else { "" }));
-        }
+        let can_be_allowed = matches!(cause, Cause::NotShared | Cause::ReadOnly { is_default: false });
+        let allow = can_be_allowed.then(|| self.allow_for(&path, is_write)).flatten();
         if is_write && cause == Cause::NotShared {
             note += " To change it, that needs `--write`.";
         }
         Explanation { notes: vec![note], allow, not_updated: Vec::new() }
+    }
+
+    /// The arguments of the `allow` for a path of the host, or for the folder of a new file.
+    pub fn allow_for(&self, path: &Path, is_write: bool) -> Option<String> {
+        let is_hidden =
+            self.hiding_rule(path).or_else(|| self.hiding_rule(&ResolvedPath::new(path).real)).is_some();
+        let existing = path.ancestors().take(2).find(|path| path.exists()).filter(|_| !is_hidden)?;
+        let text = existing.to_str().filter(|_| !self.upkeep.plan.home.starts_with(existing))?;
+        Some(format!("{}\"{text}\"", if is_write { "--write " } else { "" }))
     }
 
     /// The note on writes that stay in the sandbox's memory.
@@ -129,7 +146,7 @@ impl Explainer<'_> {
                 Errno::Busy => self.pinned(&path),
                 Errno::Denied => self.hidden(&path),
                 Errno::Missing => self.missing(&path),
-                Errno::NoNetwork => None,
+                Errno::CrossDevice | Errno::NoNetwork => None,
             };
             Some((path, cause?))
         };
@@ -179,10 +196,11 @@ impl Explainer<'_> {
 
     fn missing(&self, path: &Path) -> Option<Cause> {
         let Upkeep { paths, inside, .. } = self.upkeep;
-        let real = ResolvedPath::new(path).real;
+        let ResolvedPath { real, symlinks } = ResolvedPath::new(path);
+        let lacks_symlink = symlinks.iter().any(|(symlink, _)| inside.stat(symlink).is_err());
         let is_own = ["/proc", "/dev"].iter().any(|own| real.starts_with(own));
         let is_shared = matches!(paths.layers.at(&real), Some(Layer::Shared { .. } | Layer::Cache(_)));
-        if is_own || is_shared || inside.stat(&real).is_ok() {
+        if is_own || (!lacks_symlink && (is_shared || inside.stat(&real).is_ok())) {
             return None;
         }
         // Whether a hidden path exists is not told.
@@ -218,9 +236,16 @@ impl Explainer<'_> {
 
     fn pinned(&self, path: &Path) -> Option<Cause> {
         let paths = &self.upkeep.paths;
+        let has_single_file = |folder: &Path| {
+            let mut shared =
+                paths.layers.below(folder).filter(|(_, layer)| **layer == Layer::Shared { writable: true });
+            shared.any(|(file, _)| file.parent() == Some(folder) && file.is_file())
+        };
         match paths.entries.get(path).map(|entry| entry.seal) {
             Some(Seal::Hidden) => self.hidden(path),
             Some(Seal::ReadOnly) => self.read_only(path),
+            // `sed -i` names only its temporary file.
+            _ if path.parent().is_some_and(has_single_file) && !path.is_dir() => Some(Cause::SingleFile),
             _ => (paths.has_mounts_in(path) || paths.layers.0.contains_key(path)).then_some(Cause::Pinned),
         }
     }
@@ -243,8 +268,12 @@ impl Explainer<'_> {
                 format!("The sandbox cannot change {names}: {}. {ON_THE_HOST}", printable(reason))
             }
             Cause::Pinned => format!(
-                "The sandbox cannot move or remove {names}, nor rename a file across it, since it is a mount point or \
-                 holds a protected path. What is in it can be changed. {ON_THE_HOST}"
+                "The sandbox cannot move or remove {names}, since it is a mount point or holds a protected path. {ON_THE_HOST}"
+            ),
+            Cause::SingleFile => format!(
+                "A file in the folder of {names} is shared by itself, so it can be written in place, as edit and `>` do, \
+                 but not replaced or removed. The user can share its folder with `{}`.",
+                command("allow --write FOLDER")
             ),
             Cause::ReadOnly { .. } => format!(
                 "The sandbox cannot write {names}, which is outside its writable folders. Write in the project or in \

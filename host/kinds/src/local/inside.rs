@@ -26,7 +26,7 @@ pub struct Inside {
 
 impl Inside {
     pub fn stat(&self, path: &Path) -> rustix::io::Result<Statx> {
-        statx(&self.root, relative(path), AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE)
+        statx(&self.root, relative(path), AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE | StatxFlags::MODE)
     }
 
     pub fn open(&self, path: &Path) -> rustix::io::Result<OwnedFd> {

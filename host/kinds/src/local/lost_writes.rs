@@ -11,7 +11,8 @@ use super::layers::{Layer, Layers};
 /// The limit on writes that wait for their command's end. A note names only a few of them anyway.
 const MAX_PENDING: usize = 1000;
 /// What a command writes without naming it, and a user expects to last.
-const LASTING_NAMES: [&str; 2] = ["bin", ".gitconfig"];
+const LASTING_NAMES: [&str; 7] =
+    ["bin", ".gitconfig", ".npmrc", ".bash_profile", ".bashrc", ".profile", ".zshrc"];
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
 pub struct LostWrites {

@@ -49,9 +49,9 @@ impl Masks<'_> {
                 let file = path.with_file_name(CONFIG_FILES[0]);
                 gets_copy(&file).then(|| configs.view(&file, inside))?
             }
-            Seal::Hidden if path.starts_with(&plan.tree) && !path.is_dir() => indexes
+            Seal::Hidden if path.starts_with(&plan.tree) => indexes
                 .cover(path, &plan.tree)
-                .inspect(|cover| hides_tracked |= matches!(cover, Cover::File { .. })),
+                .inspect(|cover| hides_tracked |= matches!(cover, Cover::File { .. } | Cover::Tree(_))),
             _ => None,
         })?;
         if tracked::partly_hidden(&paths.layers, &plan.tree).next().is_some() {

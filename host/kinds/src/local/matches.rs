@@ -47,6 +47,12 @@ impl Scanner {
                 );
             }
         }
+        rules.extend(
+            policy
+                .approved_paths
+                .iter()
+                .map(|approved| globs::literal(Effect::AllowRead, &approved.path, "")),
+        );
         let mut grants = BTreeMap::new();
         for grant in &plan.grants {
             *grants.entry(grant.path.clone()).or_default() |= grant.writable;

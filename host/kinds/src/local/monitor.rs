@@ -50,8 +50,7 @@ pub fn restore_all(
     Ok(())
 }
 
-/// Restores only the mounts that have been made before. A command may be running, and `git init` must be
-/// able to finish the files that it has begun.
+/// Restores the mounts that have been made before. It needs no event, and works when all else cannot be mended.
 pub fn restore_dropped(paths: &ProtectedPaths, inside: &Inside) -> Result<(), Problem> {
     let mut operations = Vec::new();
     for (path, entry) in paths.entries.iter().filter(|(_, entry)| entry.is_applied) {
@@ -67,6 +66,10 @@ pub fn restore_dropped(paths: &ProtectedPaths, inside: &Inside) -> Result<(), Pr
 
 /// `None` if there is nothing to mount over.
 fn is_mounted(paths: &ProtectedPaths, inside: &Inside, path: &Path, entry: &Protection) -> Option<bool> {
+    // Hiding never waits.
+    if entry.seal != Seal::Hidden && paths.deferred.iter().any(|folder| path.starts_with(folder)) {
+        return None;
+    }
     match inside.stat(path) {
         Ok(found) => Some(entry.is_applied && is_mount(found)),
         Err(Errno::NOENT | Errno::NOTDIR) => None,

@@ -1,9 +1,8 @@
 //! Tells the user, once and not at each restart, what the sandbox lacks: settings that were left out, and paths
-//! that the project's files name.
+//! that the project's files name. A command that then meets a missing login gets the same rows in a note.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
 
 use pi_sbx_base::paths::canonical;
@@ -86,20 +85,6 @@ pub fn missing_login(plan: &AccessPlan, output: &[u8]) -> Option<String> {
             "The sandbox has the user's settings without their logins:{logins}\nThe user can run this command on the \
              host, or give the sandbox a token with environment.pass in sandbox.json."
         )
-    })
-}
-
-/// Git LFS installs its hooks by itself and says nothing if it cannot. A push then sends only the pointers.
-pub fn missing_lfs_hook(plan: &AccessPlan, command: &str) -> Option<String> {
-    let store =
-        plan.git_store.as_ref().filter(|_| command.contains("push") && !command.contains("lfs push"))?;
-    let has_objects =
-        fs::read_dir(store.join("lfs/objects")).is_ok_and(|mut entries| entries.next().is_some());
-    (command.contains("git") && has_objects && !store.join("hooks/pre-push").exists()).then(|| {
-        "This repository has files in Git LFS, and no pre-push hook in .git/hooks, where the sandbox cannot install \
-         one. Unless core.hooksPath has it, `git push` does not upload them: run `git lfs push --all REMOTE` too. \
-         The user can run `git lfs install` on the host."
-            .into()
     })
 }
 

@@ -29,11 +29,13 @@ impl Protection {
 pub struct ProtectedPaths {
     pub layers: Layers,
     pub entries: BTreeMap<PathBuf, Protection>,
+    /// The folders that a running command may still be making. They get no mount yet.
+    pub deferred: Vec<PathBuf>,
 }
 
 impl ProtectedPaths {
     pub fn new(plan: &AccessPlan, layers: Layers) -> Self {
-        let mut paths = Self { layers, entries: BTreeMap::new() };
+        let mut paths = Self { layers, entries: BTreeMap::new(), deferred: Vec::new() };
         for grant in plan.grants.iter().filter(|grant| !grant.is_default()) {
             // An installer must be able to replace a package that is only exempt from a denial.
             if paths.layers.0.contains_key(&grant.path) || !is_in_packages(&grant.path) {

@@ -11,8 +11,8 @@ use pi_sbx_base::text::listed;
 use pi_sbx_base::{CallId, Frontend};
 
 use super::explanations::{Explainer, Explanation};
-use super::git::wording;
 use super::git::write_back::Report;
+use super::git::{commands, wording};
 use super::notices;
 use super::upkeep::Upkeep;
 use crate::running::{Action, Briefing, EndedCall};
@@ -61,7 +61,7 @@ impl Reporter {
     /// `text` is the command's, and `others` are those of the commands that still run.
     pub fn after_call(&self, upkeep: &mut Upkeep, call: &EndedCall, text: &str, others: &[&str]) {
         let lost = match call.action {
-            Action::Command => upkeep.lost_writes.take(text, others, &upkeep.inside),
+            Action::Command => upkeep.take_lost_writes(text, others),
             Action::Write if !call.has_failed => {
                 let file = normalize(call.path);
                 upkeep.lost_writes.forget(&file);
@@ -74,12 +74,15 @@ impl Reporter {
         let Explanation { mut notes, allow, not_updated } = match call.action {
             Action::Command => explainer.command(call, &self.briefing),
             _ if call.has_failed => explainer.file_tool(call),
-            _ => Explanation::default(),
+            _ => Explanation {
+                allow: lost.first().and_then(|file| explainer.allow_for(file, true)),
+                ..Explanation::default()
+            },
         };
         if call.has_failed {
             notes.extend(notices::missing_login(&upkeep.plan, call.output));
         }
-        notes.extend(notices::missing_lfs_hook(&upkeep.plan, text));
+        notes.extend(commands::missing_lfs_hook(&upkeep.plan, text));
         if !lost.is_empty() {
             notes.push(explainer.lost_writes(&lost));
             lost.into_iter().for_each(|path| self.report_in_shadow_mode(&explainer, path));
@@ -92,7 +95,7 @@ impl Reporter {
         }
         if !not_updated.is_empty() {
             self.frontend.warn(format!(
-                "Git could not update {}, which the sandbox protects, so the worktree has only part of that change. \
+                "Git could not update {}, which the sandbox cannot write, so the worktree has only part of that change. \
                  Look at `git status`, and repeat the command or run `git restore` on the host.",
                 listed(&not_updated, MAX_NAMED_FILES)
             ));

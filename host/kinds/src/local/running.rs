@@ -23,6 +23,7 @@ use tokio::time::sleep;
 
 use super::briefing::briefing;
 use super::callers::{CALL_VARIABLE, Callers};
+use super::git::commands::runs_git;
 use super::git::config_copies::{ConfigCopies, RemovedUrls};
 use super::git::wording;
 use super::git::write_back::{self, Proposal, Report};
@@ -96,6 +97,10 @@ impl RunningSandbox {
         })
     }
 
+    fn check(&self) -> Result<(), Trouble> {
+        self.upkeep.borrow_mut().check(!self.calls.borrow().is_empty())
+    }
+
     fn propose(&self, report: &mut Report) -> Vec<Proposal> {
         let Upkeep { configs, inside, .. } = &mut *self.upkeep.borrow_mut();
         write_back::propose(configs, inside, report)
@@ -146,12 +151,7 @@ impl RunningSandbox {
 
 impl Running for RunningSandbox {
     fn needs_restart(&self) -> Option<Problem> {
-        let trouble = self
-            .upkeep
-            .borrow_mut()
-            .check()
-            .err()
-            .filter(|trouble| matches!(trouble, Trouble::Replaced(_)))?;
+        let trouble = self.check().err().filter(|trouble| matches!(trouble, Trouble::Replaced(_)))?;
         let problem = Problem::from(trouble);
         self.frontend.tell_model(
             format!("{} Its background jobs ended, and its /tmp is empty.", problem.cause()),
@@ -162,9 +162,9 @@ impl Running for RunningSandbox {
 
     /// Mends what the host's own work has changed, and tags the command for the proxy.
     fn before_call(&self, scope: &Scope) -> Result<Vec<(String, String)>, Problem> {
-        let mut upkeep = self.upkeep.borrow_mut();
-        upkeep.check()?;
+        self.check()?;
         let Caller::Agent(call) = scope.caller else { return Ok(Vec::new()) };
+        let mut upkeep = self.upkeep.borrow_mut();
         self.reporter.before_call(&mut upkeep);
         upkeep.was_idle = false;
         self.has_had_calls.set(true);
@@ -183,17 +183,15 @@ impl Running for RunningSandbox {
             if call.action == Action::Command {
                 self.gate.end_command(call.id, call.has_timed_out);
             }
-            let is_gits_turn = {
+            // A failure stays, and refuses the next call.
+            self.check().ok();
+            let is_left_to_another = {
                 let (mut upkeep, calls) = (self.upkeep.borrow_mut(), self.calls.borrow());
-                if call.action != Action::Read {
-                    // A failure stays, and refuses the next call.
-                    upkeep.check().ok();
-                }
                 let others: Vec<_> = calls.values().map(String::as_str).collect();
                 self.reporter.after_call(&mut upkeep, &call, &text, &others);
-                text.contains("git") || !others.iter().any(|other| other.contains("git"))
+                !runs_git(&text) && others.into_iter().any(runs_git)
             };
-            if is_gits_turn && call.action != Action::Read {
+            if !is_left_to_another && call.action != Action::Read {
                 self.write_back(call.id).await;
             }
         })
@@ -209,8 +207,8 @@ impl Running for RunningSandbox {
             if needs_walk && let Err(problem) = self.walk().await {
                 self.frontend.warn(format!("New files may have escaped the policy's deny rules. {problem}"));
             }
-            self.upkeep.borrow_mut().check().ok();
-            settle(&mut self.upkeep.borrow_mut(), &self.calls);
+            self.check().ok();
+            note_if_idle(&mut self.upkeep.borrow_mut(), &self.calls);
             self.write_back_unasked();
             self.reporter.between_turns(&mut self.upkeep.borrow_mut());
         })
@@ -249,16 +247,16 @@ impl Running for RunningSandbox {
 /// A job may have made a submodule or changed git's config since the last call.
 impl Drop for RunningSandbox {
     fn drop(&mut self) {
-        if self.is_idle() || self.upkeep.borrow_mut().check().is_ok() {
+        if self.is_idle() || self.upkeep.borrow_mut().check(false).is_ok() {
             self.write_back_unasked();
         }
     }
 }
 
 /// Records that the sandbox has become idle, after a last check, so that what is new from then on is the host's.
-fn settle(upkeep: &mut Upkeep, calls: &Calls) {
+fn note_if_idle(upkeep: &mut Upkeep, calls: &Calls) {
     if !upkeep.was_idle && calls.borrow().is_empty() && !upkeep.inside.has_jobs() {
-        upkeep.was_idle = upkeep.check().is_ok();
+        upkeep.was_idle = upkeep.check(false).is_ok();
     }
 }
 
@@ -287,7 +285,7 @@ async fn patrol(upkeep: Rc<RefCell<Upkeep>>, calls: Rc<Calls>, frontend: Rc<dyn 
     loop {
         sleep(PATROL_INTERVAL).await;
         let mut upkeep = upkeep.borrow_mut();
-        settle(&mut upkeep, &calls);
+        note_if_idle(&mut upkeep, &calls);
         if let Err(problem) = upkeep.patrol()
             && !mem::replace(&mut has_warned, true)
         {

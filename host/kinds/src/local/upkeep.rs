@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 use super::denied_files::DeniedFiles;
 use super::events::Events;
 use super::git::config_copies::ConfigCopies;
-use super::git::repositories::Repositories;
+use super::git::repositories::{Activity, Repositories};
 use super::git::tracked;
 use super::inside::Inside;
 use super::layers::{Layer, Layers};
@@ -24,7 +24,7 @@ use super::masks::Masks;
 use super::matches::{Matches, Scanner};
 use super::mount_helper::Seal;
 use super::placeholder::Placeholder;
-use super::protected_paths::ProtectedPaths;
+use super::protected_paths::{ProtectedPaths, Protection};
 use super::sources::Sources;
 use super::{monitor, shares};
 
@@ -77,6 +77,8 @@ pub struct Upkeep {
     /// The names whose change makes a check due, with the folders above them.
     watched: BTreeSet<PathBuf>,
     is_due: bool,
+    /// Whether the last mending came while a call ran.
+    has_deferred: bool,
 }
 
 impl Upkeep {
@@ -109,6 +111,7 @@ impl Upkeep {
             outdated: BTreeSet::new(),
             watched: BTreeSet::new(),
             is_due: true,
+            has_deferred: false,
             plan,
             inside,
             paths,
@@ -118,22 +121,28 @@ impl Upkeep {
             events,
         };
         upkeep.protect(matches.unwrap_or_default())?;
-        upkeep.check()?;
+        upkeep.check(false)?;
         // What the plan left out on purpose is no news.
         upkeep.denied.left_out = mem::take(&mut upkeep.outdated);
         monitor::hide_host_sockets(&upkeep.paths, &upkeep.inside, &upkeep.plan.sockets)?;
         Ok(upkeep)
     }
 
-    /// Mends all that has changed since the last check.
-    pub fn check(&mut self) -> Result<(), Trouble> {
+    /// Mends all that has changed since the last check. While a call runs, which `is_busy` says, a repository
+    /// that it may still be making is left for a later check.
+    pub fn check(&mut self, is_busy: bool) -> Result<(), Trouble> {
         self.take_events();
         if let Some(matches) = self.denied.scan_new_names(&mut self.events)? {
             self.protect(matches)?;
         }
-        if self.is_due {
-            self.mend()?;
-            self.is_due = false;
+        self.mend_if_due(is_busy)
+    }
+
+    fn mend_if_due(&mut self, is_busy: bool) -> Result<(), Trouble> {
+        if self.is_due || (self.has_deferred && !is_busy) {
+            self.is_due = true;
+            self.mend(is_busy)?;
+            (self.is_due, self.has_deferred) = (false, is_busy);
         }
         Ok(())
     }
@@ -141,6 +150,10 @@ impl Upkeep {
     /// What can be done while a command runs.
     pub fn patrol(&mut self) -> Result<(), Problem> {
         self.take_events();
+        // The next call reports any trouble.
+        if !self.was_idle {
+            self.mend_if_due(true).ok();
+        }
         monitor::restore_dropped(&self.paths, &self.inside)?;
         monitor::hide_host_sockets(&self.paths, &self.inside, &self.plan.sockets)
     }
@@ -154,6 +167,13 @@ impl Upkeep {
             self.late_matches.extend(new);
         }
         Ok(())
+    }
+
+    /// A command's writes that will not last. A folder among them is watched for more.
+    pub fn take_lost_writes(&mut self, command: &str, others: &[&str]) -> Vec<PathBuf> {
+        let lost = self.lost_writes.take(command, others, &self.inside);
+        lost.iter().for_each(|path| self.events.watch_in_sandbox_if_room(&self.inside, path));
+        lost
     }
 
     fn take_events(&mut self) {
@@ -173,7 +193,7 @@ impl Upkeep {
             || (folder == self.plan.workspace && !self.has_placeholder)
     }
 
-    fn mend(&mut self) -> Result<(), Trouble> {
+    fn mend(&mut self, is_busy: bool) -> Result<(), Trouble> {
         self.watch();
         if !self.plan.workspace.is_dir() {
             let what = format!("{} no longer exists on the host.", self.plan.workspace.display());
@@ -187,8 +207,14 @@ impl Upkeep {
             }
         }
         self.protect(self.denied.scanner.literals())?;
-        self.repositories.update(&mut self.paths, &mut self.events, &self.inside, !self.was_idle)?;
-        self.has_placeholder = self.placeholder.provide();
+        let activity = Activity { may_have_written: !self.was_idle, is_busy };
+        self.repositories.update(&mut self.paths, &mut self.events, &self.inside, activity)?;
+        if is_busy && !self.has_placeholder {
+            // `git clone URL .` may be about to check one out.
+            self.paths.deferred.push(self.placeholder.path.clone());
+        } else {
+            self.has_placeholder = self.placeholder.provide();
+        }
         for round in 0..MAX_SUBMODULE_CHECKS {
             let has_changed = self.repositories.check_new(&mut self.configs, &self.inside, round == 0)?;
             self.watch_new(self.paths.entries.keys().cloned().collect());
@@ -236,8 +262,13 @@ impl Upkeep {
             let ResolvedPath { real, symlinks } = ResolvedPath::new(path);
             names.extend(symlinks.into_iter().map(|(symlink, _)| symlink).chain([real]));
         }
-        // Git would take a newly tracked name in such a folder for deleted.
-        if tracked::partly_hidden(&self.paths.layers, &plan.tree).next().is_some() {
+        // Git would take a newly tracked name in a hidden folder for deleted.
+        let hides_folder = |(path, entry): (&PathBuf, &Protection)| {
+            entry.seal == Seal::Hidden && path.starts_with(&plan.tree) && path.is_dir()
+        };
+        if tracked::partly_hidden(&self.paths.layers, &plan.tree).next().is_some()
+            || self.paths.entries.iter().any(hides_folder)
+        {
             names.extend(
                 self.repositories
                     .git_dirs

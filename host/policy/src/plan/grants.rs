@@ -62,6 +62,11 @@ pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
         plan.warnings.push(Warning::UnverifiedGitDir { dot_git, git_dir });
     }
     grant_all(&mut plan, requests, &denials);
+    for name in policy.approved_names.iter().map(|name| ResolvedPath::new(name)) {
+        if plan.grants.iter().any(|grant| grant.path == name.real) {
+            plan.symlinks.extend(name.symlinks);
+        }
+    }
     check_workspace_is_shared(&plan, &denials)?;
     check_credentials_are_safe(&plan, facts)?;
     let named_by_settings = settings::import(&mut plan, facts, policy, &denials);

@@ -123,7 +123,7 @@ impl ConfigCopies {
     }
 
     /// Records that changes have been judged. `kept` are those of them that the host did not get.
-    pub fn settle(&mut self, file: &Path, judged: &[Change], kept: Vec<Change>, inside: &Inside) {
+    pub fn mark_judged(&mut self, file: &Path, judged: &[Change], kept: Vec<Change>, inside: &Inside) {
         let Some(copy) = self.copies.get_mut(file) else { return };
         let mut later = copy.unjudged(inside).unwrap_or_default();
         later.retain(|change| !judged.contains(change));
@@ -144,6 +144,12 @@ impl ConfigCopy {
             return Some(Vec::new());
         }
         Some(Settings::parse(&text)?.changes_since(&Settings::parse(&self.judged_text)?))
+    }
+
+    /// Whether `git init` has tested file modes on it. That takes the symlink's mode, leaves it on the copy,
+    /// and always fails.
+    pub fn was_probed(&self, inside: &Inside) -> bool {
+        inside.stat(&self.path).is_ok_and(|found| found.stx_mode & 0o111 == 0o011)
     }
 
     /// The host wins where both have changed a key.

@@ -1,6 +1,7 @@
 //! Follows the git directories that the sandbox can write, as submodules and worktrees come and go.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Problem;
@@ -9,7 +10,7 @@ use pi_sbx_base::git::repository::{self, Nested};
 use rustix::fs::CWD;
 
 use super::config_copies::{ConfigCopies, MOUNT_POINT};
-use super::new_submodule;
+use super::planted;
 use crate::local::events::Events;
 use crate::local::inside::{Inside, make_folder};
 use crate::local::layers::Layer;
@@ -17,6 +18,14 @@ use crate::local::mount_helper::Seal;
 use crate::local::protected_paths::ProtectedPaths;
 
 const MAX_LISTINGS: usize = 8;
+
+/// What the sandbox has been doing since the last update.
+#[derive(Clone, Copy)]
+pub struct Activity {
+    pub may_have_written: bool,
+    /// A call still runs. A mount would break the `git clone` that it may be in the middle of.
+    pub is_busy: bool,
+}
 
 pub struct Repositories {
     stores: Vec<PathBuf>,
@@ -38,9 +47,12 @@ impl Repositories {
         Self { stores, git_dirs, folders, unchecked, unseen_worktrees, set_aside: Vec::new() }
     }
 
-    /// Whether a change to this name can add or remove a git directory.
+    /// Whether a change to this name can add or remove a git directory, or a config in one.
     pub fn depends_on(&self, path: &Path) -> bool {
-        self.folders.contains(path) || path.parent().is_some_and(|folder| self.folders.contains(folder))
+        let folder = path.parent().unwrap_or(path);
+        self.folders.contains(path)
+            || self.folders.contains(folder)
+            || (path.ends_with(CONFIG_FILES[1]) && self.git_dirs.contains(folder))
     }
 
     /// Whether the path is the config of a repository or a submodule.
@@ -55,52 +67,83 @@ impl Repositories {
         git_dirs.any(|git_dir| repository::code_sources(git_dir).any(|source| path.starts_with(source)))
     }
 
-    /// Brings the protected paths up to date. `is_sandboxs` says that the sandbox may have made what is new.
+    /// Brings the protected paths up to date.
     pub fn update(
         &mut self,
         paths: &mut ProtectedPaths,
         events: &mut Events,
         inside: &Inside,
-        is_sandboxs: bool,
+        activity: Activity,
     ) -> Result<(), Problem> {
-        let now = self.find(events)?;
-        for gone in
-            self.git_dirs.extract_if(.., |git_dir| !now.contains(git_dir) && !self.stores.contains(git_dir))
-        {
-            paths.forget_below(&gone);
+        let mut now = self.find(events)?;
+        now.retain(|git_dir| paths.layers.at(git_dir) == Some(&Layer::Shared { writable: true }));
+        // The sandbox cannot remove a config that is sealed, so a store without one is the host's doing.
+        now.retain(|git_dir| !self.stores.contains(git_dir) || git_dir.join(CONFIG_FILES[0]).exists());
+        for gone in self.git_dirs.extract_if(.., |git_dir| !now.contains(git_dir)) {
+            if !self.stores.contains(&gone) {
+                paths.forget_below(&gone);
+            }
             self.unchecked.remove(&gone);
             self.unseen_worktrees.remove(&gone);
         }
+        paths.deferred = self
+            .stores
+            .iter()
+            .filter(|store| activity.is_busy && !self.git_dirs.contains(*store))
+            .cloned()
+            .collect();
         for git_dir in now {
-            if paths.layers.at(&git_dir) != Some(&Layer::Shared { writable: true }) {
+            let is_new = !self.git_dirs.contains(&git_dir);
+            if repository::is_of_linked_worktree(&git_dir) {
+                self.update_worktree(&git_dir, is_new && !activity.may_have_written, paths, inside);
+            } else if is_new && activity.is_busy {
                 continue;
-            }
-            let is_linked = repository::is_of_linked_worktree(&git_dir);
-            // Git takes a worktree that it cannot see for deleted, and `prune` would drop its index.
-            if is_linked
-                && repository::linked_dot_git(&git_dir).is_some_and(|dot_git| inside.stat(&dot_git).is_err())
-            {
-                paths.add(&git_dir, Seal::ReadOnly);
-                self.unseen_worktrees.insert(git_dir.clone());
-            }
-            let is_new = self.git_dirs.insert(git_dir.clone());
-            if is_new && is_sandboxs && !is_linked && !self.stores.contains(&git_dir) {
-                self.unchecked.insert(git_dir.clone());
-            }
-            if !is_linked && git_dir.join("HEAD").is_file() {
-                // A mount needs a folder to sit on, and git does not mind an empty one.
-                make_folder(CWD, &git_dir.join(HOOKS));
-                if make_folder(CWD, &git_dir.join(MOUNT_POINT)) {
-                    paths.add(&git_dir.join(MOUNT_POINT), Seal::Pinned);
+            } else {
+                if is_new && activity.may_have_written && !self.stores.contains(&git_dir) {
+                    self.unchecked.insert(git_dir.clone());
                 }
+                seal_repository(&git_dir, paths);
             }
-            // The sandbox can remove a worktree of its own again.
-            if is_new && !(is_linked && is_sandboxs) {
-                for file in repository::code_sources(&git_dir) {
-                    paths.pin_parents(&file);
-                    paths.add(&file, Seal::ReadOnly);
-                }
-            }
+            self.check_worktree_config(&git_dir, activity, paths)?;
+            self.git_dirs.insert(git_dir);
+        }
+        Ok(())
+    }
+
+    /// Only the host's are sealed, so that the sandbox can remove one of its own again.
+    fn update_worktree(
+        &mut self,
+        git_dir: &Path,
+        is_hosts: bool,
+        paths: &mut ProtectedPaths,
+        inside: &Inside,
+    ) {
+        // Git takes a worktree that it cannot see for deleted, and `prune` would drop its index.
+        if repository::linked_dot_git(git_dir).is_some_and(|dot_git| inside.stat(&dot_git).is_err()) {
+            paths.add(git_dir, Seal::ReadOnly);
+            self.unseen_worktrees.insert(git_dir.into());
+        }
+        if is_hosts {
+            seal_code_sources(git_dir, paths);
+        }
+    }
+
+    /// A `config.worktree` has no private copy, so one that appears is checked as a new submodule's config is.
+    fn check_worktree_config(
+        &mut self,
+        git_dir: &Path,
+        activity: Activity,
+        paths: &mut ProtectedPaths,
+    ) -> Result<(), Problem> {
+        let file = git_dir.join(CONFIG_FILES[1]);
+        let is_sealed = paths.entries.get(&file).is_some_and(|entry| entry.is_applied);
+        if is_sealed || self.unseen_worktrees.contains(git_dir) || file.symlink_metadata().is_err() {
+            return Ok(());
+        }
+        if !activity.may_have_written {
+            paths.add(&file, Seal::ReadOnly);
+        } else if planted::check_worktree_config(git_dir).map_err(|error| not_checked(git_dir, &error))? {
+            self.set_aside.push(file);
         }
         Ok(())
     }
@@ -135,11 +178,8 @@ impl Repositories {
     ) -> Result<bool, Problem> {
         let mut has_changed = false;
         for git_dir in &self.unchecked {
-            let findings = new_submodule::check(git_dir, is_first).map_err(|error| {
-                let what =
-                    format!("The new submodule in {} could not be checked: {error}.", git_dir.display());
-                Problem::new(what, "Look at that folder on the host, and remove it if it is not yours.")
-            })?;
+            let findings =
+                planted::check_submodule(git_dir, is_first).map_err(|error| not_checked(git_dir, &error))?;
             has_changed |= findings.reduced.is_some() || !findings.set_aside.is_empty();
             self.set_aside.extend(findings.set_aside);
             if let Some(write) = findings.reduced {
@@ -151,4 +191,25 @@ impl Repositories {
         }
         Ok(has_changed)
     }
+}
+
+fn seal_repository(git_dir: &Path, paths: &mut ProtectedPaths) {
+    if git_dir.join("HEAD").is_file() {
+        // A mount needs a folder to sit on, and git does not mind an empty one.
+        make_folder(CWD, &git_dir.join(HOOKS));
+        if make_folder(CWD, &git_dir.join(MOUNT_POINT)) {
+            paths.add(&git_dir.join(MOUNT_POINT), Seal::Pinned);
+        }
+    }
+    seal_code_sources(git_dir, paths);
+}
+
+fn seal_code_sources(git_dir: &Path, paths: &mut ProtectedPaths) {
+    paths.pin_parents(&git_dir.join(HOOKS));
+    repository::code_sources(git_dir).for_each(|file| paths.add(&file, Seal::ReadOnly));
+}
+
+fn not_checked(git_dir: &Path, error: &io::Error) -> Problem {
+    let what = format!("What is new in {} could not be checked: {error}.", git_dir.display());
+    Problem::new(what, "Look at that folder on the host, and remove what is not yours.")
 }

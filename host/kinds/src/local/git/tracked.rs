@@ -3,7 +3,9 @@
 //! Git trusts a file whose size and time are those in its index. A cover has both, but another inode, so
 //! the sandbox's git is told to compare nothing else.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -22,21 +24,30 @@ use crate::local::mount_helper::Operation;
 
 pub const SETTINGS: [(&str, &str, &str); 2] =
     [("core", "checkStat", "minimal"), ("core", "trustctime", "false")];
+/// The limit for all indexes together.
 const MAX_INDEX_BYTES: u64 = 512 << 20;
-/// The limit on names to look at. Past it git fails on the hidden file, and says so.
-const MAX_WALKED: usize = 2_000_000;
+/// The limits on names to look at, in the worktree and in a hidden folder. Past them git fails on what is hidden,
+/// and says so.
+const MAX_WALKED: usize = 200_000;
+const MAX_IN_FOLDER: usize = 500;
 
 /// The indexes of a repository, its submodules and its worktrees.
-pub struct Indexes(Vec<(PathBuf, Vec<u8>)>);
+pub struct Indexes {
+    files: Vec<(PathBuf, Vec<u8>)>,
+    /// Each index with a second, for which `avoid_racy_index` has run.
+    examined: RefCell<BTreeSet<(PathBuf, i64)>>,
+}
 
 impl Indexes {
     pub fn read(git_dirs: &BTreeSet<PathBuf>) -> Self {
-        let files = git_dirs.iter().map(|git_dir| git_dir.join("index"));
-        Self(
-            files
-                .filter_map(|file| Some((file.clone(), read_bounded(&file, MAX_INDEX_BYTES).ok()?)))
-                .collect(),
-        )
+        let mut room = MAX_INDEX_BYTES;
+        let read = |git_dir: &PathBuf| {
+            let file = git_dir.join("index");
+            let bytes = read_bounded(&file, room).ok()?;
+            room -= bytes.len() as u64;
+            Some((file, bytes))
+        };
+        Self { files: git_dirs.iter().filter_map(read).collect(), examined: RefCell::default() }
     }
 
     /// The indexes that may list the path. They are only searched for its name, since a needless cover does no harm.
@@ -47,19 +58,42 @@ impl Indexes {
         let has_plain_names =
             |bytes: &[u8]| bytes.get(7) != Some(&4) && memmem::find(bytes, b"link\0\0").is_none();
         let may_list = move |bytes: &[u8]| memmem::find(bytes, &name).is_some() || !has_plain_names(bytes);
-        self.0.iter().filter(move |(_, bytes)| may_list(bytes)).map(|(file, _)| file.as_path())
+        self.files.iter().filter(move |(_, bytes)| may_list(bytes)).map(|(file, _)| file.as_path())
     }
 
     /// The cover for a hidden path that git tracks. `tree` is the top of the worktree.
     pub fn cover(&self, path: &Path, tree: &Path) -> Option<Cover> {
+        let mut room = MAX_IN_FOLDER;
+        let cover = self.cover_within(path, tree, &mut room)?;
+        Some(if room == 0 { Cover::Folder } else { cover })
+    }
+
+    fn cover_within(&self, path: &Path, tree: &Path, room: &mut usize) -> Option<Cover> {
+        *room = room.checked_sub(1)?;
         let real = path.symlink_metadata().ok().filter(|_| path.starts_with(tree))?;
         let indexes: Vec<_> = self.listing(path, &real).collect();
         indexes.first()?;
         if real.is_symlink() {
             return Some(Cover::Symlink(SandboxPath::new(path.read_link().ok()?)));
         }
-        for index in indexes.into_iter().filter(|_| real.is_file()) {
-            settle(index, &real, tree);
+        if real.is_dir() {
+            let mut names: Vec<_> = fs::read_dir(path)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(*room)
+                .map(|entry| entry.file_name())
+                .collect();
+            names.sort();
+            let entry = |name: OsString| {
+                Some((SandboxPath::new(&name), self.cover_within(&path.join(&name), tree, room)?))
+            };
+            return Some(Cover::Tree(names.into_iter().filter_map(entry).collect()));
+        }
+        for index in indexes {
+            if self.examined.borrow_mut().insert((index.into(), real.mtime())) {
+                avoid_racy_index(index, &real, tree);
+            }
         }
         Some(Cover::like(&real))
     }
@@ -93,7 +127,7 @@ pub fn partly_hidden<'a>(layers: &'a Layers, tree: &'a Path) -> impl Iterator<It
 
 /// Git rereads a file that is from the same second as its index, as after a clone, since it could have
 /// changed again within that second. If no file did, the index's time is moved to the next second.
-fn settle(index: &Path, hidden: &Metadata, tree: &Path) -> Option<()> {
+fn avoid_racy_index(index: &Path, hidden: &Metadata, tree: &Path) -> Option<()> {
     let opened = open_without_symlinks(CWD, index).ok()?;
     let written = fs::metadata(name_of(&opened))
         .ok()

@@ -48,7 +48,9 @@ pub fn question(proposals: &[Proposal], workspace: &Path) -> Option<String> {
 impl Report {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
-        let mut add = |names: Vec<String>, text: &str| {
+        let mut add = |mut names: Vec<String>, text: &str| {
+            names.sort();
+            names.dedup();
             notes.extend(
                 (!names.is_empty()).then(|| format!("{text}: {}.", printable(&listed(&names, MAX_NAMED)))),
             );
@@ -67,7 +69,14 @@ impl Report {
             self.reset.iter().map(|file| file.display().to_string()).collect(),
             "The sandbox's copy of git's config was not valid, and has been reset to the host's",
         );
-        notes.extend(self.failures());
+        if self.has_restored_file_mode {
+            notes.push(
+                "`git init` cannot test file modes in an existing repository here, so it turned core.fileMode off. \
+                 It is on again. If this command added files too, check their modes with `git diff --summary`."
+                    .into(),
+            );
+        }
+        notes.extend(self.failures().chain(self.sparse_checkout()));
         notes
     }
 
@@ -77,7 +86,15 @@ impl Report {
         let removal = (!removed.is_empty()).then(|| {
             format!("The sandbox removed this from git's config: {}", printable(&listed(&removed, MAX_NAMED)))
         });
-        self.failures().chain(removal).collect()
+        self.failures().chain(removal).chain(self.sparse_checkout()).collect()
+    }
+
+    fn sparse_checkout(&self) -> Option<String> {
+        self.unlisted.iter().any(|key| key.to_string() == "extensions.worktreeconfig").then(|| {
+            "If the sandbox made this a sparse checkout, git on the host does not know it, though the files are gone \
+             there too. `git sparse-checkout set` or `disable` on the host mends that."
+                .into()
+        })
     }
 
     fn failures(&self) -> impl Iterator<Item = String> {
@@ -93,7 +110,7 @@ impl Report {
 /// For the user and the model alike.
 pub fn set_aside(names: &[String]) -> String {
     format!(
-        "A new submodule had hooks or settings that git on the host would run. They now end in .{SET_ASIDE}, so \
+        "A new submodule or worktree had hooks or settings that git on the host would run. They now end in .{SET_ASIDE}, so \
          they have no effect there: {}.",
         listed(names, MAX_NAMED)
     )

@@ -38,6 +38,8 @@ pub struct Report {
     pub reset: Vec<PathBuf>,
     /// The configs that could not be written, and why.
     pub failed: Vec<(PathBuf, String)>,
+    /// Whether `git init` had turned `core.fileMode` off by mistake.
+    pub has_restored_file_mode: bool,
     /// The remotes that the host no longer has, with their URLs.
     pub removed_remotes: Vec<(Key, Vec<u8>)>,
 }
@@ -47,14 +49,21 @@ pub fn propose(configs: &mut ConfigCopies, inside: &Inside, report: &mut Report)
     let mut proposals = Vec::new();
     for file in mem::take(&mut configs.touched) {
         let Some(copy) = configs.copies.get(&file) else { continue };
-        match copy.unjudged(inside) {
+        let mut changes = copy.unjudged(inside);
+        if let Some(changes) = changes.as_mut().filter(|_| copy.was_probed(inside)) {
+            let mistaken: Vec<_> =
+                changes.extract_if(.., |change| change.key.to_string() == "core.filemode").collect();
+            report.has_restored_file_mode |= !mistaken.is_empty();
+            configs.mark_judged(&file, &mistaken, Vec::new(), inside);
+        }
+        match changes {
             Some(changes) if changes.is_empty() => {}
             Some(changes) => {
                 proposals.push(judge(configs, &file, changes));
                 configs.touched.insert(file);
             }
             None => {
-                configs.settle(&file, &[], Vec::new(), inside);
+                configs.mark_judged(&file, &[], Vec::new(), inside);
                 report.reset.push(file);
             }
         }
@@ -67,22 +76,26 @@ fn judge(configs: &ConfigCopies, file: &Path, changes: Vec<Change>) -> Proposal 
     let removed_urls = &configs.removed_urls.borrow().get(file).cloned().unwrap_or_default();
     let known = Known { settings: &host, removed_urls };
     let git_dir = file.parent().unwrap_or(file);
+    // As when a remote is renamed.
+    let is_url_of_remote = |change: &Change| {
+        let mut others = changes.iter().map(|other| &other.key).filter(|key| key.section == "remote");
+        change.key.section == "remote"
+            && others.any(|key| key.name == change.key.name && host.get(key) == change.values)
+    };
     let verdict = |change: &Change| match git_keys::judge(change, &known) {
         _ if host.get(&change.key) == change.values || host_config::is_own_worktree(git_dir, change) => {
             Verdict::Passes
         }
         Verdict::NeedsApproval
-            if known.is_new_url(&change.key) && is_url_of_submodule(configs, git_dir, change) =>
+            if known.is_new_url(&change.key)
+                && (is_url_of_remote(change) || is_url_of_submodule(configs, git_dir, change)) =>
         {
             Verdict::Passes
         }
         verdict => verdict,
     };
-    let changes = changes
-        .into_iter()
-        .map(|change| (verdict(&change), change))
-        .map(|(verdict, change)| (change, verdict));
-    Proposal { file: file.into(), changes: changes.collect(), host }
+    let changes = changes.iter().map(|change| (change.clone(), verdict(change))).collect();
+    Proposal { file: file.into(), changes, host }
 }
 
 /// Whether the host's config of the superproject already has this URL for the submodule in `git_dir`.
@@ -131,7 +144,8 @@ pub fn carry_out(
                 passing.iter().filter(|each| git_keys::is_url(&each.key) && each.values.is_empty())
             {
                 configs.removed_urls.borrow_mut().entry(file.clone()).or_default().insert(key.clone());
-                if key.section == "remote" {
+                let is_renamed = passing.iter().any(|other| other.values == host.get(key));
+                if key.section == "remote" && !is_renamed {
                     report.removed_remotes.push((key.clone(), host.get(key).join(&b' ')));
                 }
             }
@@ -142,5 +156,5 @@ pub fn carry_out(
         }
         None => {}
     }
-    configs.settle(&file, &judged, kept, inside);
+    configs.mark_judged(&file, &judged, kept, inside);
 }

@@ -26,7 +26,7 @@ pub struct Findings {
 }
 
 /// `is_first` gives the config a new file in any case, which no process has open and no other name leads to.
-pub fn check(git_dir: &Path, is_first: bool) -> io::Result<Findings> {
+pub fn check_submodule(git_dir: &Path, is_first: bool) -> io::Result<Findings> {
     let folder = open_without_symlinks(CWD, git_dir)?;
     let kind = |name: &str| {
         statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).ok().map(|it| FileType::from_raw_mode(it.st_mode))
@@ -62,6 +62,18 @@ pub fn check(git_dir: &Path, is_first: bool) -> io::Result<Findings> {
         }
     }
     Ok(findings)
+}
+
+/// Sets a `config.worktree` aside, unless it has only the switches of a sparse checkout. Returns whether it did.
+pub fn check_worktree_config(git_dir: &Path) -> io::Result<bool> {
+    let text = host_config::read(&git_dir.join(CONFIG_FILES[1])).ok();
+    let entries =
+        text.and_then(|text| Settings::parse(&text)).map(|all| all.changes_since(&Settings::default()));
+    if entries.is_some_and(|entries| entries.iter().all(git_keys::is_written_by_sparse_checkout)) {
+        return Ok(false);
+    }
+    set_aside(&open_without_symlinks(CWD, git_dir)?, CONFIG_FILES[1].as_ref())?;
+    Ok(true)
 }
 
 fn set_aside(folder: &OwnedFd, name: &Path) -> io::Result<()> {
