@@ -80,7 +80,7 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
         .chain(bare.filter(|word| word.contains(['/', '.'])))
         .chain(last_word)
         .chain(field)
-        .filter(|word| !word.is_empty())
+        .filter(|word| !word.is_empty() && !word.ends_with("Exception"))
 }
 
 #[cfg(test)]
