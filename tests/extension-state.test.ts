@@ -156,7 +156,7 @@ describe("the extension", { concurrency: 2 }, () => {
 		);
 		writeFiles(world.agentDir, { "sandbox.json": `{"${"k".repeat(200_000)}": 1}` });
 		await pi.command("/sbx on");
-		const { message } = await pi.untilNotice(/there is no key k+\[… \d+ more characters …\]k+; the keys are/);
+		const { message } = await pi.untilNotice(/json:1: k+\[… \d+ more characters …\]k+ belongs to another/);
 		assert.ok(message.length < 21_000);
 	});
 });

@@ -9,7 +9,7 @@ const words = (list: string) => list.split("|");
 const FOLDERS = words("src|lib|Docs|a|a.b|a b|build|.hid|é|[x]|..d|node_modules");
 const NAMES = words(
 	"a.ts|b.ts|A.TS|a.txt|a.log|keep.log|README|Makefile|.env|a-b|a_b|a10|a2|é.md|É.md|it’s|e\u0301.txt|" +
-		"1\u202fPM.txt|x y.js|end |b\\c|*|{a}|..x|-n|@at|日本.txt|dot.",
+		"1 PM.txt|x y.js|end |b\\c|*|{a}|..x|-n|@at|日本.txt|dot.",
 );
 const WORDS = words(
 	'foo|Foo|bar|hit|a|b|aa|x|{|}|(a)|a.b|1|é|É|e\u0301|ß|x²|ﬁ|“q”|"q"|it’s|it\'s|a–b|a-b|😀|日本|\t|\u00a0|\ufeff|\u0085|\\|$&',
@@ -135,7 +135,7 @@ export class Random extends Dice {
 		const candidates = this.#several(4, () => open(this.pick(this.#files)));
 		const [[path, bytes]] = candidates.sort(([, a], [, b]) => b.length - a.length);
 		// Pi garbles these, so the table of departures has them instead.
-		if (!isUtf8(bytes) || /^@|\u202f/.test(path)) return ["read", { path }];
+		if (!isUtf8(bytes) || path.startsWith("@")) return ["read", { path }];
 		const characters = [...bytes.toString()];
 		const edits = this.#several(characters.length > 400 ? 3 : this.pick([1, 1, 2]), () => {
 			const start = this.below(characters.length);
