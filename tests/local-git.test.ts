@@ -1,6 +1,6 @@
 // Git in the built-in sandbox: what of its config reaches the host, and commands that pass a protected path.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import {
@@ -159,6 +159,70 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 		await fails(pi, "echo x >>.git/modules/own/hooks/pre-commit", /Read-only/);
 		assert.equal(world.read(".git/modules/own/hooks/pre-commit"), "#!/bin/sh\n");
 		assert.deepEqual(pi.warnings.slice(warnings), []);
+	});
+
+	test("has a new submodule checked whatever keeps it from being sealed", { concurrency: 1 }, async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n" } });
+		await makeRepository(world);
+		const pi = await ordinaryPi(world);
+		const plant = (name: string) =>
+			`mkdir -p .git/modules && git init -q --separate-git-dir .git/modules/${name} ${name} &&
+			git -C ${name} config core.pager cat && git -C ${name} remote add origin https://one.test/r &&
+			echo true >.git/modules/${name}/hooks/post-commit`;
+		const wasChecked = async (name: string) => {
+			const hooks = readdirSync(world.path(`.git/modules/${name}/hooks`)).filter(
+				(hook) => !/sample$/.test(hook),
+			);
+			assert.deepEqual(hooks, ["post-commit.from-sandbox"]);
+			const keys = await git(world, "-C", name, "config", "--local", "--get-regexp", "pager|url");
+			assert.equal(keys, "remote.origin.url https://one.test/r");
+			await pi.untilNotice(RegExp(`now end in .from-sandbox.*${name}/hooks/post-commit`), "warning");
+		};
+
+		const restarts = async (command: string) => {
+			const since = pi.footers.length;
+			await pi.call("bash", { command });
+			await pi.untilFooter("sbx: reconnecting: local", since);
+			await pi.ready("local");
+		};
+
+		await t.test("a restart that the same command causes", async () => {
+			const python = world.folder("python");
+			await succeeds(pi, `${plant("one")} && mkdir .venv && echo 'home = ${python}' >.venv/pyvenv.cfg`);
+			await wasChecked("one");
+			await restarts("rm -r .venv");
+			await wasChecked("one");
+		});
+
+		await t.test("more submodules than the limit", async () => {
+			const many = "for i in $(seq 2001); do echo .git/modules/many/$i; done";
+			await succeeds(pi, `${plant("two")} && mkdir -p $(${many}) && touch $(${many} | sed 's,$,/HEAD,')`);
+			await wasChecked("two");
+			await fails(pi, "true", /was not run.*over 2000 submodules/);
+			rmSync(world.path(".git/modules/many"), { recursive: true });
+			await fails(pi, "touch .git/modules/two/hooks/pre-commit", /Read-only/);
+			await wasChecked("two");
+		});
+
+		await t.test("the end of the sandbox, after a job has made it", async () => {
+			await succeeds(
+				pi,
+				`(until [ -e go ]; do sleep 0.05; done; ${plant("three")}; touch made; sleep 600) &>/dev/null &`,
+			);
+			world.write({ go: "" });
+			await until(() => existsSync(world.path("made")));
+			await restarted(pi, () => pi.command("/sbx on"));
+			await wasChecked("three");
+		});
+
+		await t.test("but not one of a project that the host has put in its place", async () => {
+			await succeeds(pi, "sleep 600 &>/dev/null &");
+			renameSync(world.workspace, `${world.workspace}.old`);
+			world.write({ ".git/modules/own/HEAD": "", ".git/modules/own/hooks/pre-commit": "" });
+			await git(world, "init", "--quiet");
+			await restarts("true");
+			assert.deepEqual(readdirSync(world.path(".git/modules/own/hooks")), ["pre-commit"]);
+		});
 	});
 
 	test("finishes a clone that other calls come in the middle of, and then seals it", async (t) => {

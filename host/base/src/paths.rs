@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
-const MAX_SYMLINKS: usize = 40;
+pub const MAX_SYMLINKS: usize = 40;
 
 /// The path with a leading `~` or `~/` replaced by `home`. `~user` is an ordinary name.
 pub fn expand_home(path: impl AsRef<Path>, home: &Path) -> PathBuf {

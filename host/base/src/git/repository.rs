@@ -107,6 +107,10 @@ pub struct Nested {
 impl Nested {
     /// It follows no symlink.
     pub fn find(store: &Path) -> Result<Self, Problem> {
+        Self::find_up_to(store, MAX_NESTED)
+    }
+
+    pub fn find_up_to(store: &Path, limit: usize) -> Result<Self, Problem> {
         let (mut nested, mut unread) = (Self::default(), Vec::from(NESTED.map(|name| store.join(name))));
         while let Some(folder) = unread.pop() {
             let listing = if folder.is_symlink() { None } else { fs::read_dir(&folder).ok() };
@@ -122,9 +126,8 @@ impl Nested {
                 } else {
                     unread.push(path);
                 }
-                if nested.git_dirs.len() > MAX_NESTED || nested.folders.len() + unread.len() > 8 * MAX_NESTED
-                {
-                    return Err(too_many(store));
+                if nested.git_dirs.len() > limit || nested.folders.len() + unread.len() > 8 * limit {
+                    return Err(too_many(store, limit));
                 }
             }
             nested.folders.push(folder);
@@ -134,10 +137,10 @@ impl Nested {
     }
 }
 
-fn too_many(store: &Path) -> Problem {
+fn too_many(store: &Path, limit: usize) -> Problem {
     Problem::new(
         format!(
-            "{} has over {MAX_NESTED} submodules and worktrees, which is more than the sandbox can protect.",
+            "{} has over {limit} submodules and worktrees, which is more than the sandbox can protect.",
             store.display()
         ),
         "Remove some on the host, as with `git worktree prune`, or use another kind of sandbox.",

@@ -1,7 +1,6 @@
 //! `/sbx policy`: the rules in force, each with its origin.
 
 use std::mem::discriminant;
-use std::path::Path;
 
 use pi_sbx_base::Problem;
 use pi_sbx_base::text::{listed, printable};
@@ -30,7 +29,7 @@ pub fn in_force(
     let requests = waived.iter().map(|(target, reason)| format!("{target}: {reason}"));
     let writes = lost_writes
         .iter()
-        .map(|path| format!("{}: written outside the project, and not kept", page.short(path)));
+        .map(|path| format!("{}: written outside the project, and not kept", plan.short(path)));
     page.render(title, requests.chain(writes).collect())
 }
 
@@ -80,8 +79,10 @@ impl Page<'_> {
     fn grants(&self, writable: bool) -> Vec<String> {
         let grants = self.plan.grants.iter().filter(|grant| grant.writable == writable);
         let (mut defaults, chosen): (Vec<_>, Vec<_>) = grants.partition(|grant| grant.is_default());
-        let mut rows: Vec<_> =
-            chosen.iter().map(|grant| format!("{}  ({})", self.short(&grant.path), grant.origin)).collect();
+        let mut rows: Vec<_> = chosen
+            .iter()
+            .map(|grant| format!("{}  ({})", self.plan.short(&grant.path), grant.origin))
+            .collect();
         defaults.sort_by_key(|grant| &grant.path);
         defaults.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
         for (source, origin) in [
@@ -92,7 +93,7 @@ impl Page<'_> {
             let paths: Vec<_> = defaults
                 .iter()
                 .filter(|grant| grant.source == source)
-                .map(|grant| self.short(&grant.path))
+                .map(|grant| self.plan.short(&grant.path))
                 .collect();
             rows.extend((!paths.is_empty()).then(|| format!("{}  (default: {origin})", paths.join(", "))));
         }
@@ -108,7 +109,7 @@ impl Page<'_> {
         let built_in = all.filter(|rule| !self.plan.user_denials.iter().any(|own| own.rule == **rule));
         for (effect, key) in [(Effect::DenyWrite, "denyWrite"), (Effect::DenyRead, "denyRead")] {
             let rules = built_in.clone().filter(|rule| rule.effect == effect);
-            let paths: Vec<_> = rules.map(|rule| self.short(rule.base.as_path())).collect();
+            let paths: Vec<_> = rules.map(|rule| self.plan.short(rule.base.as_path())).collect();
             rows.extend(
                 (!paths.is_empty())
                     .then(|| format!("{key} {}  (default)", listed(&paths, MAX_NAMED_DEFAULTS))),
@@ -150,7 +151,7 @@ impl Page<'_> {
             self.rows(|setting| matches!(setting, Setting::PassVariable(_) | Setting::SetVariable(_)));
         rows.extend(self.rows(|setting| matches!(setting, Setting::MemoryLimit(_))).pop());
         rows.push(match &self.plan.caches {
-            Some(caches) => format!("caches are kept in {}  (default)", self.short(caches)),
+            Some(caches) => format!("caches are kept in {}  (default)", self.plan.short(caches)),
             None => "caches are not kept, because the sandbox could write their place".into(),
         });
         rows
@@ -175,14 +176,6 @@ impl Page<'_> {
     fn last_row_or(&self, default: Setting) -> String {
         let last = self.rows(|setting| discriminant(setting) == discriminant(&default)).pop();
         last.unwrap_or_else(|| format!("{default}  (default)"))
-    }
-
-    fn short(&self, path: &Path) -> String {
-        match (path.strip_prefix(&self.plan.workspace), path.strip_prefix(&self.plan.home)) {
-            (Ok(rest), _) if path != self.plan.workspace => rest.display().to_string(),
-            (_, Ok(rest)) => format!("~/{}", rest.display()),
-            _ => path.display().to_string(),
-        }
     }
 }
 

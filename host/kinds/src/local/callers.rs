@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::iter;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,6 +22,8 @@ use pi_sbx_proxy::Client;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
+
+use super::inside::name_of;
 
 pub const CALL_VARIABLE: &str = "PI_SBX_CALL";
 const LOOKUP_TIME: Duration = Duration::from_secs(3);
@@ -65,7 +67,7 @@ impl Callers {
         let mut last = shared.lock().await;
         if last.as_ref().is_none_or(|(began, _)| *began < since) {
             let (root, proxy_port, began) = (self.root.clone(), self.proxy_port, Instant::now());
-            let proc = move || PathBuf::from(format!("/proc/self/fd/{}/proc", root.as_raw_fd()));
+            let proc = move || name_of(&root).join("proc");
             let found = timeout(LOOKUP_TIME, spawn_blocking(move || lookup(&proc(), proxy_port))).await;
             *last = Some((began, found.ok().and_then(Result::ok).flatten()));
         }

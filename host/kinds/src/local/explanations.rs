@@ -66,14 +66,17 @@ impl Explainer<'_> {
             let general = match self.cause_of(&line, call.path) {
                 Some((path, cause)) => {
                     let is_git_update = GIT_UPDATE_ERRORS.iter().any(|start| line.text.contains(start));
-                    add_once(&mut explanation.not_updated, is_git_update.then(|| self.short(&path)));
+                    add_once(
+                        &mut explanation.not_updated,
+                        is_git_update.then(|| self.upkeep.plan.short(&path)),
+                    );
                     add_once(
                         &mut explanation.notes,
                         line.text.starts_with("error: open(\"").then(|| UNREADABLE_TO_GIT.into()),
                     );
                     let place = found.iter().position(|(known, _)| *known == cause).unwrap_or(found.len());
                     found.extend((place == found.len()).then(|| (cause, Vec::new())));
-                    add_once(&mut found[place].1, Some(self.short(&path)));
+                    add_once(&mut found[place].1, Some(self.upkeep.plan.short(&path)));
                     continue;
                 }
                 // The command may have changed its directory.
@@ -98,7 +101,7 @@ impl Explainer<'_> {
             if is_write { rules.write_denial(&path) } else { rules.read_denial(&path) }.is_some();
         let cause = self.missing(&path).or_else(|| is_write.then(|| self.read_only(&path))?);
         let Some(cause) = cause.filter(|_| !is_refused_by_rule) else { return Explanation::default() };
-        let mut note = self.note(&cause, &[self.short(&path)]);
+        let mut note = self.note(&cause, &[self.upkeep.plan.short(&path)]);
         let can_be_allowed = matches!(cause, Cause::NotShared | Cause::ReadOnly { is_default: false });
         let allow = can_be_allowed.then(|| self.allow_for(&path, is_write)).flatten();
         if is_write && cause == Cause::NotShared {
@@ -118,7 +121,7 @@ impl Explainer<'_> {
 
     /// The note on writes that stay in the sandbox's memory.
     pub fn lost_writes(&self, paths: &[PathBuf]) -> String {
-        let names: Vec<_> = paths.iter().map(|path| self.short(path)).collect();
+        let names: Vec<_> = paths.iter().map(|path| self.upkeep.plan.short(path)).collect();
         format!(
             "This will not last: {}. It lies outside the shared folders, so the host does not get it, and it is gone \
              when the sandbox restarts. To keep it, write it in the project, or the user can share a folder of the \
@@ -126,16 +129,6 @@ impl Explainer<'_> {
             listed(&names, MAX_NAMED),
             self.frontend.command("allow --write FOLDER")
         )
-    }
-
-    /// A path as messages give it.
-    pub fn short(&self, path: &Path) -> String {
-        let plan = &self.upkeep.plan;
-        printable(&match (path.strip_prefix(&plan.workspace), path.strip_prefix(&plan.home)) {
-            (Ok(rest), _) if path != plan.workspace => rest.display().to_string(),
-            (_, Ok(rest)) => format!("~/{}", rest.display()),
-            _ => path.display().to_string(),
-        })
     }
 
     fn cause_of(&self, line: &ErrorLine, cwd: &Path) -> Option<(PathBuf, Cause)> {

@@ -6,16 +6,21 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use pi_sbx_base::files::read_bounded;
 use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags, mkdirat, openat,
     openat2, renameat, statat, statx, unlinkat,
 };
+use rustix::process::{Signal, pidfd_send_signal};
 
 /// Bubblewrap's own process is the first.
 const WORKER_PROCESS: &str = "2";
 const MAX_COMMAND_LINE_BYTES: u64 = 4096;
+/// A killed process may hang in a file system's call, but it makes no other.
+const KILL_TIME: Duration = Duration::from_secs(1);
 
 pub struct Inside {
     /// The sandbox's mount namespace.
@@ -27,6 +32,12 @@ pub struct Inside {
 impl Inside {
     pub fn stat(&self, path: &Path) -> rustix::io::Result<Statx> {
         statx(&self.root, relative(path), AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE | StatxFlags::MODE)
+    }
+
+    /// Whether the sandbox has at this path the very file or folder that the host has there now.
+    pub fn has_hosts(&self, path: &Path) -> bool {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
+        self.open(path).is_ok_and(|found| identity(&name_of(&found)) == identity(path))
     }
 
     pub fn open(&self, path: &Path) -> rustix::io::Result<OwnedFd> {
@@ -56,12 +67,28 @@ impl Inside {
             let words = read_bounded(&proc.join(id).join("cmdline"), MAX_COMMAND_LINE_BYTES).ok()?;
             Some((program.dev(), program.ino(), words))
         };
-        let (Some(worker), Ok(listing)) = (identity(WORKER_PROCESS), fs::read_dir(&proc)) else {
+        let (Some(worker), Ok(mut ids)) = (identity(WORKER_PROCESS), self.process_ids()) else {
             return true;
         };
-        let ids = listing.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        ids.filter(|id| id.parse::<u32>().is_ok_and(|id| id > 1))
-            .any(|id| identity(&id).as_ref() != Some(&worker))
+        ids.any(|id| identity(&id).as_ref() != Some(&worker))
+    }
+
+    /// Kills the first process, which takes all others with it, and waits for that.
+    pub fn kill_all(&self) {
+        if let Ok(first) = File::open(name_of(&self.root).join("proc/1")) {
+            pidfd_send_signal(first, Signal::KILL).ok();
+        }
+        let deadline = Instant::now() + KILL_TIME;
+        while self.process_ids().is_ok_and(|mut ids| ids.next().is_some()) && Instant::now() < deadline {
+            sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// All but the first.
+    fn process_ids(&self) -> io::Result<impl Iterator<Item = String>> {
+        let listing = fs::read_dir(name_of(&self.root).join("proc"))?;
+        let names = listing.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        Ok(names.filter(|id| id.parse::<u32>().is_ok_and(|id| id > 1)))
     }
 }
 

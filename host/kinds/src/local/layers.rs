@@ -7,16 +7,13 @@ use std::ops::Bound;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use pi_sbx_base::paths::{ResolvedPath, normalize};
+use pi_sbx_base::paths::{MAX_SYMLINKS, ResolvedPath, normalize};
 use pi_sbx_policy::AccessPlan;
 use pi_sbx_policy::plan::{Grant, GrantSource, defaults};
 use pi_sbx_protocol::path_rules::Effect;
 
 /// The content of files that are yet to become layers.
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
-
-/// As many as Linux follows.
-const MAX_SYMLINKS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Layer {

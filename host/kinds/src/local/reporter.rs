@@ -9,6 +9,7 @@ use std::rc::Rc;
 use pi_sbx_base::paths::normalize;
 use pi_sbx_base::text::listed;
 use pi_sbx_base::{CallId, Frontend};
+use pi_sbx_policy::AccessPlan;
 
 use super::explanations::{Explainer, Explanation};
 use super::git::write_back::Report;
@@ -69,7 +70,7 @@ impl Reporter {
             }
             Action::Read | Action::Write => Vec::new(),
         };
-        let set_aside = mem::take(&mut upkeep.repositories.set_aside);
+        let set_aside = self.warn_of_set_aside(upkeep);
         let explainer = Explainer { upkeep, frontend: &*self.frontend };
         let Explanation { mut notes, allow, not_updated } = match call.action {
             Action::Command => explainer.command(call, &self.briefing),
@@ -85,14 +86,9 @@ impl Reporter {
         notes.extend(commands::missing_lfs_hook(&upkeep.plan, text));
         if !lost.is_empty() {
             notes.push(explainer.lost_writes(&lost));
-            lost.into_iter().for_each(|path| self.report_in_shadow_mode(&explainer, path));
+            lost.into_iter().for_each(|path| self.report_in_shadow_mode(&upkeep.plan, path));
         }
-        if !set_aside.is_empty() {
-            let text =
-                wording::set_aside(&set_aside.iter().map(|file| explainer.short(file)).collect::<Vec<_>>());
-            self.frontend.warn(text.clone());
-            notes.push(text);
-        }
+        notes.extend(set_aside);
         if !not_updated.is_empty() {
             self.frontend.warn(format!(
                 "Git could not update {}, which the sandbox cannot write, so the worktree has only part of that change. \
@@ -102,6 +98,15 @@ impl Reporter {
         }
         notes.into_iter().for_each(|note| self.frontend.tell_model(note, Some(call.id)));
         allow.into_iter().for_each(|arguments| self.frontend.suggest_allowing(call.id, arguments));
+    }
+
+    /// Returns the warning, if there was cause for one.
+    pub fn warn_of_set_aside(&self, upkeep: &mut Upkeep) -> Option<String> {
+        let files = mem::take(&mut upkeep.repositories.set_aside);
+        let names: Vec<_> = files.iter().map(|file| upkeep.plan.short(file)).collect();
+        (!names.is_empty())
+            .then(|| wording::set_aside(&names))
+            .inspect(|text| self.frontend.warn(text.clone()))
     }
 
     pub fn between_turns(&self, upkeep: &mut Upkeep) {
@@ -120,22 +125,21 @@ impl Reporter {
         report.warnings().into_iter().for_each(|warning| self.frontend.warn(warning));
     }
 
-    fn report_in_shadow_mode(&self, explainer: &Explainer, path: PathBuf) {
+    fn report_in_shadow_mode(&self, plan: &AccessPlan, path: PathBuf) {
         let mut reported = self.shadowed_writes.borrow_mut();
         if self.is_shadow && reported.len() < MAX_SHADOWED_WRITES && reported.insert(path.clone()) {
             let last = if reported.len() == MAX_SHADOWED_WRITES { " No more will be reported." } else { "" };
             self.frontend.warn(format!(
                 "Shadow mode: the sandbox wrote {} outside the project, and the host does not get it. \
                  filesystem.allowWrite would let it through.{last}",
-                explainer.short(&path)
+                plan.short(&path)
             ));
         }
     }
 
     fn lines(&self, upkeep: &Upkeep, paths: &[PathBuf]) -> String {
-        let explainer = Explainer { upkeep, frontend: &*self.frontend };
         let mut names: Vec<_> =
-            paths.iter().take(MAX_NAMED_FILES).map(|path| explainer.short(path)).collect();
+            paths.iter().take(MAX_NAMED_FILES).map(|path| upkeep.plan.short(path)).collect();
         names.extend(
             (paths.len() > MAX_NAMED_FILES).then(|| format!("and {} more", paths.len() - MAX_NAMED_FILES)),
         );

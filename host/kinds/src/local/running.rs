@@ -247,16 +247,18 @@ impl Running for RunningSandbox {
 /// A job may have made a submodule or changed git's config since the last call.
 impl Drop for RunningSandbox {
     fn drop(&mut self) {
-        if self.is_idle() || self.upkeep.borrow_mut().check(false).is_ok() {
-            self.write_back_unasked();
+        if let Err(problem) = self.upkeep.borrow_mut().finish() {
+            self.frontend.warn(problem.to_string());
         }
+        self.reporter.warn_of_set_aside(&mut self.upkeep.borrow_mut());
+        self.write_back_unasked();
     }
 }
 
 /// Records that the sandbox has become idle, after a last check, so that what is new from then on is the host's.
 fn note_if_idle(upkeep: &mut Upkeep, calls: &Calls) {
     if !upkeep.was_idle && calls.borrow().is_empty() && !upkeep.inside.has_jobs() {
-        upkeep.was_idle = upkeep.check(false).is_ok();
+        upkeep.was_idle |= upkeep.check(false).is_ok();
     }
 }
 

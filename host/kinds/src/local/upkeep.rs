@@ -132,10 +132,38 @@ impl Upkeep {
     /// that it may still be making is left for a later check.
     pub fn check(&mut self, is_busy: bool) -> Result<(), Trouble> {
         self.take_events();
-        if let Some(matches) = self.denied.scan_new_names(&mut self.events)? {
-            self.protect(matches)?;
+        let mended = self.protect_new_names().map_err(Trouble::from).and_then(|()| self.mend_if_due(is_busy));
+        if mended.is_err() {
+            self.check_unsealed(is_busy)?;
         }
-        self.mend_if_due(is_busy)
+        mended
+    }
+
+    /// Ends all that runs in the sandbox, and checks what that has made since the last check.
+    pub fn finish(&mut self) -> Result<(), Problem> {
+        if !self.was_idle {
+            self.inside.kill_all();
+        }
+        self.take_events();
+        self.check_unsealed(false)
+    }
+
+    /// A command can cause trouble itself, so trouble must not spare what it has made the check.
+    fn check_unsealed(&mut self, is_busy: bool) -> Result<(), Problem> {
+        if self.was_idle {
+            return Ok(());
+        }
+        let is_idle = !is_busy && !self.inside.has_jobs();
+        self.repositories.check_unsealed(&mut self.paths, &mut self.configs, &self.inside, is_busy)?;
+        if is_idle {
+            self.repositories.mark_checked();
+            self.was_idle = true;
+        }
+        Ok(())
+    }
+
+    fn protect_new_names(&mut self) -> Result<(), Problem> {
+        self.denied.scan_new_names(&mut self.events)?.map_or(Ok(()), |matches| self.protect(matches))
     }
 
     fn mend_if_due(&mut self, is_busy: bool) -> Result<(), Trouble> {
@@ -151,8 +179,8 @@ impl Upkeep {
     pub fn patrol(&mut self) -> Result<(), Problem> {
         self.take_events();
         // The next call reports any trouble.
-        if !self.was_idle {
-            self.mend_if_due(true).ok();
+        if !self.was_idle && self.mend_if_due(true).is_err() {
+            self.check_unsealed(true).ok();
         }
         monitor::restore_dropped(&self.paths, &self.inside)?;
         monitor::hide_host_sockets(&self.paths, &self.inside, &self.plan.sockets)

@@ -1,9 +1,10 @@
 //! The result of planning.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Frontend;
 use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_base::text::printable;
 use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRules};
 use pi_sbx_settings::Settings;
 
@@ -50,6 +51,15 @@ impl AccessPlan {
             .into_iter()
             .chain(self.warnings.iter().map(|each| each.explain(frontend)))
             .collect()
+    }
+
+    /// A path as messages give it: from the workspace or from `~`, and safe to print.
+    pub fn short(&self, path: &Path) -> String {
+        printable(&match (path.strip_prefix(&self.workspace), path.strip_prefix(&self.home)) {
+            (Ok(rest), _) if path != self.workspace => rest.display().to_string(),
+            (_, Ok(rest)) => format!("~/{}", rest.display()),
+            _ => path.display().to_string(),
+        })
     }
 
     /// The rules without the built-in denials.

@@ -1,7 +1,6 @@
 //! Follows the git directories that the sandbox can write, as submodules and worktrees come and go.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Problem;
@@ -18,6 +17,8 @@ use crate::local::mount_helper::Seal;
 use crate::local::protected_paths::ProtectedPaths;
 
 const MAX_LISTINGS: usize = 8;
+/// Far more than can be sealed, so that going over that limit is no way past the check.
+const MAX_UNSEALED: usize = 50_000;
 
 /// What the sandbox has been doing since the last update.
 #[derive(Clone, Copy)]
@@ -142,7 +143,7 @@ impl Repositories {
         }
         if !activity.may_have_written {
             paths.add(&file, Seal::ReadOnly);
-        } else if planted::check_worktree_config(git_dir).map_err(|error| not_checked(git_dir, &error))? {
+        } else if planted::check_worktree_config(git_dir).map_err(|error| not_checked(git_dir, error))? {
             self.set_aside.push(file);
         }
         Ok(())
@@ -177,17 +178,65 @@ impl Repositories {
         is_first: bool,
     ) -> Result<bool, Problem> {
         let mut has_changed = false;
-        for git_dir in &self.unchecked {
-            let findings =
-                planted::check_submodule(git_dir, is_first).map_err(|error| not_checked(git_dir, &error))?;
-            has_changed |= findings.reduced.is_some() || !findings.set_aside.is_empty();
-            self.set_aside.extend(findings.set_aside);
-            if let Some(write) = findings.reduced {
-                copies.adopt(write, inside);
-            }
+        for git_dir in &self.unchecked.clone() {
+            has_changed |= self.check_submodule(git_dir, is_first, copies, inside)?;
         }
         if !has_changed {
             self.unchecked.clear();
+        }
+        Ok(has_changed)
+    }
+
+    /// The checks of [`Self::update`] and [`Self::check_new`] without the mounts, for a sandbox that cannot be
+    /// mended or has ended. The next sandbox takes all that it finds for the host's. One failure stops no other check.
+    pub fn check_unsealed(
+        &mut self,
+        paths: &mut ProtectedPaths,
+        copies: &mut ConfigCopies,
+        inside: &Inside,
+        is_busy: bool,
+    ) -> Result<(), Problem> {
+        let mut outcome = Ok(());
+        // A project that the host has replaced has its own submodules, which the sandbox never saw.
+        for store in self.stores.clone().into_iter().filter(|store| inside.has_hosts(store)) {
+            let nested = Nested::find_up_to(&store, MAX_UNSEALED)
+                .map_err(|problem| not_checked(&store, problem.cause()));
+            outcome = outcome.and(nested.as_ref().map(drop).map_err(Clone::clone));
+            for git_dir in nested.into_iter().flat_map(|nested| nested.git_dirs).chain([store.clone()]) {
+                if paths.layers.at(&git_dir) != Some(&Layer::Shared { writable: true }) {
+                    continue;
+                }
+                let is_new = !self.git_dirs.contains(&git_dir) || self.unchecked.contains(&git_dir);
+                if is_new && !is_busy && git_dir != store && !repository::is_of_linked_worktree(&git_dir) {
+                    let is_first = self.unchecked.insert(git_dir.clone());
+                    outcome = outcome.and(self.check_submodule(&git_dir, is_first, copies, inside).map(drop));
+                }
+                let activity = Activity { may_have_written: true, is_busy };
+                outcome = outcome.and(self.check_worktree_config(&git_dir, activity, paths));
+            }
+        }
+        outcome
+    }
+
+    /// Records that nothing has run in the sandbox since [`Self::check_unsealed`].
+    pub fn mark_checked(&mut self) {
+        self.unchecked.clear();
+    }
+
+    /// Returns whether it changed anything.
+    fn check_submodule(
+        &mut self,
+        git_dir: &Path,
+        is_first: bool,
+        copies: &mut ConfigCopies,
+        inside: &Inside,
+    ) -> Result<bool, Problem> {
+        let findings =
+            planted::check_submodule(git_dir, is_first).map_err(|error| not_checked(git_dir, error))?;
+        let has_changed = findings.reduced.is_some() || !findings.set_aside.is_empty();
+        self.set_aside.extend(findings.set_aside);
+        if let Some(write) = findings.reduced {
+            copies.adopt(write, inside);
         }
         Ok(has_changed)
     }
@@ -209,7 +258,12 @@ fn seal_code_sources(git_dir: &Path, paths: &mut ProtectedPaths) {
     repository::code_sources(git_dir).for_each(|file| paths.add(&file, Seal::ReadOnly));
 }
 
-fn not_checked(git_dir: &Path, error: &io::Error) -> Problem {
-    let what = format!("What is new in {} could not be checked: {error}.", git_dir.display());
+fn not_checked(git_dir: &Path, cause: impl ToString) -> Problem {
+    let cause = cause.to_string();
+    let what = format!(
+        "What is new in {} could not be checked: {}.",
+        git_dir.display(),
+        cause.trim_end_matches('.')
+    );
     Problem::new(what, "Look at that folder on the host, and remove what is not yours.")
 }
