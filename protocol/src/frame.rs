@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use crate::{OutputState, Reply, Request, SandboxPath};
+use crate::{OutputState, ProcessControl, Reply, Request, SandboxPath};
 
 /// Chosen by the controller, rising, and never used twice on a channel.
 pub type CallId = u64;
@@ -36,6 +36,11 @@ pub enum ToWorker {
     /// Also kills the background jobs that would outlive a `Close`. A worker that does not know this
     /// frame ends too, with an error, and leaves them.
     CloseAndKillJobs,
+    /// For a process. It is dropped if its call has ended.
+    Control {
+        id: CallId,
+        control: ProcessControl,
+    },
 }
 
 /// The worker can only answer. Nothing here asks the host for anything.

@@ -12,6 +12,8 @@ use crate::{Codec, FromWorker, limits};
 
 /// Raised with any change to the frames' bytes or meaning.
 pub const PROTOCOL_VERSION: u32 = 1;
+/// Raised with each frame or tool that is added to that version.
+pub const PROTOCOL_REVISION: u32 = 1;
 pub const BUILD_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const KEPT_NOISE_BYTES: usize = 2048;
@@ -32,23 +34,27 @@ pub fn content_hash(binary: &[u8]) -> String {
 pub struct Hello {
     pub protocol: u32,
     pub build: String,
+    /// Revision 0 is left out of the line.
+    pub revision: u32,
 }
 
 impl Hello {
     pub fn current() -> Self {
-        Self { protocol: PROTOCOL_VERSION, build: BUILD_VERSION.into() }
+        Self { protocol: PROTOCOL_VERSION, build: BUILD_VERSION.into(), revision: PROTOCOL_REVISION }
     }
 
     /// Reads a line that [`Handshake::next_line`] returned.
     pub fn parse(line: &str) -> Option<Self> {
-        let (protocol, build) = line.strip_prefix("hello ")?.split_once(' ')?;
-        Some(Self { protocol: protocol.parse().ok()?, build: build.into() })
+        let mut words = line.strip_prefix("hello ")?.split(' ');
+        let (protocol, build) = (words.next()?.parse().ok()?, words.next()?.into());
+        Some(Self { protocol, build, revision: words.next().and_then(|word| word.parse().ok()).unwrap_or(0) })
     }
 }
 
 impl fmt::Display for Hello {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}hello {} {}", Handshake::TOKEN, self.protocol, self.build)
+        let revision = if self.revision == 0 { String::new() } else { format!(" {}", self.revision) };
+        writeln!(f, "{}hello {} {}{revision}", Handshake::TOKEN, self.protocol, self.build)
     }
 }
 

@@ -25,16 +25,19 @@ pub mod limits;
 mod outbox;
 mod path;
 pub mod path_rules;
+mod process;
 mod tool;
 
 pub use client::{Answer, Call, CallEvent, Client, ClientIo, Loss, Refusal, Upload, Violation};
 pub use codec::{Codec, Frame, FrameError, encode};
 pub use frame::{CallId, FromWorker, Open, ToWorker, WorkerIdentity, WorkerInfo};
 pub use handshake::{
-    BUILD_VERSION, Handshake, HandshakeError, Hello, PROTOCOL_VERSION, content_hash, version_text,
+    BUILD_VERSION, Handshake, HandshakeError, Hello, PROTOCOL_REVISION, PROTOCOL_VERSION, content_hash,
+    version_text,
 };
 pub use outbox::Outbox;
 pub use path::SandboxPath;
+pub use process::{OutputStream, Process, ProcessControl, Signal, WindowSize};
 pub use tool::{
     BashOutput, EditSpan, EntryKind, ImageType, OutputState, Reply, Request, SavedOutput, Tool, TruncatedBy,
     Truncation,

@@ -5,7 +5,7 @@
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use crate::{SandboxPath, limits};
+use crate::{Process, SandboxPath, limits};
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Request {
@@ -59,6 +59,21 @@ pub enum Tool {
     Forward {
         port: u16,
     },
+    /// The request's body is its input, and ends with an empty chunk. Each chunk of the reply's starts with an
+    /// [`OutputStream`](crate::OutputStream). It fails only if the program did not run.
+    #[serde(skip)]
+    Process(Process),
+    /// Listens on this port of the sandbox's loopback until it is cancelled. An empty chunk says that it does.
+    /// Each later one is the number of a connection, in eight little-endian bytes.
+    #[serde(skip)]
+    Listen {
+        port: u16,
+    },
+    /// Takes such a connection. The bodies are those of `Forward`.
+    #[serde(skip)]
+    Accept {
+        connection: u64,
+    },
 }
 
 impl Tool {
@@ -72,12 +87,26 @@ impl Tool {
             Self::Ls => "ls",
             Self::Bash { .. } => "bash",
             Self::Forward { .. } => "forward",
+            Self::Process(_) => "process",
+            Self::Listen { .. } => "listen",
+            Self::Accept { .. } => "accept",
         }
+    }
+
+    /// The first revision of the protocol that has it. A worker ends on a tool that it does not know.
+    pub fn revision(&self) -> u32 {
+        u32::from(matches!(self, Self::Process(_) | Self::Listen { .. } | Self::Accept { .. }))
+    }
+
+    /// Whether the request's body has no set length, and ends with an empty chunk.
+    pub fn has_endless_body(&self) -> bool {
+        matches!(self, Self::Forward { .. } | Self::Process(_) | Self::Accept { .. })
     }
 
     /// Whether the reply's body is passed on as it comes, and so may have no end.
     pub fn streams(&self) -> bool {
-        matches!(self, Self::Bash { output: BashOutput::Stream, .. } | Self::Forward { .. })
+        self.has_endless_body()
+            || matches!(self, Self::Bash { output: BashOutput::Stream, .. } | Self::Listen { .. })
     }
 
     /// The credit that the worker starts with.
@@ -127,7 +156,7 @@ pub enum Reply {
         output_truncated: bool,
         wall_time_seconds: f64,
     },
-    /// From a streamed command, or a forwarded connection.
+    /// From a streamed command, a process, or a connection.
     Exited { exit_code: i32 },
 }
 

@@ -37,6 +37,16 @@ fn frames_to_the_worker_keep_their_bytes() {
     pin(ToWorker::Cancel { id: 1 << 32 }, "04 fd0000000001000000");
     pin(ToWorker::Ping, "05");
     pin(ToWorker::Close, "06");
+    let size = WindowSize { rows: 24, columns: 80 };
+    for (control, bytes) in [
+        (ProcessControl::Signal(Signal::Hangup), "00 00"),
+        (ProcessControl::Signal(Signal::User2), "00 05"),
+        (ProcessControl::Resize(size), "01 1850"),
+        (ProcessControl::Close(OutputStream::Stderr), "02 01"),
+    ] {
+        pin(ToWorker::Control { id: 1, control }, &format!("08 01 {bytes}"));
+    }
+    let process = Process { arguments: vec![vec![0xff]], variables: Vec::new(), terminal: Some(size) };
     let bash = |output| Tool::Bash { timeout: None, variables: vec![("A".into(), "b".into())], output };
     let (pattern, glob) = (|| "p".into(), Some("g".into()));
     for (tool, bytes) in [
@@ -59,6 +69,9 @@ fn frames_to_the_worker_keep_their_bytes() {
         (bash(BashOutput::Tail), "06 00 01 0141 0162 00"),
         (bash(BashOutput::Stream), "06 00 01 0141 0162 01"),
         (Tool::Forward { port: 3000 }, "07 fbb80b"),
+        (Tool::Process(process), "08 01 01ff 00 01 1850"),
+        (Tool::Listen { port: 80 }, "09 50"),
+        (Tool::Accept { connection: 2 }, "0a 02"),
     ] {
         let request = Request { tool, path: SandboxPath::new("/a"), given_path: "a".into(), body_bytes: 9 };
         pin(ToWorker::Call { id: 1, request }, &format!("01 01 {bytes} 022f61 0161 09"));
@@ -161,7 +174,9 @@ proptest! {
 
 #[tokio::test]
 async fn the_greeting_is_found_amid_noise_however_it_is_split() {
-    let hello = Hello { protocol: 1, build: "0.1.0".into() };
+    let hello = Hello { protocol: 1, build: "0.1.0".into(), revision: 0 };
+    assert_eq!(Hello { revision: 2, ..hello.clone() }.to_string(), "@@pi-sbx hello 1 0.1.0 2\n");
+    assert_eq!(Hello::parse("hello 1 0.2.0 2 later").map(|hello| hello.revision), Some(2));
     assert_eq!(hello.to_string(), "@@pi-sbx hello 1 0.1.0\n");
     let mut wire = [b"banner\r\n\xff@@pi-sb no newline@", hello.to_string().as_bytes()].concat();
     encode(&FromWorker::Pong, &mut wire).unwrap();

@@ -11,13 +11,14 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use landlock::{
-    AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
-    RulesetStatus, path_beneath_rules,
+    AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    path_beneath_rules,
 };
 use pi_sbx_protocol::SandboxPath;
 use pi_sbx_protocol::path_rules::{Confinement, PathRules};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
+use crate::process::forbid_binding;
 use crate::tools;
 
 /// Reads the [`Confinement`] to its end. Answers with the proxy's listener, the mount namespace and
@@ -40,15 +41,6 @@ pub fn confine(mut controller: UnixStream) -> io::Result<()> {
     attached.push(SendAncillaryMessage::ScmRights(&descriptors));
     sendmsg(&controller, &[IoSlice::new(&[binding_forbidden.into()])], &mut attached, SendFlags::NOSIGNAL)?;
     Ok(())
-}
-
-/// Forbids binding TCP ports with Landlock, and returns whether the kernel enforces that.
-fn forbid_binding() -> bool {
-    let restricted = Ruleset::default()
-        .handle_access(AccessNet::BindTcp)
-        .and_then(Ruleset::create)
-        .and_then(|ruleset| ruleset.restrict_self());
-    restricted.is_ok_and(|status| status.ruleset == RulesetStatus::FullyEnforced)
 }
 
 /// Forbids connecting to Unix sockets other than `allowed`, if the kernel's Landlock can. The controller's

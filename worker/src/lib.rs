@@ -6,6 +6,7 @@
 //! - [`tools::run`] runs one file tool, and blocks. A command runs under a keeper process, which can
 //!   end its whole process tree.
 //! - [`confine`] applies the built-in sandbox's rules before any call.
+//! - [`tunnel`] leads ssh through that sandbox's proxy.
 //! - [`self_check`] tells an image's author whether the image will work.
 //!
 //! The worker must not know the host's paths, the policy files, the user's approvals or which kind of
@@ -24,9 +25,11 @@ mod self_check;
 mod server;
 mod shell;
 pub mod tools;
+mod tunnel;
 
 pub use confined::confine;
 pub use image::Image;
 pub use listen::{ListenError, listen};
 pub use self_check::{SelfCheckReport, StartupState, self_check};
 pub use server::{ControllerChannel, ServeError, serve};
+pub use tunnel::tunnel;

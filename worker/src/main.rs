@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use clap::{Parser, Subcommand};
 use pi_sbx_protocol::{content_hash, version_text};
-use pi_sbx_worker::{ControllerChannel, Image, StartupState, confine, listen, self_check, serve};
+use pi_sbx_worker::{ControllerChannel, Image, StartupState, confine, listen, self_check, serve, tunnel};
 
 /// musl's own allocator has one lock for all threads, and maps each large buffer afresh.
 #[cfg(target_env = "musl")]
@@ -47,6 +47,9 @@ enum Action {
     },
     /// Exit 0 if this program's own file has the given content hash (pi-sbx runs this itself)
     Verify { hash: String },
+    /// Reach a server through the built-in sandbox's proxy, as ssh's ProxyCommand
+    #[command(hide = true)]
+    Tunnel { proxy_port: u16, host: String, port: u16 },
 }
 
 fn main() -> ExitCode {
@@ -76,6 +79,7 @@ fn run(command: Action) -> Result<ExitCode, Box<dyn Error>> {
             unsafe { serve(ControllerChannel::from_stdio()?, Image::current()) }?
         }
         Action::Verify { hash } => verify(&hash)?,
+        Action::Tunnel { proxy_port, host, port } => tunnel(proxy_port, &host, port)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::Client;
-use crate::{CallId, OutputState, Reply, ToWorker, limits};
+use crate::{CallId, OutputState, ProcessControl, Reply, ToWorker, limits};
 
 #[derive(Debug, PartialEq)]
 pub enum CallEvent {
@@ -59,6 +59,10 @@ impl Call {
         if self.client.ledger().is_open(self.id) {
             self.client.control(&ToWorker::Cancel { id: self.id });
         }
+    }
+
+    pub fn control(&self, control: ProcessControl) {
+        self.client.control(&ToWorker::Control { id: self.id, control });
     }
 
     pub fn upload(&self) -> Upload {

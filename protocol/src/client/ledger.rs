@@ -7,7 +7,8 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::{CallEvent, Refusal};
 use crate::{
-    BashOutput, CallId, FrameError, FromWorker, OutputState, Reply, SavedOutput, Tool, WorkerInfo, limits,
+    BashOutput, CallId, FrameError, FromWorker, OutputState, OutputStream, Reply, SavedOutput, Tool,
+    WorkerInfo, limits,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +44,8 @@ enum Expected {
     Edited,
     Ran,
     Exited,
+    Process,
+    Connections,
 }
 
 impl Expected {
@@ -53,7 +56,19 @@ impl Expected {
             Tool::Ls => Self::Listing,
             Tool::Edit { .. } => Self::Edited,
             Tool::Bash { output: BashOutput::Tail, .. } => Self::Ran,
-            Tool::Bash { output: BashOutput::Stream, .. } | Tool::Forward { .. } => Self::Exited,
+            Tool::Bash { output: BashOutput::Stream, .. } | Tool::Forward { .. } | Tool::Accept { .. } => {
+                Self::Exited
+            }
+            Tool::Process(_) => Self::Process,
+            Tool::Listen { .. } => Self::Connections,
+        }
+    }
+
+    fn allows_chunk(self, chunk: &[u8]) -> bool {
+        match self {
+            Self::Process => OutputStream::split(chunk).is_some(),
+            Self::Connections => chunk.is_empty() || chunk.len() == size_of::<u64>(),
+            _ => true,
         }
     }
 
@@ -62,7 +77,7 @@ impl Expected {
             (_, Reply::Failed { .. })
             | (Self::TextOrImage, Reply::Image { .. })
             | (Self::Listing, Reply::Listing)
-            | (Self::Exited, Reply::Exited { .. }) => true,
+            | (Self::Exited | Self::Process, Reply::Exited { .. }) => true,
             (Self::Text | Self::TextOrImage, Reply::Text { .. }) => body_bytes <= limits::TEXT_BYTES,
             (Self::Edited, Reply::Edited { text_bytes, diff_bytes, .. }) => {
                 *text_bytes as usize <= limits::TEXT_BYTES
@@ -165,6 +180,9 @@ impl Ledger {
             FromWorker::Data { id, bytes } => {
                 let account = self.account(id)?;
                 account.spend(&bytes)?;
+                if !account.expected.allows_chunk(&bytes) {
+                    return Err(Violation::WrongReply);
+                }
                 if !account.streams {
                     // Only a body's last chunk is short, or tiny chunks could pile up without end.
                     if !account.body_bytes.is_multiple_of(limits::CHUNK_BYTES) || bytes.is_empty() {

@@ -17,7 +17,9 @@ pub use call::{Answer, Call, CallEvent, Upload};
 use ledger::Ledger;
 pub use ledger::Violation;
 
-use crate::{Codec, FrameError, FromWorker, Open, Outbox, Request, ToWorker, WorkerInfo, limits};
+use crate::{
+    Codec, FrameError, FromWorker, Open, Outbox, PROTOCOL_REVISION, Request, ToWorker, WorkerInfo, limits,
+};
 
 /// Why a channel ended.
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +60,10 @@ pub enum Refusal {
     ParametersTooLarge,
     #[error("its text is over the limit of {} MiB; split it up", limits::FILE_BYTES >> 20)]
     BodyTooLarge,
+    #[error(
+        "the sandbox's own pi-sbx-worker is too old for it; replace that with the one that `pi-sbx worker export` writes"
+    )]
+    WorkerTooOld,
 }
 
 /// Starts calls. They make progress while their [`ClientIo`] is run.
@@ -65,6 +71,7 @@ pub enum Refusal {
 pub struct Client {
     ledger: Arc<Mutex<Ledger>>,
     outbox: Outbox<ToWorker>,
+    revision: u32,
 }
 
 impl Client {
@@ -79,7 +86,7 @@ impl Client {
         W: AsyncWrite + Send + Unpin + 'static,
     {
         let (outbox, writing) = Outbox::new(writer);
-        let client = Self { ledger: Arc::default(), outbox };
+        let client = Self { ledger: Arc::default(), outbox, revision: PROTOCOL_REVISION };
         client.control(&ToWorker::Open(open));
         let mut ticks = interval_at(Instant::now() + heartbeat, heartbeat);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -94,10 +101,18 @@ impl Client {
         (client, session)
     }
 
+    /// A client that refuses what a worker of this revision does not know.
+    pub fn for_revision(self, revision: u32) -> Self {
+        Self { revision, ..self }
+    }
+
     /// Sends a call, once. Its body follows through [`Call::upload`].
     pub fn call(&self, request: Request) -> Result<Call, Refusal> {
         if request.body_bytes as usize > limits::FILE_BYTES {
             return Err(Refusal::BodyTooLarge);
+        }
+        if request.tool.revision() > self.revision {
+            return Err(Refusal::WorkerTooOld);
         }
         let mut ledger = self.ledger();
         let (id, events, credit) = ledger.open(&request.tool)?;

@@ -9,8 +9,8 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, WaitOptions, setsid, wait, waitpid};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::keeper;
 use super::messages::{self, KeeperReport};
+use super::{binding, keeper};
 use crate::os::{self, Signals};
 
 /// How long the worker waits for its keepers at exit. It exceeds the time that a keeper spends on a kill.
@@ -63,6 +63,7 @@ fn run(requests: &UnixStream, lifeline: &PipeReader) -> io::Result<()> {
     // Keepers must outlive a signal to the worker's group, to clean up after it.
     Signals::all().block();
     setsid()?;
+    binding::enforce()?;
     rustix::thread::set_name(c"pi-sbx-keeper").ok();
     // SAFETY: this is a forked copy, which uses these two alone and never returns.
     unsafe { os::close_all_but(&[requests.as_raw_fd(), lifeline.as_raw_fd()]) };

@@ -55,8 +55,7 @@ struct Keeper<'a> {
 impl Keeper<'_> {
     fn start(&mut self, mut launch: Launch) -> io::Result<Option<Tree>> {
         let given: Vec<_> = self.descriptors.drain(..).collect();
-        let numbers = [vec![1, 2], Vec::from_iter(launch.attachment)];
-        let descriptors: Vec<_> = (given.iter().zip(numbers))
+        let descriptors: Vec<_> = (given.iter().zip(launch.numbers))
             .flat_map(|(fd, numbers)| numbers.into_iter().map(|number| (fd.as_fd(), number)))
             .collect();
         let marker = (!self.adopts).then(|| {
@@ -73,7 +72,7 @@ impl Keeper<'_> {
         if worker_ended || has_request || !self.unread.is_empty() {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        let spawned = spawn(launch.arguments, launch.environment, &descriptors);
+        let spawned = spawn(launch.path, launch.arguments, launch.environment, &descriptors, launch.terminal);
         chdir("/").ok();
         match spawned {
             Ok(pid) => {

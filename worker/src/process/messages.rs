@@ -12,11 +12,11 @@ use rustix::net::{
     SendFlags, recvmsg, sendmsg,
 };
 
-const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
 
 #[derive(Encode, Decode)]
 pub enum KeeperRequest {
-    /// Starts a program. The output's descriptor comes with it, and then the attachment's if there is one.
+    /// Starts a program. Its descriptors come with it.
     Run(Launch),
     /// Ends the program and all that it started.
     Kill,
@@ -27,13 +27,15 @@ pub enum KeeperRequest {
 
 #[derive(Encode, Decode)]
 pub struct Launch {
-    /// The first argument is the program's path.
+    pub path: Vec<u8>,
     pub arguments: Vec<Vec<u8>>,
     /// Each entry is `NAME=value`.
     pub environment: Vec<Vec<u8>>,
     pub directory: Vec<u8>,
-    /// The number under which the program finds the attachment.
-    pub attachment: Option<RawFd>,
+    /// For each descriptor, the numbers under which the program finds it.
+    pub numbers: Vec<Vec<RawFd>>,
+    /// The path of a terminal, which becomes its controlling one and its three standard streams.
+    pub terminal: Option<Vec<u8>>,
 }
 
 #[derive(Encode, Decode)]

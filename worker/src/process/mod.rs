@@ -5,6 +5,7 @@
 //! the worker dies. A keeper whose program left nothing behind is reused, so that a command costs
 //! one new process. A keeper whose program left background jobs stays with them.
 
+mod binding;
 mod fork_server;
 mod keeper;
 mod limit;
@@ -17,7 +18,7 @@ use std::io;
 use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -28,6 +29,7 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio_util::codec::FramedRead;
 
+pub use binding::forbid_binding;
 pub use fork_server::ForkServer;
 pub use limit::{ProcessLimit, on_thread};
 pub use messages::ExitStatus;
@@ -43,16 +45,23 @@ const EARLY_KILL_TIMEOUT: Duration = Duration::from_secs(1);
 
 type KeeperSocket = FramedRead<UnixStream, Codec<KeeperReport>>;
 
-/// A program to run. Its standard input is `/dev/null`.
 pub struct Program<'a> {
-    /// The first argument is the program's path.
+    /// The program's file, if that is not its first argument.
+    pub path: Option<PathBuf>,
     pub arguments: Vec<OsString>,
     pub environment: &'a Environment,
     pub directory: &'a Path,
-    /// Standard output and standard error.
-    pub output: OwnedFd,
+    pub stdio: Stdio,
     /// One more descriptor, and the number that the program knows it by.
     pub attachment: Option<(BorrowedFd<'a>, RawFd)>,
+}
+
+pub enum Stdio {
+    /// Standard output and standard error in one. Standard input is `/dev/null`.
+    Output(OwnedFd),
+    Apart([OwnedFd; 3]),
+    /// The path of a terminal.
+    Terminal(Vec<u8>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -87,16 +96,25 @@ impl Keepers {
     /// Hands the program to a keeper. If it cannot start, [`Running::exit`] says why.
     pub async fn start(&self, program: Program<'_>) -> Result<Running<'_>, RunError> {
         let variables = program.environment.iter();
+        let (mut given, terminal) = match &program.stdio {
+            Stdio::Output(output) => (vec![(output.as_fd(), vec![1, 2])], None),
+            Stdio::Apart(all) => {
+                (all.iter().zip(0..).map(|(fd, number)| (fd.as_fd(), vec![number])).collect(), None)
+            }
+            Stdio::Terminal(path) => (Vec::new(), Some(path.clone())),
+        };
+        given.extend(program.attachment.map(|(fd, number)| (fd, vec![number])));
+        let (descriptors, numbers): (Vec<_>, _) = given.into_iter().unzip();
         let request = KeeperRequest::Run(Launch {
+            path: program.path.map_or_else(|| program.arguments[0].clone(), Into::into).into_vec(),
             arguments: program.arguments.into_iter().map(OsString::into_vec).collect(),
             environment: variables
                 .map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='))
                 .collect(),
             directory: program.directory.as_os_str().as_bytes().to_vec(),
-            attachment: program.attachment.map(|(_, number)| number),
+            numbers,
+            terminal,
         });
-        let mut descriptors = vec![program.output.as_fd()];
-        descriptors.extend(program.attachment.map(|(fd, _)| fd));
 
         // A keeper that cannot be written to was killed while idle, and has run nothing.
         let mut idle = self.idle().pop();
@@ -165,28 +183,32 @@ pub struct Running<'a> {
 impl Running<'_> {
     /// Waits for the program itself. It is safe to cancel.
     pub async fn exit(&mut self) -> Result<ExitStatus, RunError> {
-        loop {
+        self.started().await?;
+        if let Some(Ok(KeeperReport::Exited { status, left_jobs })) = self.keeper.next().await {
+            self.left_jobs = left_jobs;
+            return Ok(status);
+        }
+        self.kill_group();
+        Err(RunError::KeeperLost)
+    }
+
+    /// Waits for the start, and returns the id of the program and of its process group. It is safe to cancel.
+    pub async fn started(&mut self) -> Result<Pid, RunError> {
+        if self.pid.is_none() {
+            let error = io::Error::from_raw_os_error;
             match self.keeper.next().await {
                 Some(Ok(KeeperReport::Started { pid })) => self.pid = Pid::from_raw(pid),
-                Some(Ok(KeeperReport::Exited { status, left_jobs })) => {
-                    self.left_jobs = left_jobs;
-                    return Ok(status);
-                }
                 Some(Ok(KeeperReport::NoDirectory { errno })) => {
-                    return Err(RunError::Directory(io::Error::from_raw_os_error(errno)));
+                    return Err(RunError::Directory(error(errno)));
                 }
                 Some(Ok(KeeperReport::NotStarted { errno: libc::EAGAIN })) => {
                     return Err(RunError::Limit(ProcessLimit));
                 }
-                Some(Ok(KeeperReport::NotStarted { errno })) => {
-                    return Err(RunError::Spawn(io::Error::from_raw_os_error(errno)));
-                }
-                _ => {
-                    self.kill_group();
-                    return Err(RunError::KeeperLost);
-                }
+                Some(Ok(KeeperReport::NotStarted { errno })) => return Err(RunError::Spawn(error(errno))),
+                _ => {}
             }
         }
+        self.pid.ok_or(RunError::KeeperLost)
     }
 
     pub fn has_started(&self) -> bool {

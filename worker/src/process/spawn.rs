@@ -14,12 +14,14 @@ use crate::os::Signals;
 
 /// Each of `descriptors` is given to the program under the number beside it, in order.
 pub fn spawn(
+    path: Vec<u8>,
     arguments: Vec<Vec<u8>>,
     environment: Vec<Vec<u8>>,
     descriptors: &[(BorrowedFd<'_>, RawFd)],
+    terminal: Option<Vec<u8>>,
 ) -> Result<Pid, Errno> {
     let (arguments, environment) = (c_strings(arguments)?, c_strings(environment)?);
-    let program = arguments.first().ok_or(Errno::INVAL)?;
+    let (program, terminal) = (c_string(path)?, terminal.map(c_string).transpose()?);
     let flags =
         libc::POSIX_SPAWN_SETSID | (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as i16;
     let (mut attributes, mut actions) = (MaybeUninit::uninit(), MaybeUninit::uninit());
@@ -33,10 +35,17 @@ pub fn spawn(
         libc::posix_spawnattr_setflags(attributes, flags);
         libc::posix_spawnattr_setsigdefault(attributes, &Signals::all().0);
         libc::posix_spawnattr_setsigmask(attributes, &Signals::of(&[]).0);
-        let refusal = descriptors
-            .iter()
-            .map(|(fd, number)| libc::posix_spawn_file_actions_adddup2(actions, fd.as_raw_fd(), *number))
-            .find(|errno| *errno != 0);
+        let copy = |from, to| libc::posix_spawn_file_actions_adddup2(actions, from, to);
+        // The leader of a session takes the first terminal that it opens.
+        let opened = terminal.iter().flat_map(|path| {
+            [
+                libc::posix_spawn_file_actions_addopen(actions, 0, path.as_ptr(), libc::O_RDWR, 0),
+                copy(0, 1),
+                copy(0, 2),
+            ]
+        });
+        let copied = descriptors.iter().map(|(fd, number)| copy(fd.as_raw_fd(), *number));
+        let refusal = opened.chain(copied).find(|errno| *errno != 0);
         let errno = refusal.unwrap_or_else(|| {
             let (argv, envp) = (pointers(&arguments), pointers(&environment));
             libc::posix_spawn(&mut pid, program.as_ptr(), actions, attributes, argv.as_ptr(), envp.as_ptr())
@@ -49,7 +58,11 @@ pub fn spawn(
 }
 
 fn c_strings(strings: Vec<Vec<u8>>) -> Result<Vec<CString>, Errno> {
-    strings.into_iter().map(|string| CString::new(string).map_err(|_| Errno::INVAL)).collect()
+    strings.into_iter().map(c_string).collect()
+}
+
+fn c_string(string: Vec<u8>) -> Result<CString, Errno> {
+    CString::new(string).map_err(|_| Errno::INVAL)
 }
 
 fn pointers(strings: &[CString]) -> Vec<*mut c_char> {

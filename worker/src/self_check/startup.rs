@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 
 use super::report::Check;
 use crate::image::Image;
-use crate::process::{Keepers, Program, RunError};
+use crate::process::{Keepers, Program, RunError, Stdio};
 use crate::server::{HELPER, STARTUP_VARIABLE};
 use crate::shell::interpreter::memory_file;
 
@@ -97,10 +97,11 @@ async fn wait(
 ) -> Result<(Behaviour, Vec<u8>), RunError> {
     let mut printed = memory_file()?;
     let program = Program {
+        path: None,
         arguments: vec![helper.into(), "wait".into(), "--timeout".into(), seconds.to_string().into()],
         environment: &image.environment,
         directory: image.helper_directory(),
-        output: printed.try_clone()?.into(),
+        stdio: Stdio::Output(printed.try_clone()?.into()),
         attachment: None,
     };
     let started = Instant::now();

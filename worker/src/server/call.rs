@@ -1,17 +1,19 @@
 //! One call, from its frame to its `Done`.
 
 use std::any::Any;
+use std::future::ready;
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use pi_sbx_protocol::{Answer, Request, Tool};
+use pi_sbx_protocol::{Answer, ProcessControl, Request, Tool};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinError;
 
 use super::responder::{ABORTED, Responder, failure};
 use super::write_queue::Ticket;
-use super::{Services, forward};
+use super::{Services, forward, program};
 use crate::process::on_thread;
 use crate::shell;
 use crate::tools::Finished;
@@ -19,6 +21,7 @@ use crate::tools::Finished;
 pub struct IncomingCall {
     pub request: Request,
     pub chunks: mpsc::Receiver<Vec<u8>>,
+    pub controls: mpsc::UnboundedReceiver<ProcessControl>,
     /// The position in the write queue, for a write or an edit.
     pub ticket: Option<Ticket>,
     pub services: Arc<Services>,
@@ -32,10 +35,33 @@ impl IncomingCall {
     }
 
     async fn answer(mut self, responder: &Responder) -> Answer {
-        if let Tool::Forward { port } = self.request.tool {
-            return forward::run(port, self.chunks, responder).await;
+        let (cancel, Services { shell, keepers, waiting, .. }) = (&responder.cancel, &*self.services);
+        match self.request.tool {
+            Tool::Forward { port } => {
+                return forward::run(forward::connect(port), self.chunks, responder).await;
+            }
+            Tool::Listen { port } => return waiting.listen(port, responder).await,
+            Tool::Accept { connection } => {
+                let stream = waiting.take(connection).ok_or(io::ErrorKind::NotConnected.into());
+                return forward::run(ready(stream), self.chunks, responder).await;
+            }
+            Tool::Process(process) => {
+                let Some(environment) = cancel.run_until_cancelled(shell.environment()).await else {
+                    return failure(ABORTED);
+                };
+                let incoming = program::Incoming { chunks: self.chunks, controls: self.controls };
+                return program::run(
+                    process,
+                    self.request.path.as_path(),
+                    environment,
+                    keepers,
+                    incoming,
+                    responder,
+                )
+                .await;
+            }
+            _ => {}
         }
-        let cancel = &responder.cancel;
         let body = cancel.run_until_cancelled(self.receive_body(responder)).await.flatten();
         let Self { request, ticket, services, .. } = self;
         let Some(body) = body.filter(|_| !cancel.is_cancelled()) else {

@@ -1,4 +1,4 @@
-//! One connection from the host to a port on the sandbox's loopback.
+//! One TCP connection between the host and the sandbox's loopback.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -10,8 +10,19 @@ use tokio::sync::mpsc;
 
 use super::responder::{ABORTED, Responder, failure};
 
-pub async fn run(port: u16, chunks: mpsc::Receiver<Vec<u8>>, responder: &Responder) -> Answer {
-    match responder.cancel.run_until_cancelled(relay(port, chunks, responder)).await {
+pub async fn connect(port: u16) -> io::Result<TcpStream> {
+    // A server on `localhost` may listen on either address. The last error is the one that is reported.
+    let addresses: [SocketAddr; 2] = [(Ipv6Addr::LOCALHOST, port).into(), (Ipv4Addr::LOCALHOST, port).into()];
+    TcpStream::connect(&addresses[..]).await
+}
+
+pub async fn run(
+    stream: impl Future<Output = io::Result<TcpStream>>,
+    chunks: mpsc::Receiver<Vec<u8>>,
+    responder: &Responder,
+) -> Answer {
+    match responder.cancel.run_until_cancelled(async { relay(stream.await?, chunks, responder).await }).await
+    {
         Some(Ok(())) => Answer { reply: Reply::Exited { exit_code: 0 }, body: Vec::new() },
         Some(Err(error)) => failure(error.to_string()),
         None => failure(ABORTED),
@@ -19,10 +30,11 @@ pub async fn run(port: u16, chunks: mpsc::Receiver<Vec<u8>>, responder: &Respond
 }
 
 /// Copies bytes both ways. In each direction an empty chunk is the end.
-async fn relay(port: u16, mut chunks: mpsc::Receiver<Vec<u8>>, responder: &Responder) -> io::Result<()> {
-    // A server on `localhost` may listen on either address. The last error is the one that is reported.
-    let addresses: [SocketAddr; 2] = [(Ipv6Addr::LOCALHOST, port).into(), (Ipv4Addr::LOCALHOST, port).into()];
-    let mut stream = TcpStream::connect(&addresses[..]).await?;
+async fn relay(
+    mut stream: TcpStream,
+    mut chunks: mpsc::Receiver<Vec<u8>>,
+    responder: &Responder,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let (mut reader, mut writer) = stream.split();
     let inward = async {

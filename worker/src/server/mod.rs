@@ -2,7 +2,9 @@
 
 mod call;
 mod forward;
+mod host_ports;
 mod identity;
+mod program;
 mod readiness;
 mod responder;
 mod session;
@@ -55,6 +57,7 @@ struct Services {
     keepers: Arc<Keepers>,
     shell: Shell,
     write_queue: WriteQueue,
+    waiting: host_ports::Waiting,
     /// The controller wants no background job to outlive the worker.
     kills_jobs: AtomicBool,
     file_tool: fn(&Request, Vec<u8>, &CancellationToken) -> tools::Finished,
@@ -69,6 +72,7 @@ impl Services {
             keepers,
             shell,
             write_queue: WriteQueue::default(),
+            waiting: Default::default(),
             kills_jobs: false.into(),
             file_tool: tools::run,
         }

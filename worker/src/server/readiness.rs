@@ -2,7 +2,7 @@
 
 use crate::image::Image;
 use crate::os;
-use crate::process::{ExitStatus, Keepers, Program};
+use crate::process::{ExitStatus, Keepers, Program, Stdio};
 
 /// The environment variable by which an image says that it has startup hooks.
 pub const STARTUP_VARIABLE: &str = "SBX_STARTUP_DIR";
@@ -16,10 +16,11 @@ pub async fn wait(image: &Image, keepers: &Keepers) -> Result<(), String> {
          add the helper to the image, or unset the variable"
     ))?;
     let program = Program {
+        path: None,
         arguments: [helper.into()].into_iter().chain(ARGUMENTS.map(Into::into)).collect(),
         environment: &image.environment,
         directory: image.helper_directory(),
-        output: os::null().map_err(|error| error.to_string())?.into(),
+        stdio: Stdio::Output(os::null().map_err(|error| error.to_string())?.into()),
         attachment: None,
     };
     let failure = match keepers.run(program).await {

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering;
 
 use futures_util::StreamExt;
 use pi_sbx_protocol::{
-    CallId, Codec, FrameError, FromWorker, Hello, Open, Outbox, Request, ToWorker, Tool, limits,
+    CallId, Codec, FrameError, FromWorker, Hello, Open, Outbox, ProcessControl, Request, ToWorker, Tool,
+    limits,
 };
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Semaphore, mpsc};
@@ -70,6 +71,7 @@ struct Session {
 /// The handles through which frames reach a call's task.
 struct OpenCall {
     chunks: mpsc::Sender<Vec<u8>>,
+    controls: mpsc::UnboundedSender<ProcessControl>,
     body_bytes_due: usize,
     credit: Arc<Semaphore>,
     cancel: Option<DropGuard>,
@@ -135,6 +137,9 @@ impl Session {
                 }
             }
             ToWorker::Cancel { id } => drop(self.calls.get_mut(&id).and_then(|call| call.cancel.take())),
+            ToWorker::Control { id, control } => {
+                _ = self.calls.get(&id).map(|call| call.controls.send(control))
+            }
             ToWorker::Ping => self.control(&FromWorker::Pong),
             ToWorker::Close | ToWorker::CloseAndKillJobs => {}
         }
@@ -169,15 +174,22 @@ impl Session {
         }
 
         let (sender, chunks) = mpsc::channel(limits::WINDOW_CHUNKS as usize);
-        let is_endless = matches!(request.tool, Tool::Forward { .. });
-        let body_bytes_due = if is_endless { usize::MAX } else { request.body_bytes as usize };
+        let (control_sender, controls) = mpsc::unbounded_channel();
+        let body_bytes_due =
+            if request.tool.has_endless_body() { usize::MAX } else { request.body_bytes as usize };
         self.calls.insert(
             id,
-            OpenCall { chunks: sender, body_bytes_due, credit, cancel: Some(cancel.drop_guard()) },
+            OpenCall {
+                chunks: sender,
+                controls: control_sender,
+                body_bytes_due,
+                credit,
+                cancel: Some(cancel.drop_guard()),
+            },
         );
         let ticket = matches!(request.tool, Tool::Write | Tool::Edit { .. })
             .then(|| self.services.write_queue.join(id));
-        let call = IncomingCall { request, chunks, ticket, services: self.services.clone() };
+        let call = IncomingCall { request, chunks, controls, ticket, services: self.services.clone() };
         self.tasks.spawn(async move {
             call.run(responder).await;
             id

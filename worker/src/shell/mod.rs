@@ -30,7 +30,7 @@ use pump::{Ending, Pump, at};
 use transcript::Transcript;
 
 use crate::image::{Environment, Image};
-use crate::process::{Keepers, Program, RunError, Running};
+use crate::process::{Keepers, Program, RunError, Running, Stdio};
 use crate::{js, os};
 
 pub const ABORTED: &str = "Command aborted";
@@ -64,6 +64,11 @@ impl Shell {
     /// Runs the login profile in the background, so that the first command need not wait for it.
     pub fn warm_up(&self) {
         drop(self.login.environment());
+    }
+
+    /// The variables that commands get.
+    pub async fn environment(&self) -> Environment {
+        self.login.environment().await.environment.clone()
     }
 
     /// Runs a command to its end. An error is the message that Pi's tool would have thrown.
@@ -147,10 +152,11 @@ impl Shell {
         os::set_nonblocking(&reader)?;
         let reader = pipe::Receiver::from_owned_fd_unchecked(reader.into())?;
         let program = Program {
+            path: None,
             arguments,
             environment: &environment,
             directory: command.directory,
-            output: writer.into(),
+            stdio: Stdio::Output(writer.into()),
             attachment: script.as_ref().map(|script| (script.as_fd(), interpreter.spare_descriptor())),
         };
         Ok((self.keepers.start(program).await?, reader))

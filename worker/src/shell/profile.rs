@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::interpreter::{Interpreter, memory_file};
 use crate::image::{Environment, Image};
 use crate::os;
-use crate::process::{Keepers, Program, RunError};
+use crate::process::{Keepers, Program, RunError, Stdio};
 
 /// A profile that takes longer is killed, and commands do without it.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,10 +46,11 @@ pub async fn capture(
     };
     let mut listing = memory_file().map_err(RunError::from)?;
     let program = Program {
+        path: None,
         arguments: vec![interpreter.path.into(), options.into(), script.into()],
         environment: &image.environment,
         directory: image.helper_directory(),
-        output: noise.map_or_else(|| os::null().map(Into::into), Ok).map_err(RunError::from)?,
+        stdio: Stdio::Output(noise.map_or_else(|| os::null().map(Into::into), Ok).map_err(RunError::from)?),
         attachment: Some((listing.as_fd(), fd)),
     };
     let limit = timeout(image.variable(TIMEOUT_VARIABLE));

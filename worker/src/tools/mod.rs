@@ -69,6 +69,10 @@ fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Resul
             search::find::run(path, refresher, pattern, *limit, cancel).map(Finished::from)
         }
         Tool::Ls => ls::run(path, refresher, cancel).map(Finished::from),
-        Tool::Bash { .. } | Tool::Forward { .. } => Err(ToolError::Malformed("this is not a file tool")),
+        Tool::Bash { .. }
+        | Tool::Forward { .. }
+        | Tool::Process(_)
+        | Tool::Listen { .. }
+        | Tool::Accept { .. } => Err(ToolError::Malformed("this is not a file tool")),
     }
 }
