@@ -17,6 +17,11 @@ pub enum Answer<T> {
 pub trait Frontend {
     fn warn(&self, text: String);
 
+    /// A warning that is due once in a session of work, and would be noise before each single program.
+    fn mention(&self, text: String) {
+        self.warn(text);
+    }
+
     /// Adds a note for the model to the result of `call`, or else of the next command to end.
     fn tell_model(&self, text: String, call: Option<CallId>);
 

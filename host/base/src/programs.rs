@@ -48,7 +48,7 @@ impl Programs {
 
     /// Starts a program. It gets the same reduced PATH, for its credential helper or `ProxyCommand`.
     pub fn spawn(&self, command: &mut Command) -> io::Result<(ClientProcess, ChildStdout, ChildStdin)> {
-        ClientProcess::spawn(command.env("PATH", self.search_path()))
+        ClientProcess::spawn(command.env("PATH", join(self.folders())))
     }
 
     /// Runs a short command that changes nothing, such as a listing, and returns its stdout.
@@ -56,6 +56,32 @@ impl Programs {
         let (process, stdout, stdin) = self.spawn(command)?;
         drop(stdin);
         process.output(stdout, self.query_time).await
+    }
+
+    /// Runs one of the user's own shell commands, and returns its stdout. It starts in `/`, and gets no entry of PATH
+    /// and no variable that leads where `is_writable` says that a sandbox can write.
+    pub async fn run_outside(
+        &self,
+        line: &str,
+        is_writable: impl Fn(&Path) -> bool,
+        time: Duration,
+    ) -> Result<Vec<u8>, QueryError> {
+        let mut command = Command::new("/bin/sh");
+        for (name, value) in env::vars_os().filter(|(name, _)| name != "HOME") {
+            if value
+                .to_string_lossy()
+                .split([':', '=', ' '])
+                .any(|word| word.starts_with('/') && is_writable(word.as_ref()))
+                || env::split_paths(&value).any(|path| path.is_absolute() && is_writable(&path))
+            {
+                command.env_remove(name);
+            }
+        }
+        let folders = self.folders().into_iter().filter(|folder| !is_writable(folder));
+        command.args(["-c", line]).current_dir("/").env("PATH", join(folders));
+        let (process, stdout, stdin) = ClientProcess::spawn(&mut command)?;
+        drop(stdin);
+        process.output(stdout, time).await
     }
 
     fn folders(&self) -> Vec<PathBuf> {
@@ -68,12 +94,12 @@ impl Programs {
             .filter(|folder| folder.is_absolute() && !is_excluded(folder))
             .collect()
     }
+}
 
-    fn search_path(&self) -> OsString {
-        let joined = env::join_paths(self.folders()).expect("they were split at colons");
-        // An empty PATH would mean the working directory.
-        if joined.is_empty() { "/dev/null".into() } else { joined }
-    }
+fn join(folders: impl IntoIterator<Item = PathBuf>) -> OsString {
+    let joined = env::join_paths(folders).expect("they were split at colons");
+    // An empty PATH would mean the working directory.
+    if joined.is_empty() { "/dev/null".into() } else { joined }
 }
 
 pub fn is_program(path: &Path) -> bool {

@@ -1,17 +1,36 @@
 //! Makes text safe for a terminal, a shell or a command line.
 
+/// The characters that are shown of a long command's start, and of its end.
+const SHOWN_CHARACTERS: usize = 100;
+
+/// Whether a character can drive a terminal, reorder a line or hide in it.
+pub fn is_invisible(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+}
+
 /// The text on one line, with control, zero-width and bidirectional characters escaped.
 pub fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
-        let hidden = matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}');
-        if c.is_control() || hidden {
+        if is_invisible(c) {
             line.extend(c.escape_default());
         } else {
             line.push(c);
         }
     }
     line
+}
+
+/// A command on one short line. The end is kept too, since Pi's settings can put a prefix before each.
+pub fn short_command(text: &str) -> String {
+    let text = text.trim();
+    let start = text.char_indices().nth(SHOWN_CHARACTERS).map(|(at, _)| at);
+    let end = text.char_indices().nth_back(SHOWN_CHARACTERS - 1).map(|(at, _)| at);
+    match start.zip(end).filter(|(start, end)| start < end) {
+        Some((start, end)) => format!("{} […] {}", printable(&text[..start]), printable(&text[end..])),
+        None => printable(text),
+    }
 }
 
 /// The text quoted as one word of a POSIX shell.

@@ -1,15 +1,18 @@
 //! What the user has approved. Approvals that outlast the session are lines of `approvals.jsonl` in
-//! Pi's agent directory. The file is only appended to, so one Pi cannot lose another's entry.
+//! Pi's agent directory. The file is changed under a lock, so one Pi cannot lose another's entry.
 
 use std::cell::RefCell;
-use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::SystemTime;
+use std::{fmt, fs, io};
 
 use pi_sbx_base::Problem;
 use serde::{Deserialize, Serialize};
+
+use crate::audit::Audit;
+use crate::locked;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +24,29 @@ pub enum Approval {
     Symlinks(String),
     /// The SHA-256 of a policy file.
     Policy(String),
+    /// A port of the host's loopback, as raw TCP. A `Domain` of `localhost` is for the proxy alone.
+    HostPort(NonZeroU16),
+    /// That a sandbox on another machine may have such a port too.
+    RemotePort {
+        sandbox: String,
+        port: u16,
+    },
+    SshAgent,
+}
+
+impl fmt::Display for Approval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Domain(pattern) => write!(f, "domain {pattern}"),
+            Self::Read(path) => write!(f, "reading {path}"),
+            Self::Write(path) => write!(f, "writing {path}"),
+            Self::Symlinks(path) => write!(f, "the symlinks of {path}"),
+            Self::Policy(digest) => write!(f, "the policy file with SHA-256 {digest}"),
+            Self::HostPort(port) => write!(f, "host port {port}"),
+            Self::RemotePort { sandbox, port } => write!(f, "host port {port} for {sandbox}"),
+            Self::SshAgent => f.write_str("the SSH agent"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +57,14 @@ pub enum ApprovalScope {
 }
 
 impl ApprovalScope {
+    /// The answers to a question for how long.
+    pub const OPTIONS: [(&str, Option<Self>); 4] = [
+        ("No", None),
+        ("For this session", Some(Self::Session)),
+        ("For this project", Some(Self::Project)),
+        ("Always", Some(Self::Always)),
+    ];
+
     pub fn phrase(self) -> &'static str {
         match self {
             Self::Session => "for this session",
@@ -56,6 +90,7 @@ pub struct Approvals {
     /// The names under which its approvals are stored. New ones go under the first.
     pub(crate) names: Vec<PathBuf>,
     session: Rc<RefCell<Vec<Approval>>>,
+    pub audit: Rc<Audit>,
 }
 
 /// The approvals of all projects, at one moment.
@@ -78,8 +113,8 @@ impl Snapshot {
 }
 
 impl Approvals {
-    pub fn new(file: PathBuf, project: PathBuf) -> Self {
-        Self { file, names: vec![project], session: Rc::default() }
+    pub fn new(file: PathBuf, project: PathBuf, audit: Rc<Audit>) -> Self {
+        Self { file, names: vec![project], session: Rc::default(), audit }
     }
 
     pub(crate) fn for_project(&self, names: Vec<PathBuf>) -> Self {
@@ -93,6 +128,16 @@ impl Approvals {
             _ => None,
         };
         self.read().of(&self.names).filter_map(domain).collect()
+    }
+
+    /// All that count in this project.
+    pub fn all(&self) -> Vec<(Approval, ApprovalScope)> {
+        self.read().of(&self.names).map(|(approval, scope)| (approval.clone(), scope)).collect()
+    }
+
+    /// It changes when the file does.
+    pub fn stamp(&self) -> Option<(u64, SystemTime)> {
+        fs::metadata(&self.file).ok().and_then(|found| Some((found.len(), found.modified().ok()?)))
     }
 
     pub(crate) fn read(&self) -> Snapshot {
@@ -127,46 +172,75 @@ impl Approvals {
         if self.read().of(&self.names).any(|known| known == (&approval, scope)) {
             return Ok(());
         }
-        let project = match scope {
-            ApprovalScope::Session => {
-                self.session.borrow_mut().push(approval);
-                return Ok(());
+        let subject = approval.to_string();
+        match scope {
+            ApprovalScope::Session => self.session.borrow_mut().push(approval),
+            ApprovalScope::Project => {
+                self.append(&Line { allow: approval, project: Some(self.names[0].clone()) })?
             }
-            ApprovalScope::Project => Some(self.names[0].clone()),
-            ApprovalScope::Always => None,
+            ApprovalScope::Always => self.append(&Line { allow: approval, project: None })?,
+        }
+        self.audit.approval(&subject, scope.phrase());
+        Ok(())
+    }
+
+    /// Removes those that count in this project and match, and returns them. All other lines stay as they are.
+    pub fn revoke(
+        &self,
+        matches: impl Fn(&Approval) -> bool,
+    ) -> Result<Vec<(Approval, ApprovalScope)>, Problem> {
+        let mut revoked = self.all();
+        revoked.retain(|(approval, _)| matches(approval));
+        let is_revoked = |text: &[u8]| {
+            let line =
+                serde_json::from_str::<Line>(String::from_utf8_lossy(text).trim_start_matches('\u{feff}'));
+            line.is_ok_and(|line| {
+                matches(&line.allow) && line.project.is_none_or(|own| self.names.contains(&own))
+            })
         };
-        self.append(&Line { allow: approval, project }).map_err(|error| {
+        if revoked.iter().any(|(_, scope)| *scope != ApprovalScope::Session) {
+            let without = |all: Vec<u8>| {
+                Ok(all
+                    .split_inclusive(|byte| *byte == b'\n')
+                    .filter(|line| !is_revoked(line))
+                    .flatten()
+                    .copied()
+                    .collect())
+            };
+            locked::rewrite(&self.file, without).map_err(|error| {
+                let what =
+                    format!("The approval could not be removed from {} ({error}).", self.file.display());
+                Problem::new(what, "Make that file and its folder writable, then revoke again.")
+            })?;
+        }
+        self.session.borrow_mut().retain(|approval| !matches(approval));
+        revoked.iter().for_each(|(approval, _)| self.audit.revocation(&approval.to_string()));
+        Ok(revoked)
+    }
+
+    fn append(&self, line: &Line) -> Result<(), Problem> {
+        let write = || locked::append(&self.file, &(serde_json::to_string(line)? + "\n"))?.sync_data();
+        write().map_err(|error| {
             let what = format!("The approval could not be saved in {} ({error}).", self.file.display());
             Problem::new(what, "Make that file writable, then approve again.").permanent()
         })
-    }
-
-    fn append(&self, line: &Line) -> io::Result<()> {
-        fs::create_dir_all(self.file.parent().unwrap_or(&self.file))?;
-        let mut file =
-            OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&self.file)?;
-        file.lock()?;
-        // An editor or a crash may have left the last line without its end.
-        let mut last = [b'\n'];
-        if let Some(end) = file.metadata()?.len().checked_sub(1) {
-            file.read_exact_at(&mut last, end)?;
-        }
-        let opening = if last == [b'\n'] { "" } else { "\n" };
-        file.write_all(format!("{opening}{}\n", serde_json::to_string(line)?).as_bytes())?;
-        file.sync_data()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use pi_sbx_base::{Project, Unattended};
+
     use super::*;
 
     #[test]
-    fn writers_at_once_and_a_torn_line_lose_no_entry() {
+    fn writers_at_once_revocations_and_a_torn_line_lose_no_entry() {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("approvals.jsonl");
         fs::write(&file, "{\"allow\":{\"domain\":\"first.test\"}}\n{\"allow\":{\"dom").unwrap();
-        let open = |project: &str| Approvals::new(file.clone(), project.into());
+        let project = Project::new("/a".into(), folder.path().into());
+        let audit = || Audit::new(&project, "one".into(), Rc::new(Unattended { command: "pi-sbx" }));
+        let open = |project: &str| Approvals::new(file.clone(), project.into(), audit());
         std::thread::scope(|threads| {
             for (writer, scope) in
                 [ApprovalScope::Always, ApprovalScope::Project].repeat(3).into_iter().enumerate()
@@ -174,6 +248,9 @@ mod tests {
                 threads.spawn(move || {
                     for each in 0..10 {
                         open("/a").add(Approval::Domain(format!("{writer}.{each}.test")), scope).unwrap();
+                        let passing = Approval::Read(writer.to_string());
+                        open("/a").add(passing.clone(), scope).unwrap();
+                        assert_eq!(open("/a").revoke(|each| *each == passing).unwrap(), [(passing, scope)]);
                     }
                 });
             }

@@ -66,6 +66,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn on_loopback(port: u16) -> Self {
+        Self { site: Site::Name("localhost".into()), port }
+    }
+
     /// Its addresses, if they are known without a DNS lookup.
     pub fn fixed_addresses(&self) -> Vec<IpAddr> {
         match &self.site {
@@ -123,6 +127,24 @@ impl Pattern {
                 }
                 _ => false,
             }
+    }
+
+    pub fn without_port(&self) -> Self {
+        Self { sites: self.sites.clone(), port: None }
+    }
+
+    pub fn is_any_site(&self) -> bool {
+        self.sites == Sites::All
+    }
+
+    /// The port, if it names one of the host's loopback.
+    pub fn loopback_port(&self) -> Option<u16> {
+        let loopback = Target::on_loopback(self.port?);
+        loopback
+            .fixed_addresses()
+            .iter()
+            .any(|address| self.names(*address, loopback.port))
+            .then_some(loopback.port)
     }
 
     /// A request that it matches, if it is about one site.

@@ -48,14 +48,21 @@ pub fn find(project: &Project) -> Vec<PolicyFile> {
 }
 
 impl PolicyFile {
+    /// Whether its text has this word, even if it does not parse.
+    pub fn mentions(&self, word: &str) -> bool {
+        read_bounded(&self.path, MAX_FILE_BYTES)
+            .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(word))
+    }
+
     pub fn read(&self) -> Result<FileContent, Problem> {
         let name = &self.name;
         let invalid = |what| Problem::new(what, "Correct the file; docs/local.md describes it.").permanent();
         let bytes = read_bounded(&self.path, MAX_FILE_BYTES)
             .map_err(|error| invalid(format!("{name} cannot be read: {error}.")))?;
-        let content = parse::parse(&bytes).map_err(|ParseError { line, cause }| {
-            invalid(format!("{name}:{line}: {cause}{}", if cause.ends_with('?') { "" } else { "." }))
-        })?;
+        let content =
+            parse::parse(&bytes, self.project.is_none()).map_err(|ParseError { line, cause }| {
+                invalid(format!("{name}:{line}: {cause}{}", if cause.ends_with('?') { "" } else { "." }))
+            })?;
         Ok(FileContent { content, digest: hex_digest(&bytes) })
     }
 }

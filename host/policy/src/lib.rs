@@ -2,6 +2,7 @@
 //!
 //! - [`PolicyStore`] loads a [`Policy`]: each [`Setting`] in force, with its file and line.
 //! - [`Approvals`] keeps what the user has allowed in dialogs.
+//! - [`Defaults`] keeps the sandbox to use when none is named, and [`audit`] the record of what happened.
 //! - [`network::Rules`] decides on a domain or an address.
 //! - [`git_keys`] decides which changes to git's config reach the host.
 //! - [`AccessPlan`] is what a policy means on this machine now: the paths to share, and the rules that
@@ -11,21 +12,27 @@
 #![forbid(unsafe_code)]
 
 mod approvals;
+pub mod audit;
+mod defaults;
 pub mod domain;
 mod files;
 mod foreign;
 pub mod git_keys;
 mod identity;
+mod locked;
 mod merge;
 pub mod network;
 mod parse;
 pub mod plan;
 mod schema;
+mod secret;
 mod setting;
 mod store;
 
 pub use approvals::{Approval, ApprovalScope, Approvals};
-pub use merge::{Entry, Policy, Unapproved};
+pub use defaults::{DefaultChoice, Defaults};
+pub use merge::{Entry, MAX_HOST_PORTS, Policy, Unapproved};
 pub use plan::AccessPlan;
+pub use secret::Secret;
 pub use setting::{Mode, Setting};
 pub use store::{PathRefusal, PolicyStore};

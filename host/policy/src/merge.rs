@@ -1,15 +1,20 @@
 //! The settings in force: the user's file, then each project's, less what needs an approval that it lacks.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Frontend;
 
+use crate::domain::Pattern;
 use crate::files::{FileContent, PolicyFile};
+use crate::secret::Secret;
 use crate::setting::{Mode, Setting};
 
 /// The ignored keys and entries that one warning names.
 const MAX_NAMED: usize = 40;
+/// Each takes one of the channel's calls.
+pub const MAX_HOST_PORTS: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -45,6 +50,7 @@ pub struct ApprovedPath {
 pub struct Unapproved {
     pub name: String,
     pub entries: Vec<String>,
+    pub has_host_ports: bool,
     pub(crate) digest: String,
     /// The project for which an approval is kept.
     pub(crate) project: PathBuf,
@@ -80,7 +86,7 @@ impl Policy {
         let mut left_out = Vec::new();
         for (line, setting) in read.content.settings {
             if !is_trusted && self.is_widened_by(&setting) {
-                left_out.push(setting.to_string());
+                left_out.push(setting);
                 continue;
             }
             // A default grant needs no approval, so its `.` must mean the workspace even in an outer project.
@@ -92,7 +98,8 @@ impl Policy {
             let project = file.project.as_deref().unwrap_or(workspace).into();
             self.unapproved.push(Unapproved {
                 name: name.clone(),
-                entries: left_out,
+                entries: left_out.iter().map(describe_for_approval).collect(),
+                has_host_ports: left_out.iter().any(|setting| matches!(setting, Setting::HostPort(_))),
                 digest: read.digest,
                 project,
             });
@@ -106,7 +113,10 @@ impl Policy {
             Setting::AllowSocket(_)
             | Setting::AllowDomain(_)
             | Setting::PassVariable(_)
-            | Setting::SetVariable(_) => true,
+            | Setting::SetVariable(_)
+            | Setting::Secret(_) => true,
+            Setting::HostPort(_) => !self.settings().any(|own| own == setting),
+            Setting::AllowSshAgent(allowed) => *allowed && self.ssh_agent().is_none(),
             Setting::AllowNetwork(allowed) => *allowed && !self.allows_network(),
             Setting::AllowBinding(allowed) => *allowed && !self.allows_binding(),
             Setting::MemoryLimit(size) => self.memory_limit().is_some_and(|(limit, _)| size.bytes > limit),
@@ -135,6 +145,35 @@ impl Policy {
     pub fn allows_binding(&self) -> bool {
         self.settings().rfind(|each| matches!(each, Setting::AllowBinding(_)))
             != Some(&Setting::AllowBinding(false))
+    }
+
+    /// The origin of the entry that allows the user's SSH agent, if one is in force.
+    pub fn ssh_agent(&self) -> Option<&str> {
+        let last = self.entries.iter().rfind(|entry| matches!(entry.setting, Setting::AllowSshAgent(_)))?;
+        (last.setting == Setting::AllowSshAgent(true)).then_some(&last.origin)
+    }
+
+    /// The host's ports that the sandbox gets, each with its origin. A denial of `localhost` wins.
+    pub fn host_ports(&self) -> BTreeMap<u16, &str> {
+        let is_denied = |port: u16| {
+            let names_it = |pattern: &Pattern| pattern.names(Ipv4Addr::LOCALHOST.into(), port);
+            self.settings()
+                .any(|setting| matches!(setting, Setting::DenyDomain(pattern) if names_it(pattern)))
+        };
+        let ports = self.entries.iter().filter_map(|entry| match entry.setting {
+            Setting::HostPort(port) if !is_denied(port.get()) => Some((port.get(), entry.origin.as_str())),
+            _ => None,
+        });
+        ports.collect()
+    }
+
+    /// Each name once. The entry that is read last wins.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let secrets = self.settings().filter_map(|setting| match setting {
+            Setting::Secret(secret) => Some((&secret.name, secret)),
+            _ => None,
+        });
+        BTreeMap::from_iter(secrets).into_values()
     }
 
     pub fn is_shadow(&self) -> bool {
@@ -166,6 +205,14 @@ impl Policy {
             }
         }
         variables.into_iter()
+    }
+}
+
+/// Whoever approves a secret must see what the host would run for it.
+fn describe_for_approval(setting: &Setting) -> String {
+    match setting {
+        Setting::Secret(Secret { command: Some(command), .. }) => format!("{setting}: {command}"),
+        _ => setting.to_string(),
     }
 }
 

@@ -57,6 +57,7 @@ impl Rules {
             match &entry.setting {
                 Setting::AllowDomain(pattern) => rules.allowed.push(pattern.clone()),
                 Setting::DenyDomain(pattern) => rules.denied.push((pattern.clone(), entry.as_reason())),
+                Setting::Secret(secret) => rules.allowed.extend_from_slice(&secret.domains),
                 _ => {}
             }
         }

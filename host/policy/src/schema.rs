@@ -35,13 +35,19 @@ impl Key {
         self.schema["type"] == "array"
     }
 
+    pub fn has_ports(&self) -> bool {
+        self.schema["items"]["type"] == "integer"
+    }
+
     pub fn is_map(&self) -> bool {
         self.schema["type"] == "object"
     }
 
     /// What its value must be, in words.
     pub fn expected(&self) -> String {
-        if self.is_list() {
+        if self.has_ports() {
+            "a list of port numbers, from 1 to 65535".into()
+        } else if self.is_list() {
             "a list of strings".into()
         } else if self.is_map() {
             "an object whose values are strings".into()

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::num::NonZeroU16;
 
 use pi_sbx_protocol::path_rules::compile_glob;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use crate::domain::Pattern;
+use crate::secret::{Secret, SecretEntry};
 
 const MIN_MEMORY_BYTES: u64 = 16 << 20;
 /// Linux takes no more than 128 KiB for one variable.
@@ -53,6 +55,22 @@ pub enum Setting {
     #[serde(rename = "network.allowUnixSockets")]
     AllowSocket(#[schemars(with = "Vec<PathGlob>")] PathGlob),
 
+    /// Let git and ssh use your SSH agent, for hosts that the proxy allows.
+    #[serde(rename = "network.allowSshAgent")]
+    AllowSshAgent(#[schemars(extend("default" = false))] bool),
+
+    /// Ports of the host's loopback that appear on the sandbox's localhost, in every kind of sandbox.
+    #[serde(rename = "network.hostPorts")]
+    HostPort(#[schemars(with = "Vec<NonZeroU16>")] NonZeroU16),
+
+    /// Tokens that commands can use and cannot read, by variable name. Only your own file may have them.
+    #[serde(rename = "secrets")]
+    Secret(
+        #[serde(deserialize_with = "named_secret")]
+        #[schemars(with = "BTreeMap<String, SecretEntry>", extend("propertyNames" = { "pattern": NAME_PATTERN }))]
+        Secret,
+    ),
+
     /// Environment variables of the host to pass in, by name.
     #[serde(rename = "environment.pass")]
     PassVariable(#[schemars(with = "Vec<VariableName>")] VariableName),
@@ -71,6 +89,11 @@ pub enum Setting {
     /// shadow lets requests for any public domain pass, and reports those that enforce would refuse.
     #[serde(rename = "mode")]
     Mode(#[schemars(extend("default" = "enforce"))] Mode),
+}
+
+fn named_secret<'a, D: Deserializer<'a>>(input: D) -> Result<Secret, D::Error> {
+    let (VariableName(name), entry) = Deserialize::deserialize(input)?;
+    Secret::new(name, entry).map_err(de::Error::custom)
 }
 
 impl Setting {

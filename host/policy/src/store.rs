@@ -1,17 +1,22 @@
 //! Loads a project's policy from its files and the user's approvals.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use pi_sbx_base::paths::ResolvedPath;
-use pi_sbx_base::{Problem, Project};
+use pi_sbx_base::text::printable;
+use pi_sbx_base::{Answer, Frontend, Problem, Project};
 use pi_sbx_protocol::path_rules::PathRules;
 use tokio::task::spawn_blocking;
 
 use crate::approvals::{Approval, ApprovalScope, Approvals};
+use crate::audit::Audit;
+use crate::defaults::Defaults;
 use crate::files::{self, PolicyFile};
 use crate::identity::ProjectIdentity;
-use crate::merge::{ApprovedPath, Policy, Unapproved};
+use crate::merge::{ApprovedPath, Entry, Policy, Unapproved};
 use crate::plan::{AccessPlan, HostFacts, Warning};
+use crate::setting::Setting;
 
 /// Why allowing a path would have no effect.
 pub enum PathRefusal {
@@ -24,20 +29,37 @@ pub struct PolicyStore {
     project: Project,
     identity: ProjectIdentity,
     pub approvals: Approvals,
+    pub defaults: Defaults,
 }
 
 impl PolicyStore {
-    pub fn new(project: &Project) -> Self {
+    pub fn new(project: &Project, audit: Rc<Audit>) -> Self {
         let file = project.agent_dir.join("pi-sbx/approvals.jsonl");
         let identity = ProjectIdentity::find(project);
-        let approvals = Approvals::new(file, identity.root.clone()).for_project(identity.names(project));
-        Self { approvals, identity, project: project.clone() }
+        let approvals =
+            Approvals::new(file, identity.root.clone(), audit).for_project(identity.names(project));
+        let defaults =
+            Defaults { file: project.agent_dir.join("pi-sbx/defaults.json"), project: identity.root.clone() };
+        Self { approvals, defaults, identity, project: project.clone() }
     }
 
     pub fn load(&self) -> Result<Policy, Problem> {
         let workspace = &self.project.workspace;
         let stored = self.approvals.read();
         let mut policy = Policy { notices: stored.errors.clone(), ..Policy::default() };
+        // They come first, so that a project's file can still turn the agent off.
+        for (approval, scope) in stored.of(&self.approvals.names) {
+            let setting = match approval {
+                Approval::HostPort(port) => Setting::HostPort(*port),
+                Approval::SshAgent => Setting::AllowSshAgent(true),
+                _ => continue,
+            };
+            policy.entries.push(Entry {
+                setting,
+                origin: format!("approved {}", scope.phrase()),
+                base: None,
+            });
+        }
         for file in files::find(&self.project) {
             let parsed = file.read()?;
             let approval = Approval::Policy(parsed.digest.clone());
@@ -54,7 +76,7 @@ impl PolicyStore {
                     policy.approved_names.push(workspace.join(path));
                     continue;
                 }
-                Approval::Domain(_) | Approval::Policy(_) => continue,
+                _ => continue,
             };
             let origin = format!("approved {}", scope.phrase());
             policy.approved_paths.push(ApprovedPath { path: workspace.join(path), writable, origin });
@@ -73,8 +95,21 @@ impl PolicyStore {
         file.project.is_none() && !ResolvedPath::new(&file.path).is_controlled_by(&self.project.workspace)
     }
 
-    /// Trusts a file for as long as its content stays the same.
-    pub fn approve(&self, file: Unapproved) -> Result<(), Problem> {
+    /// Asks whether to trust a file for as long as its content stays the same.
+    pub async fn ask_for_approval(
+        &self,
+        file: Unapproved,
+        frontend: &(dyn Frontend + 'static),
+    ) -> Result<(), Problem> {
+        let entries: String = file.entries.iter().map(|entry| format!("\n  {}", printable(entry))).collect();
+        let (name, count) = (printable(&file.name), file.entries.len());
+        let title = format!(
+            "{name} would widen the sandbox's access:{entries}\nA sandbox could have written this file. Approve all {count}?"
+        );
+        let options = [("No, go on without them", false), ("Yes, until the file changes", true)];
+        if frontend.choose(title, &options).await != Answer::Picked(true) {
+            return Ok(());
+        }
         self.approvals
             .for_project(self.names_of(&file.project))
             .add(Approval::Policy(file.digest), ApprovalScope::Project)
@@ -112,6 +147,22 @@ impl PolicyStore {
         let denial = if writable { all.write_denial(&real) } else { all.read_denial(&real) };
         let reason = denial.map_or("the sandbox has its own /, /dev and /proc", |rule| &rule.reason).into();
         Ok(Err(PathRefusal::Denied { reason }))
+    }
+
+    /// Whether a file or an approval may give the sandbox a port of the host. Only then need other kinds load them.
+    pub fn may_have_host_ports(&self) -> bool {
+        self.approvals.all().iter().any(|(approval, _)| matches!(approval, Approval::HostPort(_)))
+            || files::find(&self.project).iter().any(|file| match file.read() {
+                Ok(read) => {
+                    read.content.settings.iter().any(|(_, setting)| matches!(setting, Setting::HostPort(_)))
+                }
+                Err(_) => file.mentions("hostPorts"),
+            })
+    }
+
+    /// Whether there is any policy file or approval.
+    pub fn is_in_use(&self) -> bool {
+        !files::find(&self.project).is_empty() || !self.approvals.all().is_empty()
     }
 
     /// The names of the files that deny anything, or that cannot be read and so might.

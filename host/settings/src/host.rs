@@ -34,6 +34,9 @@ pub trait Access {
 
     /// Whether the policy gives the sandbox this environment variable.
     fn has_variable(&self, name: &str) -> bool;
+
+    /// Whether git can use SSH there.
+    fn has_ssh(&self) -> bool;
 }
 
 pub struct Denial {

@@ -316,6 +316,9 @@ impl<'a> Importer<'a> {
     fn bring_certificates(&mut self, value: &str) {
         let paths: Vec<_> = value.split(':').filter_map(|each| self.named_path(each)).collect();
         for path in paths {
+            if !self.source.is_above && !self.host.access.can_redirect(&ResolvedPath::new(&path)) {
+                self.settings.authorities.push(path.clone());
+            }
             if !self.may_bring(&path) {
                 continue;
             }

@@ -12,6 +12,8 @@ pub struct Settings {
     pub symlinks: Vec<(PathBuf, PathBuf)>,
     /// The host's files and folders that a setting names, to be shared read-only.
     pub named_paths: Vec<PathBuf>,
+    /// The host's files and folders of certificate authorities that a setting names, and that no sandbox can change.
+    pub authorities: Vec<PathBuf>,
     /// Where pnpm keeps its packages. It needs a cache.
     pub pnpm_store: Option<PathBuf>,
     pub variables: BTreeMap<String, String>,

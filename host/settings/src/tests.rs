@@ -42,6 +42,10 @@ impl Access for Machine {
     fn has_variable(&self, name: &str) -> bool {
         name == "PASSED_TOKEN"
     }
+
+    fn has_ssh(&self) -> bool {
+        false
+    }
 }
 
 impl Machine {

@@ -24,6 +24,8 @@ pub struct AccessPlan {
     pub symlinks: Vec<(PathBuf, PathBuf)>,
     /// The host's Unix sockets that may be used, or folders of them.
     pub sockets: Vec<PathBuf>,
+    /// The socket of the user's SSH agent, if it is among those.
+    pub ssh_agent: Option<PathBuf>,
     /// The git directory that a commit writes.
     pub git_store: Option<PathBuf>,
     /// It, and the git directories of the other writable folders.
@@ -112,6 +114,8 @@ pub enum Warning {
     UntrustedSymlink { path: PathBuf, origin: String, symlink: PathBuf },
     /// Only a file that the sandbox can write names it.
     NotAllowed(Offer),
+    /// The policy allows the SSH agent, and there is none.
+    NoSshAgent,
     /// The workspace has too many such files, or they name too many paths, to ask about each.
     TooManyOffers { limit: usize },
 }
@@ -148,6 +152,11 @@ impl Warning {
                 path.display(),
                 frontend.command("allow")
             ),
+            Self::NoSshAgent => {
+                "The sandbox may use your SSH agent, but SSH_AUTH_SOCK names no socket. Start an agent, \
+                                 and then Pi from the same shell."
+                    .into()
+            }
             Self::TooManyOffers { limit } => format!(
                 "The project's virtual environments and git's alternates need over {limit} paths that the sandbox \
                  does not have, so none is offered. `{} PATH` shares one.",

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::environment::variable;
@@ -47,6 +48,12 @@ impl HostFacts {
     /// The folder that a variable names, if its path is absolute.
     pub(super) fn folder_from(&self, name: &str) -> Option<PathBuf> {
         self.variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    /// The socket of the user's SSH agent. Nothing else that the variable may name is shared for it.
+    pub(super) fn ssh_agent(&self) -> Option<PathBuf> {
+        self.folder_from("SSH_AUTH_SOCK")
+            .filter(|path| path.metadata().is_ok_and(|found| found.file_type().is_socket()))
     }
 
     /// Pi's agent directory, and the files in it that may be symlinks to elsewhere.

@@ -69,6 +69,9 @@ pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
     }
     check_workspace_is_shared(&plan, &denials)?;
     check_credentials_are_safe(&plan, facts)?;
+    let agent = facts.ssh_agent().map(|socket| ResolvedPath::new(&socket).real);
+    plan.warnings.extend((agent.is_none() && policy.ssh_agent().is_some()).then_some(Warning::NoSshAgent));
+    plan.ssh_agent = agent.filter(|agent| plan.sockets.iter().any(|allowed| agent.starts_with(allowed)));
     let named_by_settings = settings::import(&mut plan, facts, policy, &denials);
     grant_all(&mut plan, named_by_settings, &denials);
     offers::add(&mut plan, facts, policy, &denials);

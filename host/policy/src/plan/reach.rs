@@ -75,6 +75,11 @@ impl Access for Reach<'_> {
 
     fn has_variable(&self, name: &str) -> bool {
         let set = self.policy.set_variables().map(|(name, _)| name);
-        self.policy.passed_variables().chain(set).any(|given| given == name)
+        let secrets = self.policy.secrets().map(|secret| secret.name.as_str());
+        self.policy.passed_variables().chain(set).chain(secrets).any(|given| given == name)
+    }
+
+    fn has_ssh(&self) -> bool {
+        self.plan.ssh_agent.is_some()
     }
 }

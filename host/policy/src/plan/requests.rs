@@ -56,6 +56,9 @@ pub fn collect(
             requests.push(request(&path, access, source, &entry.origin));
         }
     }
+    if let Some((origin, socket)) = policy.ssh_agent().zip(facts.ssh_agent()) {
+        requests.push(request(&socket, Access::Socket, GrantSource::Named, origin));
+    }
     for approved in &policy.approved_paths {
         let access = if approved.writable { Access::Write } else { Access::Read };
         requests.push(request(&approved.path, access, GrantSource::Named, &approved.origin));

@@ -4,11 +4,13 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
 
-use pi_sbx_base::Project;
 use pi_sbx_base::paths::canonical;
+use pi_sbx_base::{Project, Unattended};
 
 use super::{AccessPlan, HostFacts, Warning, plan};
+use crate::audit::Audit;
 use crate::store::PolicyStore;
 
 const ALWAYS: &str = "home/.pi/agent/auth.json home/.ssh/id home/notes home/p/a";
@@ -51,7 +53,10 @@ impl Machine {
         self.write("home/.pi/agent/sandbox.json", &format!("{{filesystem: {{{filesystem}}}}}"));
         let (workspace, home) = (self.root.join(workspace), self.root.join("home"));
         let project = Project { cwd: workspace.clone(), workspace, agent_dir: home.join(".pi/agent"), home };
-        let store = PolicyStore::new(&project);
+        let store = PolicyStore::new(
+            &project,
+            Audit::new(&project, "one".into(), Rc::new(Unattended { command: "pi-sbx" })),
+        );
         let facts = HostFacts {
             approvals_file: store.approvals.file.clone(),
             home_symlinks: Vec::new(),

@@ -109,8 +109,8 @@ fn filter_key(importer: &mut Importer, key: &Key) -> Option<String> {
     if let Some(url) = &mut key.subsection {
         let clean = without_url_secrets(url);
         let is_ssh = url.starts_with("ssh://") || (!url.contains("://") && url.contains(':'));
-        // The sandbox has no SSH, and the URL that would be replaced may well work.
-        if key.section == "url" && is_ssh {
+        // Without SSH, the URL that would be replaced may well work.
+        if key.section == "url" && is_ssh && !importer.host.access.has_ssh() {
             importer.record(key.full(), false);
             return None;
         }

@@ -2,6 +2,9 @@
 //!
 //! Each list entry is deserialized by itself. That keeps its line, and lets a key appear twice.
 
+#[cfg(test)]
+mod tests;
+
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
@@ -31,7 +34,10 @@ pub struct Parsed {
     pub warnings: Vec<(usize, String)>,
 }
 
-pub fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
+const SECRETS: &str = "secrets";
+
+/// The user's own file may have secrets.
+pub fn parse(bytes: &[u8], is_users_own: bool) -> Result<Parsed, ParseError> {
     let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
     if text.trim().is_empty() {
         // A save that failed must not drop the denials unnoticed.
@@ -42,7 +48,7 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
         error(syntax.line_display(), format!("{} at column {}", syntax.kind(), syntax.column_display()))
     })?;
     let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-    let mut reader = Reader { line_ends, parsed: Parsed::default() };
+    let mut reader = Reader { line_ends, is_users_own, parsed: Parsed::default() };
     if let Some(value) = &document.value {
         reader.object(None, value)?;
     }
@@ -65,6 +71,7 @@ fn decode(bytes: &[u8]) -> Result<String, ParseError> {
 
 struct Reader {
     line_ends: Vec<usize>,
+    is_users_own: bool,
     parsed: Parsed,
 }
 
@@ -91,6 +98,8 @@ impl Reader {
         let (line, value) = (self.line(property), &property.value);
         let own_name = foreign::own_name_for(name).filter(|_| strings_in(value) > 0).unwrap_or(name);
         match KEYS.iter().find(|key| key.name == own_name) {
+            Some(key) if key.name == SECRETS => self.secrets(key, line, value)?,
+            Some(key) if key.has_ports() => self.ports(key, value)?,
             Some(key) if key.is_list() => self.list(key, value)?,
             Some(key) if key.is_map() => self.map(key, value)?,
             Some(key) => {
@@ -174,6 +183,48 @@ impl Reader {
         }
     }
 
+    fn ports(&mut self, key: &Key, value: &Value) -> Result<(), ParseError> {
+        for element in &value.as_array().ok_or_else(|| wrong_type(self.line(value), key))?.elements {
+            let line = self.line(element);
+            let port = element.as_number_lit().and_then(|number| number.value.parse::<u16>().ok());
+            self.parsed
+                .settings
+                .push((line, deserialize(key, json!(port)).map_err(|_| wrong_type(line, key))?));
+        }
+        Ok(())
+    }
+
+    /// Other tools have a key of this name too, so an entry that is not in our form gets only a warning.
+    /// No message quotes a text of it, which may be a value.
+    fn secrets(&mut self, key: &Key, line: usize, value: &Value) -> Result<(), ParseError> {
+        const FORM: &str =
+            r#"write it as "NAME": { "domains": ["example.com"], "command": "…" }, without its value"#;
+        let Some(object) = value.as_object().filter(|_| self.is_users_own) else {
+            let why = if self.is_users_own {
+                FORM
+            } else {
+                "only the sandbox.json in Pi's agent directory may have it"
+            };
+            self.parsed.warnings.push((line, format!("{SECRETS} is left out: {why}")));
+            return Ok(());
+        };
+        for property in &object.properties {
+            let (line, name) = (self.line(property), property.name.as_str());
+            let Some(entry) = property.value.as_object().filter(|entry| entry.get("domains").is_some())
+            else {
+                self.parsed.warnings.push((line, format!("the secret {name} is left out: {FORM}")));
+                continue;
+            };
+            let entry = serde_json::Value::from(Value::Object(entry.clone()));
+            let setting = deserialize(key, json!([name, entry])).map_err(|why| {
+                let why = Some(why.to_string()).filter(|why| !why.starts_with("invalid type"));
+                error(line, format!("{SECRETS} has \"{name}\": {}", why.as_deref().unwrap_or(FORM)))
+            })?;
+            self.parsed.settings.push((line, setting));
+        }
+        Ok(())
+    }
+
     fn map(&mut self, key: &Key, value: &Value) -> Result<(), ParseError> {
         for property in &value.as_object().ok_or_else(|| wrong_type(self.line(value), key))?.properties {
             let (line, name) = (self.line(property), property.name.as_str());
@@ -208,132 +259,4 @@ fn sections() -> impl Iterator<Item = &'static str> {
 
 fn wrong_type(line: usize, key: &Key) -> ParseError {
     error(line, format!("{} must be {}", key.name, key.expected()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::setting::{MemorySize, PathGlob};
-
-    const PLAIN: &str = "{\n\"filesystem\": {\"denyRead\": [\n\"a//b\"]},\n\"memoryLimit\": \"1.5G\"\n}";
-
-    #[test]
-    fn a_bom_crlf_comments_and_utf16_read_the_same() {
-        let settings = vec![
-            (3, Setting::DenyRead(PathGlob("a//b".into()))),
-            (4, Setting::MemoryLimit(MemorySize { bytes: 3 << 29 })),
-        ];
-        let expected = Ok(Parsed { settings, ..Parsed::default() });
-        let marked = format!("\u{feff}{PLAIN}");
-        for bytes in [
-            PLAIN.into(),
-            marked.replace('\n', "\r\n").into_bytes(),
-            PLAIN.replace('\n', " /* a */ // b\n").replace(']', ",]").into_bytes(),
-            PLAIN.replace('\n', " // b\r").into_bytes(),
-            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        ] {
-            assert_eq!(parse(&bytes), expected);
-        }
-    }
-
-    #[test]
-    fn a_mistake_is_named_with_its_line() {
-        for (text, line, cause) in [
-            ("{\n\"mode\": \"enforce\"\n\"network\": {}}", 2, "comma"),
-            (" \n", 1, "the file is empty"),
-            ("```json\n{}", 1, "at column 1"),
-            ("[]", 1, "must be an object"),
-            ("{\n\"mode\": \"off\"}", 2, "\"enforce\" or \"shadow\""),
-            ("{\"memoryLimit\": 4096}", 1, "with its unit"),
-            ("{\"filesystem\": {\n\"denyRead\": \".env\"}}", 2, "a list of strings"),
-            ("{\"filesystem\": {\"denyRead\": [\n\n\"a[\"]}}", 3, "unclosed"),
-            ("{\"filesystem\": {\"denyRead\": [\"$DATA/a\"]}}", 1, "variables are not expanded"),
-            ("{\"filesystem\": {\"deny_read\": []}}", 1, "did you mean filesystem.denyRead?"),
-            ("{\"deniedDomains\": []}", 1, "did you mean network.deniedDomains?"),
-            ("{\"network\": {\"deniedDomains\": [\"10.0.0.0/8\"]}}", 1, "no scheme or path"),
-            ("{network: {allowedDomains: ['a b']}}", 1, "write example.com"),
-            ("{filesystem: {denyRaed: []}}", 1, "did you mean filesystem.denyRead?"),
-            ("{filesystem: {deniedRead: ['a']}}", 1, "looks like a denial"),
-            ("{fileystem: {}}", 1, "did you mean filesystem?"),
-            ("{network: {allowDomains: []}}", 1, "did you mean network.allowedDomains?"),
-            ("{mdoe: 'shadow'}", 1, "did you mean mode?"),
-            ("{environment: {sett: {}}}", 1, "did you mean environment.set?"),
-            ("{network: {blockedHosts: ['a.test']}}", 1, "looks like a denial"),
-            (
-                "{sandbox: {filesystem: {\ndenyRead: ['a']}}}",
-                2,
-                "no key sandbox.filesystem.denyRead, and it looks",
-            ),
-            ("{environment: {set: {'A=b': 'c'}}}", 1, "not the name of an environment variable"),
-            ("{environment: {set: {\nA: 1}}}", 2, "an object whose values are strings"),
-            ("{environment: {set: {A: '\\u0000'}}}", 1, "cannot hold a NUL"),
-            ("{\"network\": {\"allowNetwork\": \"false\"}}", 1, "true or false"),
-            ("{\"environment\": {\"pass\": [\"A=b\"]}}", 1, "not the name of an environment variable"),
-        ] {
-            let fault = parse(text.as_bytes()).unwrap_err();
-            assert!(fault.line == line && fault.cause.contains(cause), "{text}: {fault:?}");
-        }
-    }
-
-    #[test]
-    fn a_key_may_be_repeated_or_written_with_its_section() {
-        let text = "{filesystem: {denyRead: ['a'], denyRead: [], denyRead: ['b']},\n'filesystem.denyRead': ['c'],
-                    environment: {pass: ['A']}, mode: 'shadow', network: {allowNetwork: true}, memoryLimit: '1G'}";
-        let settings = parse(text.as_bytes()).unwrap().settings;
-        let shown: Vec<_> = settings.iter().map(|(line, setting)| format!("{line} {setting}")).collect();
-        assert_eq!(
-            shown.join(", "),
-            "1 denyRead a, 1 denyRead b, 2 denyRead c, 3 environment.pass A, 3 mode shadow, 3 allowNetwork true, \
-             3 memoryLimit 1024M"
-        );
-    }
-
-    fn shown(parsed: &Parsed) -> String {
-        parsed.settings.iter().map(|(_, setting)| setting.to_string()).collect::<Vec<_>>().join(", ")
-    }
-
-    #[test]
-    fn another_tools_file_keeps_its_denials() {
-        let parsed = parse(
-            b"{promptSeconds: 5, models: {deny: ['a']}, paths: [], deniedCommands: ['rm'], environment: {PATH: '/bin'},
-              filesystem: {deny: ['$HOME/a'], denyReadAlways: ['${HOME}'], allowWrite: ['$TMPDIR'], oldDenyWrite: []},
-              network: {deny_the_rest: true, deniedDomains: ['https://a.test:8/b', ' b.test', '.c.test'],
-              allowedDomains: ['https://d.test/', 'http://127.0.0.1:81', '::1', 'e.test/f', '10.0.0.0/8', 'g*.test']}}",
-        )
-        .unwrap();
-        assert_eq!(
-            shown(&parsed),
-            "denyRead ~/a, denyRead ~, deniedDomains a.test, deniedDomains b.test, deniedDomains *.c.test, \
-             allowedDomains d.test:443, allowedDomains 127.0.0.1:81, allowedDomains [::1]"
-        );
-        let ignored: Vec<_> =
-            parsed.ignored.iter().map(|(_, name)| name.split(" in ").next().unwrap()).collect();
-        assert_eq!(
-            ignored.join(" "),
-            r#"promptSeconds models paths deniedCommands environment.PATH "$TMPDIR" filesystem.oldDenyWrite "#
-                .to_owned() + r#"network.deny_the_rest "e.test/f" "10.0.0.0/8" "g*.test""#
-        );
-    }
-
-    #[test]
-    fn spaces_around_a_path_void_no_denial_and_widen_no_grant() {
-        let parsed =
-            parse("{filesystem: {denyRead: [' ~/a', 'b c'],\nallowRead: ['d\u{a0}']}}".as_bytes()).unwrap();
-        assert_eq!(shown(&parsed), "denyRead  ~/a, denyRead ~/a, denyRead b c, allowRead d\u{a0}");
-        assert_eq!(parsed.warnings.iter().map(|(line, _)| *line).collect::<Vec<_>>(), [1, 2]);
-    }
-
-    #[test]
-    fn no_key_takes_null_a_number_or_an_object() {
-        assert_eq!(KEYS.len(), 13);
-        for Key { name, .. } in KEYS.iter() {
-            for value in ["null", "1e999", "{}", "{shadow: null}", "[[]]"] {
-                if name == "environment.set" && value == "{}" {
-                    continue;
-                }
-                let cause = parse(format!("{{\"{name}\": {value}}}").as_bytes()).unwrap_err().cause;
-                assert!(cause.starts_with(&format!("{name} must be")), "{cause}");
-            }
-        }
-    }
 }
