@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use pi_sbx_base::CallId;
-use pi_sbx_base::text::printable;
+use pi_sbx_base::text::short_command;
 use pi_sbx_policy::domain::{Pattern, Target};
 use pi_sbx_policy::network::Rules;
 
-/// The characters that are shown of a long command's start, and of its end.
-const SHOWN_CHARACTERS: usize = 100;
 /// The ended commands whose names are kept for the jobs that they may have left.
 const MAX_ENDED: usize = 4096;
 /// How long an answer holds for a request with no running command. A process can claim to be any
@@ -46,7 +44,7 @@ pub struct Commands {
 
 impl Commands {
     pub fn begin(&mut self, call: CallId, text: &str) {
-        self.running.insert(call, name_of(text));
+        self.running.insert(call, short_command(text));
     }
 
     pub fn end(&mut self, call: CallId) {
@@ -94,16 +92,5 @@ impl Commands {
         let holds =
             move |kept: &&Kept| kept.call == call && kept.deadline.is_none_or(|end| Instant::now() < end);
         self.answers.iter().filter(holds).map(|kept| &kept.answer)
-    }
-}
-
-/// A command on one short line. The end is kept too, since Pi's settings can put a prefix before each.
-fn name_of(text: &str) -> String {
-    let text = text.trim();
-    let start = text.char_indices().nth(SHOWN_CHARACTERS).map(|(at, _)| at);
-    let end = text.char_indices().nth_back(SHOWN_CHARACTERS - 1).map(|(at, _)| at);
-    match start.zip(end).filter(|(start, end)| start < end) {
-        Some((start, end)) => format!("{} […] {}", printable(&text[..start]), printable(&text[end..])),
-        None => printable(text),
     }
 }

@@ -10,6 +10,7 @@ use std::time::Instant;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 use pi_sbx_base::{Answer, CallId, Frontend};
+use pi_sbx_policy::audit;
 use pi_sbx_policy::domain::Target;
 use pi_sbx_policy::network::{AddressDenial, Rules, Verdict, may_be_offered, restricted_range};
 use pi_sbx_policy::{Approval, ApprovalScope, Approvals};
@@ -84,6 +85,13 @@ impl Gate {
                 unanswered.push(subject.clone());
             }
         }
+        for subject in &unanswered {
+            self.record(
+                &subject.target,
+                audit::Decision::Refused,
+                Some("the command ended before the user answered"),
+            );
+        }
         let (Source::Running(name), Some(first)) = (source, unanswered.first()) else { return };
         let targets: Vec<_> = unanswered.iter().map(|subject| subject.target.to_string()).collect();
         let (targets, allow) = (targets.join(", "), self.allow_command(first));
@@ -103,6 +111,10 @@ impl Gate {
     /// What shadow mode has let pass, each with the reason why it would have been refused.
     pub fn waived(&self) -> BTreeMap<Target, String> {
         self.waived.borrow().clone()
+    }
+
+    pub(crate) fn record(&self, target: &Target, decision: audit::Decision, reason: Option<&str>) {
+        self.approvals.audit.network(target, decision, reason);
     }
 
     /// Gives the model a note on a client's request. On a later command's result, it says whose it is.
@@ -278,8 +290,16 @@ impl Gate {
         let source = self.commands.borrow().source(call);
         let keep = |answer| self.commands.borrow_mut().keep(call, &source, answer);
         match self.frontend.choose(subject.title(&source), subject.options(&source)).await {
-            Answer::Picked(Permission::Once) => keep(ShortAnswer::Allowed(subject.patterns())),
-            Answer::Picked(Permission::AnyDomain) => keep(ShortAnswer::AllowedAnyDomain),
+            Answer::Picked(Permission::Once) => {
+                for pattern in subject.patterns() {
+                    self.approvals.audit.approval(&Approval::Domain(pattern.to_string()).to_string(), "once");
+                }
+                keep(ShortAnswer::Allowed(subject.patterns()))
+            }
+            Answer::Picked(Permission::AnyDomain) => {
+                self.approvals.audit.approval("any public domain", "for one command");
+                keep(ShortAnswer::AllowedAnyDomain)
+            }
             Answer::Picked(Permission::Remember(scope)) => self.remember(subject, scope),
             Answer::Picked(Permission::No) => {
                 self.declined.borrow_mut().insert(subject.missing_entry());

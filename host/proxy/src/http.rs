@@ -1,116 +1,92 @@
-//! The proxy's side of HTTP/1: plain requests, their upgrades, and CONNECT tunnels.
+//! One connection from the sandbox, in HTTP/1: plain requests, their upgrades, and CONNECT tunnels.
+//!
+//! A tunnel is copied as it is, unless it leads to a domain that gets a secret. Then the proxy ends its TLS, and
+//! serves the requests in it as it serves plain ones.
 
-use std::cell::{Cell, RefCell};
-use std::net::IpAddr;
-use std::pin::pin;
-use std::rc::Rc;
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::LocalBoxFuture;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header::{self, HeaderValue};
 use hyper::service::service_fn;
 use hyper::upgrade::{self, OnUpgrade};
-use hyper::{Method, Request, Response, StatusCode, Uri, server};
+use hyper::{Method, Request, Response, StatusCode, server};
 use hyper_util::rt::TokioIo;
+use pi_sbx_policy::audit::Decision;
 use pi_sbx_policy::domain::Target;
 use pi_sbx_policy::network::Rules;
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
+use tokio::io::BufReader;
 
-use crate::client::{Client, Delivery, WatchedStream, until_abandoned};
-use crate::dialer::{DialError, Dialer, Route};
-use crate::gate::Gate;
-use crate::server::{MAX_HEAD_BYTES, MAX_HEADERS, Server, tunnel_through};
+use crate::client::{Client, Delivery, WatchedStream};
+use crate::dialer::DialError;
+use crate::headers::{ask_for_plain_bytes, connection_options, drop_hop_headers, stays_at, target_of};
+use crate::proxy::Proxy;
+use crate::secrets::{MaskedBody, Masker, Secrets, Swap};
+use crate::server::{Link, MAX_HEAD_BYTES, MAX_HEADERS, Server};
+use crate::tunnel::{AnyStream, Protocol, copy_both_ways, copy_masked, sniff};
 
-/// The limit on connections that are served. Each takes two descriptors, and the controller must keep some.
-const MAX_SERVED: usize = 256;
-/// The connections that the proxy should be given at once. Those that are not served yet wait, and are told so.
-pub const MAX_CONNECTIONS: usize = MAX_SERVED + 128;
-/// A shorter wait for a slot is not reported. Those of clients that have left come back within it.
-const QUIET_WAIT: Duration = Duration::from_millis(1500);
-const BUFFER_BYTES: usize = 64 << 10;
-/// The hop-by-hop headers, which are not forwarded. Hyper itself handles those that frame a body.
-const HOP_HEADERS: [&str; 7] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "upgrade",
-];
+type Body = Either<Either<Incoming, MaskedBody>, Full<Bytes>>;
 
-type Body = Either<Incoming, Full<Bytes>>;
-
-pub struct Proxy {
-    gate: Rc<Gate>,
-    dialer: Dialer,
-    slots: Semaphore,
-    has_warned_of_limit: Cell<bool>,
+/// What the connection becomes once it has left HTTP.
+enum Next {
+    /// `name` is the target's, as the client wrote it.
+    Tunnel {
+        client: OnUpgrade,
+        link: Link,
+        name: String,
+    },
+    Upgraded {
+        client: OnUpgrade,
+        server: AnyStream,
+        masker: Option<Masker>,
+    },
 }
 
-impl Proxy {
-    pub fn new(gate: Rc<Gate>, dialer: Dialer) -> Rc<Self> {
-        Rc::new(Self { gate, dialer, slots: Semaphore::new(MAX_SERVED), has_warned_of_limit: false.into() })
-    }
-
-    /// Serves one client until it closes or leaves. Dropping the future also ends its connection to a server.
-    pub async fn serve(
-        self: Rc<Self>,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        client: impl Client,
-    ) {
-        let (delivery, server, tunnel) = Default::default();
-        let connection = ProxyConnection { proxy: &self, client: &client, delivery, server, tunnel };
-        tokio::select! {
-            () = connection.serve(stream) => {}
-            () = until_abandoned(&client, &connection.delivery) => {}
-        }
-    }
-
-    /// Tells the user, once, that connections have to wait.
-    pub fn warn_of_limit(&self) {
-        if !self.has_warned_of_limit.replace(true) {
-            self.gate.frontend.warn(format!(
-                "The sandbox has {MAX_SERVED} network connections open, which is the limit. Further ones wait \
-                 until a program closes one or ends."
-            ));
-        }
-    }
-
-    async fn take_slot(&self, client: &dyn Client) -> Option<SemaphorePermit<'_>> {
-        let mut slot = pin!(self.slots.acquire());
-        if let Ok(slot) = timeout(QUIET_WAIT, &mut slot).await {
-            return slot.ok();
-        }
-        self.warn_of_limit();
-        let note = format!(
-            "A connection had to wait: the sandbox had {MAX_SERVED} open, which is its proxy's limit."
-        );
-        self.gate.explain(&note, client).await;
-        slot.await.ok()
-    }
+/// A tunnel whose requests are served.
+struct Inside {
+    target: Target,
+    is_tls: bool,
+    /// The tunnel's own connection, until the first request takes it.
+    link: RefCell<Option<Link>>,
 }
 
-/// One connection from the sandbox.
-struct ProxyConnection<'a> {
+pub struct ProxyConnection<'a> {
     proxy: &'a Proxy,
     client: &'a dyn Client,
-    delivery: Arc<Delivery>,
-    /// The server of its last plain request.
+    pub delivery: Arc<Delivery>,
+    /// The server of its last request.
     server: RefCell<Option<Server>>,
-    /// What the connection becomes once it has left HTTP.
-    tunnel: RefCell<Option<LocalBoxFuture<'static, ()>>>,
+    next: RefCell<Option<Next>>,
+    inside: OnceCell<Inside>,
 }
 
-impl ProxyConnection<'_> {
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        let _slot = self.proxy.take_slot(self.client).await;
+impl<'a> ProxyConnection<'a> {
+    pub fn new(proxy: &'a Proxy, client: &'a dyn Client) -> Self {
+        let (delivery, server, next, inside) = Default::default();
+        Self { proxy, client, delivery, server, next, inside }
+    }
+
+    pub async fn serve(&self, mut stream: AnyStream) -> Option<()> {
+        loop {
+            self.serve_requests(stream).await;
+            stream = match self.next.take()? {
+                Next::Tunnel { client, link, name } => {
+                    self.enter(upgraded(client).await?, link, &name).await?
+                }
+                Next::Upgraded { client, server, masker } => {
+                    match masker {
+                        Some(masker) => copy_masked(upgraded(client).await?, server, masker).await,
+                        None => copy_both_ways(upgraded(client).await?, server).await,
+                    }
+                    return None;
+                }
+            }
+        }
+    }
+
+    async fn serve_requests(&self, stream: AnyStream) {
         let served = server::conn::http1::Builder::new()
             .preserve_header_case(true)
             .auto_date_header(false)
@@ -124,15 +100,47 @@ impl ProxyConnection<'_> {
             let note = format!("The sandbox's proxy refused a request: {}.", over_head_limit());
             self.proxy.gate.explain(&note, self.client).await;
         }
-        if let Some(tunnel) = self.tunnel.take() {
-            tunnel.await;
+    }
+
+    /// Copies a tunnel to its end, or returns the stream of its requests if those are to be served.
+    async fn enter(&self, client: AnyStream, link: Link, name: &str) -> Option<AnyStream> {
+        let Some(secrets) = self.secrets_for(&link.target) else {
+            copy_both_ways(client, link.stream).await;
+            return None;
+        };
+        let (mut client, mut server) = (BufReader::new(client), BufReader::new(link.stream));
+        let protocol = sniff(&mut client, &mut server).await;
+        if protocol == Protocol::Other {
+            copy_both_ways(client, server).await;
+            return None;
         }
+        let (target, is_tls) = (link.target.clone(), protocol == Protocol::Tls);
+        let link = RefCell::new(Some(Link { stream: Box::new(server), ..link }));
+        let Inside { target, .. } = self.inside.get_or_init(|| Inside { target, is_tls, link });
+        if !is_tls {
+            return Some(Box::new(client));
+        }
+        let accept = async {
+            Ok::<_, Box<dyn std::error::Error>>(secrets.authority.acceptor(name)?.accept(client).await?)
+        };
+        let error = match accept.await {
+            Ok(stream) => return Some(Box::new(stream)),
+            Err(error) => error,
+        };
+        let note = format!(
+            "A program's TLS handshake for {target} failed ({error}). That domain gets a secret, so the sandbox's proxy \
+             answers for it, in HTTP/1.1 only. The program must trust the authorities in $SSL_CERT_FILE."
+        );
+        self.proxy.gate.explain(&note, self.client).await;
+        None
     }
 
     /// An error closes the client's connection with no response.
     async fn answer(&self, request: Request<Incoming>) -> hyper::Result<Response<Body>> {
-        let is_tunnel = request.method() == Method::CONNECT;
-        let Some(target) = target_of(request.uri(), is_tunnel) else {
+        let (is_tunnel, inside) = (request.method() == Method::CONNECT, self.inside.get());
+        let Some(target) =
+            inside.map(|inside| inside.target.clone()).or_else(|| target_of(request.uri(), is_tunnel))
+        else {
             return Ok(text(
                 StatusCode::BAD_REQUEST,
                 "This is pi-sbx's proxy. It takes http:// URLs, and CONNECT with a host and port.",
@@ -143,6 +151,11 @@ impl ProxyConnection<'_> {
             if request.headers().len() > MAX_HEADERS {
                 return Err(DialError::Refused(over_head_limit()));
             }
+            if inside.is_some() && !stays_at(&request, &target) {
+                return Err(DialError::Refused(
+                    "that domain gets a secret, and the request's Host is another".into(),
+                ));
+            }
             let rules = gate.current_rules();
             gate.admit(&target, &rules, self.client).await.map_err(DialError::Refused)?;
             match is_tunnel {
@@ -151,12 +164,19 @@ impl ProxyConnection<'_> {
             }
         };
         let (status, why) = match outcome.await {
-            Ok(response) => return Ok(response),
+            Ok(response) => {
+                if inside.is_none() {
+                    gate.record(&target, Decision::Reached, None);
+                }
+                return Ok(response);
+            }
             Err(DialError::Closed(error)) => return Err(error),
             Err(DialError::Refused(why)) => {
+                gate.record(&target, Decision::Refused, Some(&why));
                 (StatusCode::FORBIDDEN, format!("The sandbox refused a connection to {target}: {why}."))
             }
             Err(DialError::Unreachable(why)) => {
+                gate.record(&target, Decision::Unreachable, Some(&why));
                 (StatusCode::BAD_GATEWAY, format!("The sandbox's proxy could not reach {target}: {why}."))
             }
         };
@@ -165,19 +185,23 @@ impl ProxyConnection<'_> {
         Ok(text(status, &why))
     }
 
-    /// `scheme` chooses among the host's proxy variables. Also returns the addresses that passed.
-    async fn connect(
-        &self,
-        target: &Target,
-        scheme: &str,
-        rules: &Rules,
-    ) -> Result<(WatchedStream, Route, Vec<IpAddr>), DialError> {
-        let Proxy { gate, dialer, .. } = self.proxy;
+    fn secrets_for(&self, target: &Target) -> Option<&'a Secrets> {
+        self.proxy.secrets.as_deref().filter(|secrets| secrets.iter().any(|secret| secret.is_for(target)))
+    }
+
+    async fn connect(&self, target: &Target, is_tunnel: bool, rules: &Rules) -> Result<Link, DialError> {
+        let (Proxy { gate, dialer, .. }, scheme) = (self.proxy, if is_tunnel { "https" } else { "http" });
         let found = dialer.resolve(target, scheme).await?;
         let passed =
             gate.admit_addresses(target, &found, rules, self.client).await.map_err(DialError::Refused)?;
         let (stream, route) = dialer.connect(target, scheme, &passed).await?;
-        Ok((WatchedStream { stream, delivery: self.delivery.clone() }, route, passed))
+        let link = Link::new(
+            WatchedStream { stream, delivery: self.delivery.clone() },
+            route,
+            target.clone(),
+            passed,
+        );
+        if is_tunnel { link.into_tunnel().await } else { Ok(link) }
     }
 
     async fn open_tunnel(
@@ -187,13 +211,10 @@ impl ProxyConnection<'_> {
         rules: &Rules,
     ) -> Result<Response<Body>, DialError> {
         self.server.take();
-        let client = upgrade::on(request);
-        self.tunnel.replace(Some(match self.connect(target, "https", rules).await? {
-            (stream, Route::Direct, _) => Box::pin(copy_tunnel(client, stream)),
-            (stream, Route::Upstream(login), _) => {
-                Box::pin(copy_tunnel(client, TokioIo::new(tunnel_through(stream, login, target).await?)))
-            }
-        }));
+        let name =
+            request.uri().host().unwrap_or_default().trim_matches(['[', ']', '.']).to_ascii_lowercase();
+        let (client, link) = (upgrade::on(request), self.connect(target, true, rules).await?);
+        self.next.replace(Some(Next::Tunnel { client, link, name }));
         Ok(Response::new(Either::Right(Full::default())))
     }
 
@@ -203,57 +224,107 @@ impl ProxyConnection<'_> {
         target: &Target,
         rules: &Rules,
     ) -> Result<Response<Body>, DialError> {
-        // The client's own Host header could reach another site on the same server.
+        // The client's own Host header could reach another site on the same server. In a tunnel it has been checked.
         let authority = request.uri().authority().and_then(|authority| authority.as_str().rsplit('@').next());
-        let host = HeaderValue::from_str(authority.unwrap_or_default()).expect("it was a valid URI");
-        let wants_upgrade = connection_options(request.headers()).iter().any(|option| option == "upgrade");
+        let host = match authority {
+            Some(authority) => HeaderValue::from_str(authority).expect("it was a valid URI"),
+            None => request.headers()[header::HOST].clone(),
+        };
+        let secrets = self.secrets_for(target);
+        let may_upgrade = secrets.is_none() || ask_for_plain_bytes(request.headers_mut());
+        let wants_upgrade =
+            may_upgrade && connection_options(request.headers()).iter().any(|option| option == "upgrade");
         drop_hop_headers(request.headers_mut(), wants_upgrade);
         request.headers_mut().insert(header::HOST, host);
         let client = wants_upgrade.then(|| upgrade::on(&mut request));
 
         let mut response = self.send(request, target, rules).await?;
+        let masks = secrets.map(Secrets::masks);
         let is_upgraded = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if is_upgraded {
-            let unasked = || DialError::Unreachable("it switched protocols unasked".into());
-            let (client, server) = (client.ok_or_else(unasked)?, upgrade::on(&mut response).await?);
-            self.tunnel.replace(Some(Box::pin(copy_tunnel(client, TokioIo::new(server)))));
+            let client =
+                client.ok_or_else(|| DialError::Unreachable("it switched protocols unasked".into()))?;
+            let server = Box::new(TokioIo::new(upgrade::on(&mut response).await?));
+            self.next.replace(Some(Next::Upgraded {
+                client,
+                server,
+                masker: masks.clone().map(Masker::new),
+            }));
         }
         // A 426 names the protocols that the server wants.
         let keeps_upgrade = is_upgraded || response.status() == StatusCode::UPGRADE_REQUIRED;
         drop_hop_headers(response.headers_mut(), keeps_upgrade);
-        Ok(response.map(Either::Left))
+        Ok(match masks {
+            Some(masks) => masks.apply(response).map(Either::Right),
+            None => response.map(Either::Left),
+        }
+        .map(Either::Left))
     }
 
-    /// Sends a request on the connection of the one before it, if that leads to the same target.
+    /// Sends a request on the connection of the one before it, or else on a new one.
     async fn send(
         &self,
         mut request: Request<Incoming>,
         target: &Target,
         rules: &Rules,
     ) -> Result<Response<Incoming>, DialError> {
-        if let Some(mut server) = self.server.take().filter(|server| server.target == *target)
-            && server.is_open().await
-        {
-            let admitted = self.proxy.gate.admit_addresses(target, &server.addresses, rules, self.client);
-            if admitted.await.map_err(DialError::Refused)?.len() == server.addresses.len() {
-                request = match server.send(request).await {
-                    Ok(response) => return Ok(self.keep(server, response)),
-                    Err((_, Some(unsent))) => unsent,
-                    Err((error, None)) if error.is_parse() => return Err(unusable(error)),
-                    Err((error, None)) => return Err(DialError::Closed(error)),
-                };
+        let mut kept = self.kept_server(target, rules).await?;
+        loop {
+            let is_new = kept.is_none();
+            let mut server = match kept.take() {
+                Some(server) => server,
+                None => self.new_server(target, rules).await?,
+            };
+            // Only now is it known who would get a value.
+            let swap = match self.secrets_for(target) {
+                Some(secrets) => secrets.swap(request.headers_mut(), target, server.is_private).await,
+                None => Ok(Swap::default()),
+            };
+            let swap = swap.map_err(DialError::Refused)?;
+            request = match server.send(request).await {
+                Ok(response) => {
+                    swap.check(&response).map_err(DialError::Refused)?;
+                    self.server.replace(Some(server));
+                    return Ok(response);
+                }
+                Err((_, Some(unsent))) if !is_new => unsent,
+                Err((error, _)) if is_new || error.is_parse() => return Err(unusable(error)),
+                Err((error, _)) => return Err(DialError::Closed(error)),
+            };
+            if let Some(original) = swap.original {
+                *request.headers_mut() = original;
             }
         }
-        let (stream, route, addresses) = self.connect(target, "http", rules).await?;
-        let mut server = Server::start(stream, route, target.clone(), addresses).await?;
-        let response = server.send(request).await.map_err(|(error, _)| unusable(error))?;
-        Ok(self.keep(server, response))
     }
 
-    fn keep(&self, server: Server, response: Response<Incoming>) -> Response<Incoming> {
-        self.server.replace(Some(server));
-        response
+    /// The last request's server, if it is open and leads to this target by an address that still passes.
+    async fn kept_server(&self, target: &Target, rules: &Rules) -> Result<Option<Server>, DialError> {
+        let Some(mut server) = self.server.take().filter(|server| server.target == *target) else {
+            return Ok(None);
+        };
+        if !server.is_open().await {
+            return Ok(None);
+        }
+        let admitted = self.proxy.gate.admit_addresses(target, &server.addresses, rules, self.client).await;
+        Ok((admitted.map_err(DialError::Refused)?.len() == server.addresses.len()).then_some(server))
     }
+
+    async fn new_server(&self, target: &Target, rules: &Rules) -> Result<Server, DialError> {
+        let inside = self.inside.get();
+        let mut link = match inside.and_then(|inside| inside.link.take()) {
+            Some(link) => link,
+            None => self.connect(target, inside.is_some(), rules).await?,
+        };
+        if let Some(secrets) = self.secrets_for(target).filter(|_| inside.is_some_and(|inside| inside.is_tls))
+        {
+            link = link.into_tls(&secrets.connector).await?;
+        }
+        Ok(Server::start(link).await?)
+    }
+}
+
+async fn upgraded(client: OnUpgrade) -> Option<AnyStream> {
+    Some(Box::new(TokioIo::new(client.await.ok()?)))
 }
 
 fn unusable(error: hyper::Error) -> DialError {
@@ -265,39 +336,6 @@ fn unusable(error: hyper::Error) -> DialError {
 
 fn over_head_limit() -> String {
     format!("the headers are over the limit of {MAX_HEADERS}, or of {} KiB", MAX_HEAD_BYTES >> 10)
-}
-
-async fn copy_tunnel(client: OnUpgrade, mut server: impl AsyncRead + AsyncWrite + Unpin) {
-    if let Ok(client) = client.await {
-        copy_bidirectional_with_sizes(&mut TokioIo::new(client), &mut server, BUFFER_BYTES, BUFFER_BYTES)
-            .await
-            .ok();
-    }
-}
-
-fn target_of(uri: &Uri, is_tunnel: bool) -> Option<Target> {
-    let port = if is_tunnel {
-        uri.port_u16()?
-    } else {
-        matches!(uri.scheme_str()?, "http" | "ws").then_some(uri.port_u16().unwrap_or(80))?
-    };
-    Some(Target { site: uri.host()?.parse().ok()?, port }).filter(|_| port > 0)
-}
-
-/// The words of the `Connection` headers, in lower case.
-fn connection_options(headers: &HeaderMap) -> Vec<String> {
-    let values = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
-    values.flat_map(|names| names.split(',')).map(|name| name.trim().to_ascii_lowercase()).collect()
-}
-
-/// An upgrade keeps `Upgrade`, and the headers that `Connection` names with it, such as `HTTP2-Settings`.
-fn drop_hop_headers(headers: &mut HeaderMap, keeps_upgrade: bool) {
-    let named = if keeps_upgrade { Vec::new() } else { connection_options(headers) };
-    for name in named.iter().map(String::as_str).chain(HOP_HEADERS) {
-        if !(keeps_upgrade && matches!(name, "connection" | "upgrade")) {
-            headers.remove(name);
-        }
-    }
 }
 
 fn text(status: StatusCode, words: &str) -> Response<Body> {

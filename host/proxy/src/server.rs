@@ -1,6 +1,8 @@
 //! The proxy's HTTP/1 connection to a server, or to the host's own proxy.
 
+use std::io;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Empty;
@@ -8,42 +10,105 @@ use hyper::body::{Body, Incoming};
 use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper::header::{self, HeaderValue};
-use hyper::upgrade::{self, Upgraded};
-use hyper::{Request, Response, Uri};
+use hyper::{Request, Response, Uri, upgrade};
 use hyper_util::rt::TokioIo;
-use pi_sbx_policy::domain::Target;
+use pi_sbx_base::text::printable;
+use pi_sbx_policy::domain::{Site, Target};
+use rustls::pki_types::ServerName;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
 
 use crate::client::WatchedStream;
 use crate::dialer::{DialError, Route};
+use crate::tunnel::AnyStream;
 
 /// The limit on the headers of a request, and of a response.
 pub const MAX_HEADERS: usize = 1000;
 /// The limit on their size.
 pub const MAX_HEAD_BYTES: usize = 400 << 10;
+const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 
-/// A connection that carries one client's plain requests for one target.
+/// A byte stream towards a target.
+pub struct Link {
+    pub stream: AnyStream,
+    pub target: Target,
+    /// The addresses that it may lead to.
+    pub addresses: Vec<IpAddr>,
+    pub route: Route,
+    /// Whether only the target can read it: it has TLS, or stays on the host's loopback.
+    pub is_private: bool,
+}
+
+impl Link {
+    pub fn new(stream: WatchedStream, route: Route, target: Target, addresses: Vec<IpAddr>) -> Self {
+        let peer =
+            stream.stream.peer_addr().ok().filter(|_| matches!(route, Route::Direct)).map(|peer| peer.ip());
+        let is_private = peer.is_some_and(|peer| peer.is_loopback());
+        Self {
+            stream: Box::new(stream),
+            target,
+            addresses: peer.map_or(addresses, |peer| vec![peer]),
+            route,
+            is_private,
+        }
+    }
+
+    /// Asks the host's own proxy for a tunnel, if the link leads there.
+    pub async fn into_tunnel(self) -> Result<Self, DialError> {
+        let Route::Upstream(login) = self.route else { return Ok(self) };
+        let connect = Request::connect(self.target.to_string()).header(header::HOST, self.target.to_string());
+        let mut connect = connect.body(Empty::<Bytes>::new()).expect("a target is a valid authority");
+        add_login(&mut connect, login);
+        let (mut sender, _connection) = handshake(self.stream).await?;
+        let response = sender.send_request(connect).await?;
+        if !response.status().is_success() {
+            return Err(DialError::Unreachable(format!(
+                "the host's own proxy answered {}",
+                response.status()
+            )));
+        }
+        Ok(Self {
+            stream: Box::new(TokioIo::new(upgrade::on(response).await?)),
+            route: Route::Direct,
+            ..self
+        })
+    }
+
+    pub async fn into_tls(self, connector: &TlsConnector) -> Result<Self, DialError> {
+        let connecting = async {
+            let name = match self.target.site.clone() {
+                Site::Name(name) => ServerName::try_from(name).map_err(io::Error::other)?,
+                Site::Address(address) => address.into(),
+            };
+            timeout(HANDSHAKE_TIME, connector.connect(name, self.stream)).await?
+        };
+        match connecting.await {
+            Ok(stream) => Ok(Self { stream: Box::new(stream), is_private: true, ..self }),
+            Err(error) => Err(DialError::Unreachable(format!(
+                "that domain gets a secret, and its server could not be verified ({:.300}). If it has an authority of \
+                 its own, the user can name that in SSL_CERT_FILE or NODE_EXTRA_CA_CERTS on the host",
+                printable(&error.to_string())
+            ))),
+        }
+    }
+}
+
+/// A connection that carries one client's requests for one target.
 pub struct Server {
     pub target: Target,
-    /// The addresses that it may lead to. Each request checks them again.
+    /// As for its [`Link`]. Each request checks the addresses again.
     pub addresses: Vec<IpAddr>,
+    pub is_private: bool,
     route: Route,
     sender: SendRequest<Incoming>,
     _connection: JoinSet<()>,
 }
 
 impl Server {
-    pub async fn start(
-        stream: WatchedStream,
-        route: Route,
-        target: Target,
-        mut addresses: Vec<IpAddr>,
-    ) -> hyper::Result<Self> {
-        if let (Route::Direct, Ok(peer)) = (&route, stream.stream.peer_addr()) {
-            addresses = vec![peer.ip()];
-        }
+    pub async fn start(Link { stream, target, addresses, route, is_private }: Link) -> hyper::Result<Self> {
         let (sender, connection) = handshake(stream).await?;
-        Ok(Self { target, addresses, route, sender, _connection: connection })
+        Ok(Self { target, addresses, is_private, route, sender, _connection: connection })
     }
 
     /// Whether it can take another request.
@@ -51,7 +116,7 @@ impl Server {
         self.sender.ready().await.is_ok()
     }
 
-    /// Sends a request that has a whole URL. The error gives it back as it was, if none of it was sent.
+    /// Sends a request. The error gives it back as it was, if none of it was sent.
     pub async fn send(
         &mut self,
         mut request: Request<Incoming>,
@@ -74,29 +139,12 @@ impl Server {
     }
 }
 
-/// Asks the host's own proxy for a tunnel.
-pub async fn tunnel_through(
-    upstream: WatchedStream,
-    login: Option<HeaderValue>,
-    target: &Target,
-) -> Result<Upgraded, DialError> {
-    let connect = Request::connect(target.to_string()).header(header::HOST, target.to_string());
-    let mut connect = connect.body(Empty::<Bytes>::new()).expect("a target is a valid authority");
-    add_login(&mut connect, login);
-    let (mut sender, _connection) = handshake(upstream).await?;
-    let response = sender.send_request(connect).await?;
-    if !response.status().is_success() {
-        return Err(DialError::Unreachable(format!("the host's own proxy answered {}", response.status())));
-    }
-    Ok(upgrade::on(response).await?)
-}
-
 fn add_login<B>(request: &mut Request<B>, login: Option<HeaderValue>) {
     request.headers_mut().extend(login.map(|login| (header::PROXY_AUTHORIZATION, login)));
 }
 
 /// The connection lasts until its task is dropped. It takes the sloppy responses that curl and browsers take.
-async fn handshake<B>(stream: WatchedStream) -> hyper::Result<(SendRequest<B>, JoinSet<()>)>
+async fn handshake<B>(stream: AnyStream) -> hyper::Result<(SendRequest<B>, JoinSet<()>)>
 where
     B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
 {

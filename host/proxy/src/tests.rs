@@ -8,8 +8,9 @@ use std::time::Instant;
 use futures_util::future::LocalBoxFuture;
 use hyper_util::client::proxy::matcher::Matcher;
 use pi_sbx_base::accept::serve_each;
-use pi_sbx_base::{CallId, Unattended};
+use pi_sbx_base::{CallId, Project, Unattended};
 use pi_sbx_policy::Approvals;
+use pi_sbx_policy::audit::Audit;
 use pi_sbx_policy::network::Rules;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::net::TcpListener;
@@ -18,7 +19,7 @@ use tokio::task::{LocalSet, spawn_local};
 use crate::client::Client;
 use crate::dialer::{Dialer, Resolver};
 use crate::gate::Gate;
-use crate::http::Proxy;
+use crate::proxy::Proxy;
 
 async fn listen() -> (TcpListener, u16) {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
@@ -48,11 +49,9 @@ async fn mirror() -> u16 {
 fn proxy(allowed: &[&str], upstream: Matcher) -> (Rc<Proxy>, Rc<Cell<u8>>) {
     let rules =
         Rules { allowed: allowed.iter().map(|text| text.parse().unwrap()).collect(), ..Rules::default() };
-    let gate = Gate::new(
-        rules,
-        Approvals::new("/nonexistent".into(), "/".into()),
-        Rc::new(Unattended { command: "pi-sbx" }),
-    );
+    let frontend = Rc::new(Unattended { command: "pi-sbx" });
+    let audit = Audit::new(&Project::new("/".into(), "/dev/null".into()), "one".into(), frontend.clone());
+    let gate = Gate::new(rules, Approvals::new("/nonexistent".into(), "/".into(), audit), frontend);
     let lookups = Rc::new(Cell::new(0));
     let counted = lookups.clone();
     let resolver: Resolver = Box::new(move |name| {
@@ -61,7 +60,7 @@ fn proxy(allowed: &[&str], upstream: Matcher) -> (Rc<Proxy>, Rc<Cell<u8>>) {
             if name == "far.test" { Err(std::io::Error::other("unknown")) } else { Ok(vec![address.into()]) }
         })
     });
-    (Proxy::new(Rc::new(gate), Dialer { resolver, upstream }), lookups)
+    (Proxy::new(Rc::new(gate), Dialer { resolver, upstream }, None), lookups)
 }
 
 struct Staying;

@@ -1,0 +1,77 @@
+//! One secret's value: the host's variable, or what its command prints.
+
+use std::cell::Cell;
+use std::env;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
+
+use futures_util::future::LocalBoxFuture;
+use pi_sbx_base::QueryError;
+use pi_sbx_policy::Secret;
+use tokio::sync::Mutex;
+
+/// The mask of a shorter value would hit other bytes of a download.
+const MIN_BYTES: usize = 4;
+const MAX_BYTES: usize = 16 << 10;
+/// The sandbox can cause a failure or a 401 at will, and a command may prompt the user.
+const PAUSE_BETWEEN_RUNS: Duration = Duration::from_secs(5);
+
+/// Runs a shell command of the user's on the host, and returns its stdout.
+pub type RunCommand = Box<dyn Fn(String) -> LocalBoxFuture<'static, Result<Vec<u8>, QueryError>>>;
+
+/// An error says why there is no value. It quotes neither the command nor its output, which may hold one.
+pub type Outcome = Result<String, String>;
+
+pub struct Value {
+    pub secret: Secret,
+    last: Mutex<Option<(Instant, Outcome)>>,
+    /// Whether a server has rejected it, so that it may have expired.
+    pub is_rejected: Cell<bool>,
+}
+
+impl Value {
+    /// Reads a variable now, and also returns its value. A command waits until a request needs it.
+    pub fn new(secret: &Secret) -> Result<(Self, Option<String>), String> {
+        let known = match secret.command {
+            Some(_) => None,
+            None => {
+                let text = env::var_os(&secret.name)
+                    .ok_or("the host has no such variable, and it has no command")?;
+                Some(check(text.as_bytes()).map_err(|why| format!("the host's variable {why}"))?)
+            }
+        };
+        let last = Mutex::new(known.clone().map(|value| (Instant::now(), Ok(value))));
+        Ok((Self { secret: secret.clone(), last, is_rejected: false.into() }, known))
+    }
+
+    /// `on_new` gets the outcome of each run of the command.
+    pub async fn get(&self, run: &RunCommand, on_new: impl FnOnce(&Outcome)) -> Outcome {
+        let mut last = self.last.lock().await;
+        let is_due = last.as_ref().is_none_or(|(time, outcome)| {
+            (outcome.is_err() || self.is_rejected.get()) && time.elapsed() >= PAUSE_BETWEEN_RUNS
+        });
+        if let Some(command) = self.secret.command.clone().filter(|_| is_due) {
+            let outcome = match run(command).await {
+                Ok(output) => check(&output).map_err(|why| format!("what its command printed {why}")),
+                Err(error) => Err(format!("its command {error}")),
+            };
+            on_new(&outcome);
+            self.is_rejected.set(false);
+            *last = Some((Instant::now(), outcome));
+        }
+        last.as_ref().expect("a variable is read at the start").1.clone()
+    }
+}
+
+fn check(bytes: &[u8]) -> Outcome {
+    let value = str::from_utf8(bytes).map_err(|_| "is not UTF-8")?.trim_start_matches('\u{feff}').trim();
+    if value.is_empty() {
+        Err("is empty".into())
+    } else if value.contains(char::is_control) {
+        Err("is not one line of text".into())
+    } else if !(MIN_BYTES..=MAX_BYTES).contains(&value.len()) {
+        Err(format!("is not between {MIN_BYTES} bytes and {} KiB long", MAX_BYTES >> 10))
+    } else {
+        Ok(value.into())
+    }
+}
