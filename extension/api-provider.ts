@@ -3,7 +3,8 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
 import { Value } from "typebox/value";
-import { API_EVENT, API_REQUEST_EVENT, type SandboxApi, type SandboxState } from "./api.ts";
+import { API_EVENT, API_REQUEST_EVENT, type CommandLine, type SandboxApi, type SandboxState } from "./api.ts";
+import { CALL_WAIT_MS } from "./generated.ts";
 import { Failure } from "./link/failure.ts";
 import type { Services } from "./services.ts";
 import { messageOf, visible } from "./text.ts";
@@ -21,13 +22,16 @@ export function offerApi(
 		const { phase = "waiting", which, sandbox } = session()?.router.status ?? {};
 		return { phase, name: which, cwd: sandbox?.cwd, folders: structuredClone(sandbox?.folders ?? []) };
 	};
+	const requireSession = (): Services => {
+		const services = session();
+		if (!services) throw Failure.notRun("pi-sbx has no session yet. Wait for the phase `ready`.");
+		return services;
+	};
 	/** Validates a call and returns the session for it. Pi validates the model's input, but not an extension's. */
 	const servicesFor = (name: string, input: unknown): Services => {
 		const error = validationError(schemas, name, input);
 		if (error) throw Failure.notRun(visible(`it is not a valid sandboxed call of "${name}": ${error}.`));
-		const services = session();
-		if (!services) throw Failure.notRun("pi-sbx has no session yet. Wait for the phase `ready`.");
-		return services;
+		return requireSession();
 	};
 	const api: SandboxApi = Object.freeze<SandboxApi>({
 		version: 1,
@@ -42,6 +46,7 @@ export function offerApi(
 			const services = servicesFor(name, input);
 			return runInSandbox(name, input, { pi, services, context: services.context, signal });
 		},
+		prepareProcess: async (program) => prepareProcess(requireSession(), program),
 	});
 	const announce = (): void => pi.events.emit(API_EVENT, api);
 	pi.events.on(API_REQUEST_EVENT, announce);
@@ -62,6 +67,24 @@ export function offerApi(
 		last = now;
 		for (const listener of [...listeners]) void notifyListener(listener);
 	};
+}
+
+async function prepareProcess({ router, supervisor }: Services, program: unknown): Promise<CommandLine> {
+	const { command, args = [] } = (program ?? {}) as Record<string, unknown>;
+	const words: unknown[] = Array.isArray(args) ? [command, ...args] : [undefined];
+	if (
+		command === "" ||
+		!words.every((word): word is string => typeof word === "string" && !word.includes("\0"))
+	) {
+		throw Failure.notRun("prepareProcess takes { command, args }, which are strings with no NUL.");
+	}
+	await router.until(() => ["ready", "failed", "host"].includes(router.status.phase), CALL_WAIT_MS);
+	const { phase, which } = router.status;
+	if (phase === "host") throw Failure.notRun("sandboxing is off. `/sbx on` turns it on.");
+	if (phase !== "ready") throw Failure.notRun("there is no usable sandbox. Wait for the phase `ready`.");
+	// The terminal is Pi's, so the process must not ask on it.
+	const options = [`--sbx=${which}`, "--no-input", ...supervisor.locationArguments()];
+	return { command: await supervisor.executable(), args: ["run", ...options, "--", ...words] };
 }
 
 function validationError(

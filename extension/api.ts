@@ -47,6 +47,12 @@ export interface ExecOptions {
 	onData?: (bytes: Buffer) => void;
 }
 
+/** A program and its exact arguments, as `child_process.spawn` takes them. */
+export interface CommandLine {
+	command: string;
+	args: string[];
+}
+
 /** Its calls run in the selected sandbox or are rejected. They never run on the host, even in host mode. */
 export interface SandboxApi {
 	readonly version: 1;
@@ -60,6 +66,11 @@ export interface SandboxApi {
 		input: ToolInputs[Name],
 		options?: { signal?: AbortSignal },
 	): Promise<AgentToolResult<unknown>>;
+	/**
+	 * Returns a command line of the host that runs this program in the sandbox that is ready now, as
+	 * `pi-sbx run` does. Start it yourself, with pipes. A pi-sbx before 0.2 lacks this method.
+	 */
+	prepareProcess(program: { command: string; args?: string[] }): Promise<CommandLine>;
 }
 
 /** Call it in your extension's factory. `use` is called once, whichever extension loads first. */

@@ -2,9 +2,11 @@
 
 import { execFile } from "node:child_process";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { lacksSandbox, runInController } from "./controller-commands.ts";
 import { select } from "./dialogs/ask.ts";
 import { type CommandName, NAMELESS_KINDS, type Offer } from "./generated.ts";
 import { isPlausibleName, meansHost } from "./routing/names.ts";
+import type { Services } from "./services.ts";
 import type { CurrentSession, Session } from "./session.ts";
 import { abridged, messageOf, visible, visibleLines } from "./text.ts";
 
@@ -38,14 +40,25 @@ const SUBCOMMANDS: Record<string, Subcommand> = {
 	host: { description: "The same as off", standsAlone: true, run: turnOff },
 	doctor: { usage: "[NAME]", description: "Check each step to a working tool call", run: doctor },
 	policy: {
-		description: "Show the built-in sandbox's rules, and where each came from",
+		description: "Show the sandbox's rules, and where each came from",
 		run: inController("policy"),
 	},
 	allow: {
-		usage: "[--session | --project | --always] DOMAIN | [--write] PATH",
-		description: "Let the built-in sandbox reach a domain or a path",
+		usage: "[--session | --project | --always] DOMAIN | localhost:PORT | ssh-agent | [--write] PATH",
+		description: "Let the sandbox reach a domain, a port of this computer, your SSH agent or a path",
 		run: inController("allow"),
 	},
+	revoke: {
+		usage: "[WHAT]",
+		description: "Take an approval back, or list them",
+		run: inController("revoke"),
+	},
+	default: {
+		usage: "[WHICH | clear] [--project]",
+		description: "Show, set or clear the sandbox to use when none is named",
+		run: inController("default", lacksSandbox),
+	},
+	log: { usage: "[--json]", description: "Show the audit log of the last session", run: inController("log") },
 	forward: {
 		usage: "[PORT [HOST_PORT] | stop PORT]",
 		description: "Open a port of the sandbox on the host's loopback",
@@ -112,12 +125,8 @@ async function chooseByName({ router, supervisor, ui }: Session, which: string):
 	}
 }
 
-function inController(name: CommandName): Subcommand["run"] {
-	return async ({ router, supervisor, ui }, argument) => {
-		const { level, text, restart } = await supervisor.ask<"outcome">({ type: "command", name, argument });
-		ui.notify(level, text);
-		if (restart) router.dispatch({ type: "reselect" });
-	};
+function inController(name: CommandName, mayRestart?: (services: Services) => boolean): Subcommand["run"] {
+	return (session, argument) => runInController(session, name, argument, mayRestart);
 }
 
 /** The last menu's sandboxes. Completion must not wait for a listing. */
@@ -188,7 +197,7 @@ async function menu(session: Session): Promise<void> {
 /** Runs the doctor. It has its own process and worker, so it can examine a controller that will not start. */
 async function doctor({ closed, router, supervisor, ui }: Session, named: string): Promise<void> {
 	const which = named || (router.status.which ?? router.choice.which);
-	const args = ["doctor", ...supervisor.directoryArguments(), ...(which === undefined ? [] : ["--", which])];
+	const args = ["doctor", ...supervisor.locationArguments(), ...(which === undefined ? [] : ["--", which])];
 	ui.notify("info", "Checking each step to the sandbox…");
 	const executable = await supervisor.executable();
 	await new Promise<void>((resolve) => {

@@ -1,6 +1,6 @@
 // Made from the Rust types by `UPDATE_GENERATED=1 cargo test --workspace generated`.
 
-export const LINK_VERSION = 4;
+export const LINK_VERSION = 5;
 export const HEADER_BYTES = 1048576;
 export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
@@ -45,7 +45,11 @@ worker: string,
 /**
  * What the model should know of this sandbox's rules.
  */
-briefing: Briefing | null, };
+briefing: Briefing | null,
+/**
+ * The host's ports that are on its loopback.
+ */
+hostPorts: Array<number>, };
 
 export type SharedFolder = {
 /**
@@ -85,7 +89,7 @@ isExclusive: boolean, };
 
 export type FailureKind = "notRun" | "interrupted" | "aborted" | "timedOut" | "tool";
 
-export type CommandName = "policy" | "allow" | "forward";
+export type CommandName = "policy" | "allow" | "revoke" | "default" | "forward" | "log" | "offer" | "summary";
 
 export type UserAnswer = { "picked": number } | "dismissed" | "absent";
 

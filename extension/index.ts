@@ -21,6 +21,7 @@ import { describeInPrompt } from "./prompt.ts";
 import { createSession, type Session } from "./session.ts";
 import { registerTools } from "./tools/register.ts";
 import { routeUserBash } from "./tools/user-bash.ts";
+import { summariseAtEnd } from "./unattended.ts";
 
 export default function piSbx(pi: ExtensionAPI): void {
 	let session: Session | undefined;
@@ -52,6 +53,7 @@ export default function piSbx(pi: ExtensionAPI): void {
 	});
 	// Handlers run in order, and these need the session to have started and not yet ended.
 	guardReload(pi, current, changes.affectLoading);
+	summariseAtEnd(pi, current);
 	pi.on("session_tree", () => current().followBranch());
 	pi.on("session_shutdown", (event) => {
 		// A restore that is still under way has chosen nothing, so it starts again after the reload.

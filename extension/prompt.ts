@@ -6,6 +6,7 @@ import { type Services, sharesWorkspace } from "./services.ts";
 import type { CurrentSession } from "./session.ts";
 import { visible } from "./text.ts";
 import { isRouted } from "./tools/names.ts";
+import { failAtExit } from "./unattended.ts";
 
 const MAX_HOST_TOOLS = 10;
 /** Characters that could start a new line in the prompt, reorder one, or close its section. */
@@ -43,6 +44,7 @@ async function waitForSandbox({ context, options, router, ui }: Services): Promi
 			`No sandbox was ready within ${waitSeconds} s. The prompt goes ahead, and tools fail until one is.`,
 		);
 	}
+	if (!context.hasUI && router.status.phase !== "ready" && router.status.phase !== "host") failAtExit();
 }
 
 function describe(services: Services, hostTools: string[]): string[] {
@@ -55,6 +57,7 @@ function describe(services: Services, hostTools: string[]): string[] {
 				`${TOOLS} run in the Linux sandbox ${quoted(which ?? "")}, in ${quoted(sandbox.cwd)}.`,
 				sharing(sandbox.folders, sharesWorkspace(services)),
 				...(sandbox.briefing ? [sandbox.briefing.files, sandbox.briefing.network] : []),
+				...hostPorts(sandbox.hostPorts),
 			]
 		: [`${TOOLS} run in a Linux sandbox. None is ready yet, and they fail until one is.`];
 	if (options.timeoutSeconds !== undefined)
@@ -71,6 +74,11 @@ function describe(services: Services, hostTools: string[]): string[] {
 		);
 	}
 	return lines;
+}
+
+function hostPorts(ports: number[]): string[] {
+	if (ports.length === 0) return [];
+	return [`These ports of its localhost lead to the same ports of the user's computer: ${ports.join(", ")}.`];
 }
 
 function sharing(folders: SharedFolder[], isWorkspaceShared: boolean): string {

@@ -2,6 +2,7 @@
 
 import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { carried } from "./carried.ts";
+import { offerBuiltInSandbox } from "./controller-commands.ts";
 import { Questions } from "./dialogs/questions.ts";
 import { ProjectFiles } from "./guards/reload/project-files.ts";
 import { Approvals } from "./host/approval.ts";
@@ -50,7 +51,12 @@ export function createSession(pi: ExtensionAPI, context: ExtensionContext, onCha
 		else if (message.type === "withdrawn") questions.withdraw(message.question);
 		else if (message.type !== "notAllowed") router.dispatch(message);
 	};
-	const supervisor = new Supervisor({ ...options, cwd: context.cwd, agentDir: getAgentDir() }, closed, {
+	const location = {
+		cwd: context.cwd,
+		agentDir: getAgentDir(),
+		sessionId: context.sessionManager.getSessionId(),
+	};
+	const supervisor = new Supervisor({ ...options, ...location }, closed, {
 		progress: (progress) => router.dispatch({ type: "buildProgress", progress }),
 		started: () => router.dispatch({ type: "controllerStarted" }),
 		message: onMessage,
@@ -73,6 +79,7 @@ export function createSession(pi: ExtensionAPI, context: ExtensionContext, onCha
 		statusChanged: () => {
 			ui.showStatus(router.status, sharesWorkspace(services));
 			projectFiles.onStatusChanged();
+			offerIfDue();
 			onChange();
 		},
 		storeChoice: (choice) => store.save(choice),
@@ -84,6 +91,7 @@ export function createSession(pi: ExtensionAPI, context: ExtensionContext, onCha
 	const services: Services = { context, options, closed, supervisor, router, ui, unclaimedNotes };
 	const questions = new Questions(services);
 	const projectFiles = new ProjectFiles(services);
+	const offerIfDue = offerBuiltInSandbox(services);
 	const start = (resumed?: Choice): void =>
 		router.dispatch({ type: "start", resumed, stored: store.load(), location: store.fileLocation() });
 	return {

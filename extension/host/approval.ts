@@ -22,6 +22,8 @@ export interface HostCall {
 }
 
 export class Approvals {
+	/** How many calls have run on the host unasked, and how many were refused there. */
+	readonly counts = { ran: 0, refused: 0 };
 	readonly #pi: ExtensionAPI;
 	readonly #services: Services;
 	/** What the audit log needs of Pi's context. The context goes stale if the session ends during a dialog. */
@@ -76,6 +78,7 @@ export class Approvals {
 
 	/** Records a call in the audit log. If that fails, the user is warned once and the decision stands. */
 	record(call: HostCall, decision: Decision): void {
+		this.counts[decision === "host-mode" || decision === "approved" ? "ran" : "refused"] += 1;
 		try {
 			audit(this.#auditContext, { event: "call", tool: call.tool, input: effectiveInput(call), decision });
 		} catch (error) {

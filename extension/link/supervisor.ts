@@ -19,6 +19,8 @@ const CLOSE_TIMEOUT_MS = 5000;
 export interface ControllerOptions {
 	cwd: string;
 	agentDir: string;
+	/** What the audit log calls this session. */
+	sessionId: string;
 	sandboxCwd?: string;
 	waitSeconds?: number;
 	/** Why no controller may start, such as an unsupported platform or a bad flag. */
@@ -34,6 +36,8 @@ interface Events extends ControllerEvents {
 
 export class Supervisor {
 	running?: Controller;
+	/** How many calls have been sent to a sandbox. */
+	sentCalls = 0;
 	#starting?: Promise<Controller>;
 	#finding?: Promise<string>;
 	readonly #options: ControllerOptions;
@@ -66,7 +70,9 @@ export class Supervisor {
 
 	/** Sends a call to the running controller. It never starts one. */
 	call(generation: number, request: Request): Promise<Answer> {
-		return this.running?.call(generation, request) ?? Promise.reject(controllerEnded());
+		if (!this.running) return Promise.reject(controllerEnded());
+		this.sentCalls += 1;
+		return this.running.call(generation, request);
 	}
 
 	/** Ends the worker and its commands ahead of the session's end, and waits for that. */
@@ -90,10 +96,10 @@ export class Supervisor {
 		return this.#finding;
 	}
 
-	/** Returns the arguments that name Pi's directories. */
-	directoryArguments(): string[] {
-		const { cwd, agentDir, sandboxCwd } = this.#options;
-		const args = [`--cwd=${cwd}`, `--agent-dir=${agentDir}`];
+	/** Returns the arguments that name Pi's directories and its session. */
+	locationArguments(): string[] {
+		const { cwd, agentDir, sessionId, sandboxCwd } = this.#options;
+		const args = [`--cwd=${cwd}`, `--agent-dir=${agentDir}`, `--audit-session=${sessionId}`];
 		return sandboxCwd === undefined ? args : [...args, `--sbx-cwd=${sandboxCwd}`];
 	}
 
@@ -107,7 +113,7 @@ export class Supervisor {
 			`--link-version=${LINK_VERSION}`,
 			`--package-dir=${PACKAGE_DIR}`,
 			`--wait-seconds=${Math.ceil(this.#options.waitSeconds ?? 0)}`,
-			...this.directoryArguments(),
+			...this.locationArguments(),
 		];
 		this.running = new Controller(executable, args, {
 			message: this.#events.message,

@@ -4,16 +4,27 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueHint};
+use clap_complete::Shell;
 use pi_sbx_kinds::Architecture;
 
+use crate::commands::{allow, default, log, revoke};
+use crate::location::Location;
+
+const STATUS_HELP: &str = "\
+The exit status is the program's, or else:
+  125    It did not run
+  126    It cannot be executed
+  127    The sandbox has no such program
+  128+N  Signal N ended it
+  255    The connection or some of its output was lost";
 const ENVIRONMENT_HELP: &str = "\
 Environment:
   PI_SBX_SANDBOX     The sandbox to use when none is named
   PI_SBX_EXECUTABLE  The path or command name of sbx
   PI_SBX_LOG         A file for a debug log, or 1 for pi-sbx/debug.log in Pi's agent directory";
 
-/// Runs Pi's tools in a sandbox. Pi starts this program by itself; these commands are for looking around.
+/// Runs Pi's tools in a sandbox, and any other program in the same one. Pi starts it by itself.
 #[derive(Parser)]
 #[command(name = "pi-sbx", bin_name = "pi-sbx", version, after_help = ENVIRONMENT_HELP)]
 pub struct Cli {
@@ -23,6 +34,14 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a program in the sandbox, under the same policy as Pi's tools
+    #[command(after_help = STATUS_HELP, mut_arg("program", |program| program.required(true)))]
+    Run(RunArguments),
+    /// Open a shell, or another program, on a terminal of the sandbox
+    #[command(after_help = STATUS_HELP)]
+    Shell(RunArguments),
+    #[command(flatten)]
+    Twin(Twin),
     /// List the sandboxes that could serve this folder
     Ls {
         /// Also list those that do not mount this folder
@@ -42,6 +61,8 @@ pub enum Command {
         #[command(flatten)]
         location: Location,
     },
+    /// Print the completions for a shell
+    Completions { shell: Shell },
     /// Work with the program that runs inside a sandbox
     #[command(subcommand)]
     Worker(WorkerCommand),
@@ -51,6 +72,56 @@ pub enum Command {
     /// Speak with the Pi extension on stdin and stdout
     #[command(hide = true)]
     Serve(ServeArguments),
+}
+
+/// The twins of `/sbx`'s subcommands.
+#[derive(Subcommand)]
+pub enum Twin {
+    /// Show the sandbox's rules, and where each came from
+    Policy(Which),
+    /// Let the sandbox reach a domain, a port of this computer, your SSH agent or a path
+    #[command(args_override_self = true)]
+    Allow {
+        #[command(flatten)]
+        arguments: allow::Arguments,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// Take an approval back, or list them
+    Revoke {
+        #[command(flatten)]
+        arguments: revoke::Arguments,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// Show, set or clear the sandbox to use when none is named
+    Default(default::Arguments),
+    /// Show the audit log of this project's last session
+    Log(log::Arguments),
+}
+
+#[derive(Args)]
+pub struct Which {
+    /// The sandbox, as for Pi's --sbx [default: the one that Pi would choose]
+    #[arg(long, value_name = "WHICH")]
+    pub sbx: Option<String>,
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    #[command(flatten)]
+    pub which: Which,
+    #[command(flatten)]
+    pub location: Location,
+    /// Wait this long for a sandbox that does not exist yet
+    #[arg(long, value_name = "SECONDS", default_value_t = 0, hide_default_value = true)]
+    pub sbx_wait: u32,
+    /// Never use the terminal: refuse questions, and keep warnings for `pi-sbx log`
+    #[arg(long)]
+    pub no_input: bool,
+    /// The program and its arguments. No shell reads them
+    #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub program: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -76,17 +147,6 @@ pub enum WorkerCommand {
         #[arg(default_value = "pi-sbx-worker")]
         file: PathBuf,
     },
-}
-
-#[derive(Args, Default)]
-pub struct Location {
-    /// The working directory inside the sandbox, as for Pi's --sbx-cwd
-    #[arg(long, value_name = "DIR")]
-    pub sbx_cwd: Option<String>,
-    #[arg(long, hide = true)]
-    pub cwd: Option<PathBuf>,
-    #[arg(long, hide = true)]
-    pub agent_dir: Option<PathBuf>,
 }
 
 fn architecture() -> impl TypedValueParser<Value = Architecture> {

@@ -32,8 +32,7 @@ pub async fn run(kinds: &Kinds, all: bool, json: bool) -> ExitCode {
         }
     }
     // Some kinds cannot be listed, but the one that Pi would use belongs here.
-    if let Some(named) = name_from_environment()
-        && let Ok(id) = kinds.parse(&named)
+    if let Ok(Some(id)) = kinds.named_or_default(name_from_environment().as_deref())
         && !kinds.is_default(id.kind)
         && rows.iter().all(|row| row.id != id)
     {

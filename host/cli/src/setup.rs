@@ -1,18 +1,20 @@
 //! Puts the library's parts together from the arguments and the environment.
 
-use std::env;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::{env, process};
 
 use pi_sbx_base::environment::variable;
 use pi_sbx_base::paths::expand_home;
 use pi_sbx_base::{Frontend, Problem, Programs, Project, Unattended};
 use pi_sbx_engine::Timings;
-use pi_sbx_kinds::{Context, Kinds};
+use pi_sbx_kinds::{Context, Kinds, SandboxId};
 
-use crate::arguments::Location;
+use crate::location::Location;
 use crate::log;
 use crate::wording::SLASH_COMMAND;
+
+const REQUIRED_VARIABLE: &str = "PI_SBX_REQUIRED_SANDBOX";
 
 pub struct Setup {
     pub kinds: Rc<Kinds>,
@@ -44,14 +46,32 @@ impl Setup {
             )
         })?;
         let programs = Programs::new(&project, timings.query);
-        let kinds = Rc::new(pi_sbx_kinds::all(&Context::new(project, programs, frontend)));
-        Ok(Self { kinds, timings, directory: location.sbx_cwd })
+        let own_name =
+            || format!("cli-{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S"), process::id());
+        let context =
+            Context::new(project, programs, frontend, location.audit_session.unwrap_or_else(own_name));
+        Ok(Self { kinds: Rc::new(pi_sbx_kinds::all(&context)), timings, directory: location.sbx_cwd })
+    }
+
+    /// The sandbox that a command is for, if the user has named one in any way.
+    pub fn named_sandbox(&self, option: Option<&str>) -> Result<Option<SandboxId>, Problem> {
+        let named = option.map(String::from).or_else(name_from_environment);
+        let Some(id) = named.map(|name| self.kinds.parse_sandboxed(&name)).transpose()? else {
+            return self.kinds.named_or_default(None);
+        };
+        match variable(REQUIRED_VARIABLE) {
+            Some(required) if self.kinds.parse(&required)? != id => Err(Problem::new(
+                format!("{REQUIRED_VARIABLE} allows only sandbox {required}."),
+                "Leave out --sbx.",
+            )),
+            _ => Ok(Some(id)),
+        }
     }
 }
 
 /// The sandbox that the environment names. A launcher's requirement comes first, as it does in Pi.
 pub fn name_from_environment() -> Option<String> {
-    variable("PI_SBX_REQUIRED_SANDBOX").or_else(|| variable("PI_SBX_SANDBOX"))
+    variable(REQUIRED_VARIABLE).or_else(|| variable("PI_SBX_SANDBOX"))
 }
 
 /// Pi's own default, for commands that run without Pi.

@@ -23,15 +23,19 @@ pub fn notice(notice: Notice) -> String {
 }
 
 pub fn problem(cause: Cause) -> Problem {
+    problem_for(cause, "/sbx doctor")
+}
+
+/// `doctor` is that command as the user types it.
+pub fn problem_for(cause: Cause, doctor: &str) -> Problem {
     match cause {
         Cause::Problem(problem) => problem,
         Cause::StartTimedOut { id, after } => Problem::new(
             format!("The worker in {id} did not start within {} s.", after.as_secs_f32()),
-            "Run `/sbx doctor` to see which step hangs.",
+            format!("Run `{doctor}` to see which step hangs."),
         ),
-        Cause::KeepsBeingLost(last) => {
-            last.with_fix("The worker keeps being lost soon after it starts. `/sbx doctor` may show why.")
-        }
+        Cause::KeepsBeingLost(last) => last
+            .with_fix(format!("The worker keeps being lost soon after it starts. `{doctor}` may show why.")),
     }
 }
 

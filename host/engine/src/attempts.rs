@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use futures_util::future::join;
 use pi_sbx_base::Problem;
-use pi_sbx_kinds::{Kinds, Sandbox, SandboxId};
+use pi_sbx_kinds::{Discovery, Kinds, Sandbox, SandboxId};
 use pi_sbx_protocol::WorkerIdentity;
 use pi_sbx_workspace::Watcher;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -14,6 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::channel::WorkerChannel;
 use crate::connection::Connection;
 use crate::machine::{Attempt, Input};
+use crate::ports::HostPorts;
 use crate::timings::Timings;
 
 pub enum Progress {
@@ -28,6 +29,7 @@ pub struct Settings {
     pub timings: Timings,
     pub directory: Option<String>,
     pub watcher: Option<Watcher>,
+    pub host_ports: Rc<HostPorts>,
 }
 
 pub struct Attempts {
@@ -88,7 +90,15 @@ struct Task {
 
 impl Task {
     async fn discover(self, wanted: Option<SandboxId>) {
-        let discovery = self.settings.kinds.discover(wanted.as_ref(), self.settings.directory.is_some());
+        let Settings { kinds, directory, host_ports, .. } = &*self.settings;
+        let discovery = async {
+            let discovery = kinds.discover(wanted.as_ref(), directory.is_some()).await;
+            // The user is asked here, since connecting has a deadline.
+            if let Discovery::Found(sandbox) = &discovery {
+                host_ports.prepare(sandbox).await;
+            }
+            discovery
+        };
         if let Some(discovery) = self.stopped.run_until_cancelled(discovery).await {
             self.report(Progress::Input(Input::Discovered { attempt: self.attempt, discovery }));
         }

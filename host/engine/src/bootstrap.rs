@@ -32,14 +32,14 @@ pub struct Bootstrap<'a> {
 }
 
 impl Bootstrap<'_> {
-    /// Returns once the worker has greeted, with the workspace if the shell could write it. Knowing that
-    /// saves a command later.
+    /// Returns the worker's greeting, and the workspace if the shell could write it. Knowing that saves a
+    /// command later.
     pub async fn run(
         self,
         handshake: &mut Handshake,
         reader: &mut (impl AsyncRead + Unpin),
         writer: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<Option<SandboxPath>, BootstrapError> {
+    ) -> Result<(Hello, Option<SandboxPath>), BootstrapError> {
         let Self { kind, sandbox, far_end, workspace } = self;
         let (mut outgoing, reject) = match &far_end {
             FarEnd::Worker => (Vec::new(), None),
@@ -58,7 +58,7 @@ impl Bootstrap<'_> {
             if let Some(hello) = Hello::parse(&line) {
                 tracing::debug!(protocol = hello.protocol, "the worker greeted");
                 if hello.protocol == PROTOCOL_VERSION {
-                    return Ok(writable);
+                    return Ok((hello, writable));
                 }
                 let what = format!(
                     "The worker in {id} speaks protocol {}, and this pi-sbx speaks {PROTOCOL_VERSION}.",

@@ -40,8 +40,8 @@ impl<'a> WorkerChannel<'a> {
         let bootstrap =
             Bootstrap { kind, sandbox, far_end, workspace: sandbox.mounted_cwd(&kinds.context.project) };
         let greeting = bootstrap.run(&mut handshake, &mut reader, &mut writer);
-        let writable = match unless_alarmed(&*running, true, greeting).await {
-            Ok(Ok(writable)) => writable,
+        let (hello, writable) = match unless_alarmed(&*running, true, greeting).await {
+            Ok(Ok(greeted)) => greeted,
             Ok(Err(BootstrapError::Refused(problem))) => return Err(problem),
             Ok(Err(BootstrapError::Channel(error))) => {
                 return Err(diagnosis.failed_start(&error, &handshake.noise()).await);
@@ -50,7 +50,7 @@ impl<'a> WorkerChannel<'a> {
             Err(Alarm::Flooded) => return Err(diagnosis.flood()),
         };
         let (client, io) = Client::open(handshake.into_frames(reader), writer, Open { retire }, heartbeat);
-        Ok(Self { client, running, writable, io, diagnosis })
+        Ok(Self { client: client.for_revision(hello.revision), running, writable, io, diagnosis })
     }
 
     /// Waits until the worker takes calls.

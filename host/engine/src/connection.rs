@@ -7,7 +7,7 @@ use std::time::Duration;
 use pi_sbx_base::{Problem, Project};
 use pi_sbx_kinds::{Running, Sandbox, WorkingDirectory};
 use pi_sbx_protocol::{
-    Answer, BashOutput, Call, Client, Reply, Request, SandboxPath, Tool, WorkerIdentity, WorkerInfo,
+    Answer, BashOutput, Call, Client, Process, Reply, Request, SandboxPath, Tool, WorkerIdentity, WorkerInfo,
 };
 use pi_sbx_workspace::mounts::resolve_in_sandbox;
 use pi_sbx_workspace::{PathMap, Scope};
@@ -88,7 +88,7 @@ impl Connection {
             .running
             .before_call(scope)
             .map_err(|problem| Failure::NotRun(NotRun::Unprotected(problem)))?;
-        if let Tool::Bash { variables, .. } = &mut tool {
+        if let Tool::Bash { variables, .. } | Tool::Process(Process { variables, .. }) = &mut tool {
             variables.extend(added);
         }
         let request = Request { tool, path: self.paths.resolve(scope, &path), given_path, body_bytes };

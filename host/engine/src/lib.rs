@@ -3,6 +3,7 @@
 //! - A [`Session`] takes selections and calls, and gives [`Event`]s. Every front end drives one.
 //! - A [`Connection`] is a sandbox whose worker is ready.
 //! - A [`Failure`] says why a call has no result, and whether it may have run.
+//! - [`Forwards`] and [`HostPorts`] carry TCP into the sandbox and out of it.
 //! - [`Timings`] has the deadlines of a search, a connection and a call.
 //!
 //! Inside, `machine` decides as a pure state machine, and the session carries out its effects. This
@@ -17,8 +18,8 @@ pub mod checks;
 mod connection;
 mod diagnosis;
 mod failure;
-mod forward;
 mod machine;
+mod ports;
 mod relay;
 mod session;
 mod status;
@@ -28,7 +29,7 @@ mod timings;
 
 pub use connection::{CallRequest, Connection};
 pub use failure::{Failure, NotRun};
-pub use forward::{ForwardError, Forwards};
+pub use ports::{ForwardError, Forwards, HostPorts};
 pub use relay::CallOutput;
 pub use session::{Event, Options, Selection, Session};
 pub use status::{Cause, Generation, Notice, Phase};

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pi_sbx_base::CallId;
+use pi_sbx_base::text::shell_word;
 use pi_sbx_kinds::{Action, EndedCall};
-use pi_sbx_protocol::{Call, CallEvent, OutputState, Reply, Tool};
+use pi_sbx_protocol::{Call, CallEvent, OutputState, ProcessControl, Reply, Tool};
 use pi_sbx_workspace::Scope;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep};
@@ -38,6 +39,7 @@ pub type OutputSender = UnboundedSender<(CallId, CallOutput)>;
 pub struct RelayHandle {
     body: UnboundedSender<Bytes>,
     credit: UnboundedSender<u32>,
+    controls: UnboundedSender<ProcessControl>,
     cancelled: CancellationToken,
 }
 
@@ -48,6 +50,10 @@ impl RelayHandle {
 
     pub fn grant(&self, chunks: u32) {
         self.credit.send(chunks).ok();
+    }
+
+    pub fn control(&self, control: ProcessControl) {
+        self.controls.send(control).ok();
     }
 
     pub fn cancel(&self) {
@@ -62,20 +68,35 @@ pub struct Relay {
     pipes: Pipes,
 }
 
+/// What a call's caller uploads, with its length.
+#[derive(Clone, Copy, PartialEq)]
+enum Body {
+    Content(u32),
+    Command(u32),
+    /// A process's input, which ends with an empty chunk.
+    Input,
+}
+
 struct Pipes {
     id: CallId,
     output: OutputSender,
     body: UnboundedReceiver<Bytes>,
     credit: UnboundedReceiver<u32>,
+    controls: UnboundedReceiver<ProcessControl>,
     cancelled: CancellationToken,
 }
 
 impl Relay {
     pub fn new(id: CallId, scope: Scope, request: CallRequest, output: OutputSender) -> (Self, RelayHandle) {
         let ((body_in, body), (credit_in, credit)) = (unbounded_channel(), unbounded_channel());
-        let cancelled = CancellationToken::new();
-        let handle = RelayHandle { body: body_in, credit: credit_in, cancelled: cancelled.clone() };
-        (Self { scope, request, pipes: Pipes { id, output, body, credit, cancelled } }, handle)
+        let ((controls_in, controls), cancelled) = (unbounded_channel(), CancellationToken::new());
+        let handle = RelayHandle {
+            body: body_in,
+            credit: credit_in,
+            controls: controls_in,
+            cancelled: cancelled.clone(),
+        };
+        (Self { scope, request, pipes: Pipes { id, output, body, credit, controls, cancelled } }, handle)
     }
 
     /// Sends the call now, which keeps calls in order. The future relays it until it ends.
@@ -87,16 +108,27 @@ impl Relay {
             _ => None,
         };
         let action = match request.tool {
-            Tool::Bash { .. } => Action::Command,
+            Tool::Bash { .. } | Tool::Process(_) => Action::Command,
             Tool::Write | Tool::Edit { .. } => Action::Write,
             _ => Action::Read,
         };
         let path = connection.paths.resolve(&scope, &request.path);
+        let (body, command_line, has_excerpt) = match &request.tool {
+            // All of a shell's session has been before the user's eyes, and needs no explaining at its end.
+            Tool::Process(process) => {
+                (Body::Input, Some(command_line(&process.arguments)), process.terminal.is_none())
+            }
+            Tool::Bash { .. } => (Body::Command(body_bytes), None, true),
+            _ => (Body::Content(body_bytes), None, false),
+        };
         let call = connection.send(&scope, request);
+        if let Some(text) = command_line.filter(|_| call.is_ok()) {
+            connection.running.on_command(pipes.id, &text);
+        }
         async move {
-            let mut excerpt = (action == Action::Command).then(Vec::new);
+            let mut excerpt = has_excerpt.then(Vec::new);
             let outcome = match call {
-                Ok(call) => pipes.relay(call, body_bytes, &connection, abort_time, &mut excerpt).await,
+                Ok(call) => pipes.relay(call, body, &connection, abort_time, &mut excerpt).await,
                 Err(failure) => Err(failure),
             };
             // Protocol 1 gives only a message, so a failure is classified by what is known on this side.
@@ -133,25 +165,27 @@ impl Pipes {
     async fn relay(
         &mut self,
         mut call: Call,
-        body_bytes: u32,
+        kind: Body,
         connection: &Connection,
         abort_time: Duration,
         excerpt: &mut Option<Vec<u8>>,
     ) -> Result<Reply, Failure> {
-        let Self { id, output, body, credit, cancelled } = self;
+        let Self { id, output, body, credit, controls, cancelled } = self;
         let emit = |event| drop(output.send((*id, event)));
-        let (upload, is_command) = (call.upload(), excerpt.is_some());
+        let upload = call.upload();
         let mut uploading = pin!(async {
-            let mut remaining = body_bytes as usize;
+            let mut sent = 0;
             while let Some(chunk) = body.recv().await {
-                if is_command && remaining == body_bytes as usize {
+                if matches!(kind, Body::Command(_)) && sent == 0 {
                     let start = String::from_utf8_lossy(&chunk[..chunk.len().min(EXCERPT_BYTES)]);
                     connection.running.on_command(*id, &start);
                 }
                 upload.send(&chunk).await;
-                remaining = remaining.saturating_sub(chunk.len());
-                if remaining > 0 {
-                    emit(CallOutput::Credit);
+                sent += chunk.len();
+                match kind {
+                    Body::Input if chunk.is_empty() => upload.end().await,
+                    Body::Command(bytes) | Body::Content(bytes) if sent >= bytes as usize => {}
+                    _ => emit(CallOutput::Credit),
                 }
             }
             pending::<()>().await
@@ -171,9 +205,12 @@ impl Pipes {
                 () = &mut abort_deadline => return Err(Failure::AbortUnconfirmed),
                 () = &mut uploading => {}
                 Some(chunks) = credit.recv() => call.grant(chunks),
+                Some(control) = controls.recv() => call.control(control),
                 event = call.next() => match event {
                     Some(CallEvent::Data(bytes)) => {
-                        excerpt.iter_mut().for_each(|excerpt| keep_end(excerpt, &bytes));
+                        // A process's chunk starts with the number of its stream.
+                        let text = bytes.get(usize::from(kind == Body::Input)..).unwrap_or_default();
+                        excerpt.iter_mut().for_each(|excerpt| keep_end(excerpt, text));
                         emit(CallOutput::Data(bytes));
                     }
                     Some(CallEvent::Snapshot { text, state }) => emit(CallOutput::Snapshot { text, state }),
@@ -183,6 +220,11 @@ impl Pipes {
             }
         }
     }
+}
+
+fn command_line(arguments: &[Vec<u8>]) -> String {
+    let words: Vec<_> = arguments.iter().map(|word| shell_word(&String::from_utf8_lossy(word))).collect();
+    if words.is_empty() { "the shell".into() } else { words.join(" ") }
 }
 
 fn keep_end(excerpt: &mut Vec<u8>, bytes: &[u8]) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use pi_sbx_base::CallId;
 use pi_sbx_kinds::{Kind, Kinds, Sandbox, SandboxId};
-use pi_sbx_protocol::WorkerIdentity;
+use pi_sbx_protocol::{ProcessControl, Tool, WorkerIdentity};
 use pi_sbx_workspace::{Scope, Watcher};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::JoinSet;
@@ -17,8 +17,8 @@ use tokio::time::{Instant, sleep_until};
 use crate::attempts::{Attempts, Progress, Settings};
 use crate::connection::{CallRequest, Connection, parse_worker_token};
 use crate::failure::Failure;
-use crate::forward::Forwards;
 use crate::machine::{Choice, Effect, Input, Machine};
+use crate::ports::{Forwards, HostPorts};
 use crate::relay::{CallOutput, OutputSender, Relay, RelayHandle};
 use crate::status::{Generation, Notice, Phase};
 use crate::timings::Timings;
@@ -37,7 +37,7 @@ pub struct Options {
 pub enum Selection {
     /// No sandbox. Calls are refused.
     Off,
-    /// The sandbox of this name, or else the best one for the project.
+    /// The sandbox of this name, or else the stored default, or else the best one for the project.
     Sandbox(Option<String>),
     /// The sandbox of a controller that died. `worker` is its [`Connection::worker_token`].
     Recover { name: String, worker: String },
@@ -74,6 +74,7 @@ pub struct Session {
     /// The last worker, which may outlive its channel. The next one in that sandbox ends it.
     last_worker: Option<(SandboxId, WorkerIdentity)>,
     forwards: Rc<Forwards>,
+    host_ports: Rc<HostPorts>,
     calls: HashMap<CallId, RelayHandle>,
     unsent: HashMap<CallId, Relay>,
     relays: JoinSet<()>,
@@ -85,11 +86,19 @@ pub struct Session {
 impl Session {
     pub fn new(kinds: Rc<Kinds>, options: Options) -> Self {
         let Options { timings, first_search_time, directory, watcher } = options;
-        let (attempts, progress) =
-            Attempts::new(Settings { kinds: kinds.clone(), timings, directory, watcher });
+        let forwards = Rc::new(Forwards::new(kinds.context.frontend.clone()));
+        let host_ports = Rc::new(HostPorts::new(kinds.clone(), forwards.clone()));
+        let (attempts, progress) = Attempts::new(Settings {
+            kinds: kinds.clone(),
+            timings,
+            directory,
+            watcher,
+            host_ports: host_ports.clone(),
+        });
         let (output_sender, outputs) = unbounded_channel();
         Self {
-            forwards: Rc::new(Forwards::new(kinds.context.frontend.clone())),
+            forwards,
+            host_ports,
             machine: Machine::new(timings, first_search_time),
             kinds,
             timings,
@@ -115,7 +124,8 @@ impl Session {
             }
             Selection::Sandbox(name) => {
                 self.kinds.iter().for_each(Kind::forget);
-                name.map(|name| self.kinds.parse(&name)).transpose().map(Choice::Sandbox)
+                self.host_ports.forget();
+                self.kinds.named_or_default(name.as_deref()).map(Choice::Sandbox)
             }
             Selection::Recover { name, worker } => self.kinds.parse(&name).map(|id| {
                 self.last_worker = parse_worker_token(&worker).map(|worker| (id.clone(), worker));
@@ -134,13 +144,16 @@ impl Session {
         {
             self.step(Input::Ended { attempt, problem });
         }
+        if matches!(request.tool, Tool::Bash { .. }) {
+            self.host_ports.before_command();
+        }
         let (relay, handle) = Relay::new(id, scope, request, self.output_sender.clone());
         self.unsent.insert(id, relay);
         self.calls.insert(id, handle);
         self.step(Input::Call { id, generation });
     }
 
-    /// Sends a chunk of a call's body. Like the next two, it does nothing for a call that has ended.
+    /// Sends a chunk of a call's body. Like the next three, it does nothing for a call that has ended.
     pub fn upload(&self, id: CallId, chunk: Bytes) {
         if let Some(call) = self.calls.get(&id) {
             call.upload(chunk);
@@ -151,6 +164,12 @@ impl Session {
     pub fn grant(&self, id: CallId, chunks: u32) {
         if let Some(call) = self.calls.get(&id) {
             call.grant(chunks);
+        }
+    }
+
+    pub fn control(&self, id: CallId, control: ProcessControl) {
+        if let Some(call) = self.calls.get(&id) {
+            call.control(control);
         }
     }
 
@@ -173,6 +192,10 @@ impl Session {
 
     pub fn forwards(&self) -> Rc<Forwards> {
         self.forwards.clone()
+    }
+
+    pub fn host_ports(&self) -> Rc<HostPorts> {
+        self.host_ports.clone()
     }
 
     /// It is safe to cancel.
@@ -201,7 +224,9 @@ impl Session {
 
     /// Ends the worker and its running commands, and waits for that.
     pub async fn close(self) {
+        self.host_ports.pause();
         self.attempts.finish().await;
+        self.kinds.context.audit.flush();
     }
 
     fn on_progress(&mut self, progress: Progress) {
@@ -213,6 +238,7 @@ impl Session {
             Progress::Ready(attempt, connection) if self.attempts.is_current(attempt) => {
                 self.last_worker = Some((connection.sandbox.id.clone(), connection.worker.identity.clone()));
                 self.forwards.retarget(&connection.sandbox.id, &connection.client);
+                self.host_ports.retarget(&connection.sandbox.id, &connection.client);
                 self.connection = Some(connection);
                 self.step(Input::Connected { attempt });
             }
@@ -231,6 +257,7 @@ impl Session {
             Effect::Stop => {
                 self.connection = None;
                 self.forwards.pause();
+                self.host_ports.pause();
                 self.attempts.stop();
             }
             Effect::Discover { attempt, wanted } => self.attempts.discover(attempt, wanted),

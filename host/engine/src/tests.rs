@@ -141,7 +141,7 @@ async fn with_session(test: impl AsyncFnOnce(&mut Session)) -> Vec<String> {
     let kind = InMemory::default();
     let project = Project::new("/nonexistent".into(), "/nonexistent/agent".into());
     let programs = Programs::new(&project, Duration::ZERO);
-    let context = Context::new(project, programs, Rc::new(Unattended { command: "pi-sbx" }));
+    let context = Context::new(project, programs, Rc::new(Unattended { command: "pi-sbx" }), "one".into());
     let kinds = Rc::new(Kinds::new(&context, vec![Box::new(kind.clone())]));
     let run = async {
         let mut session = Session::new(kinds, Options::default());

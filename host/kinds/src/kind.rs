@@ -5,6 +5,8 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 use pi_sbx_base::{Frontend, Problem, Programs, Project};
 use pi_sbx_policy::PolicyStore;
+use pi_sbx_policy::audit::Audit;
+use pi_sbx_policy::domain::Pattern;
 
 use crate::id::SandboxId;
 use crate::running::Channel;
@@ -21,13 +23,37 @@ pub struct Context {
     pub project: Project,
     pub programs: Programs,
     pub policies: PolicyStore,
+    pub audit: Rc<Audit>,
     pub frontend: Rc<dyn Frontend>,
 }
 
 impl Context {
-    pub fn new(project: Project, programs: Programs, frontend: Rc<dyn Frontend>) -> Rc<Self> {
-        Rc::new(Self { policies: PolicyStore::new(&project), project, programs, frontend })
+    /// `session` is what the audit log calls this run.
+    pub fn new(
+        project: Project,
+        programs: Programs,
+        frontend: Rc<dyn Frontend>,
+        session: String,
+    ) -> Rc<Self> {
+        let audit = Audit::new(&project, session, frontend.clone());
+        Rc::new(Self {
+            policies: PolicyStore::new(&project, audit.clone()),
+            audit,
+            project,
+            programs,
+            frontend,
+        })
     }
+}
+
+/// The rules on domains that a kind's own tool keeps. Each method concerns only the sandbox that it names.
+pub trait DomainPolicy {
+    /// The rules in the tool's own words, safe to print.
+    fn describe<'a>(&'a self, sandbox: &'a str) -> Pending<'a, String>;
+
+    fn allow<'a>(&'a self, sandbox: &'a str, pattern: &'a Pattern) -> Pending<'a, ()>;
+
+    fn revoke<'a>(&'a self, sandbox: &'a str, pattern: &'a Pattern) -> Pending<'a, ()>;
 }
 
 /// Something of the host that a kind's own tool lets its sandboxes use.
@@ -88,6 +114,15 @@ pub trait Kind {
     /// The doctor's checks of the kind's own tool, up to the first that fails.
     fn check_tool(&self) -> LocalBoxFuture<'_, Vec<Step>> {
         Box::pin(async { Vec::new() })
+    }
+
+    fn domain_policy(&self) -> Option<&dyn DomainPolicy> {
+        None
+    }
+
+    /// Whether its sandboxes are known to run on the user's own computer.
+    fn is_on_this_machine(&self) -> LocalBoxFuture<'_, bool> {
+        Box::pin(async { false })
     }
 
     fn host_access(&self) -> Vec<HostAccess> {

@@ -27,7 +27,7 @@ mod workers;
 use std::rc::Rc;
 
 pub use id::SandboxId;
-pub use kind::{Context, HostAccess, Kind, Nameless, Pending, Step};
+pub use kind::{Context, DomainPolicy, HostAccess, Kind, Nameless, Pending, Step};
 pub use local::run_mount_helper;
 pub use registry::{Discovery, HOST_WORDS, Kinds};
 pub use running::{
@@ -64,7 +64,7 @@ mod tests {
     fn kinds() -> Kinds {
         let project = Project::new("/nonexistent".into(), "/nonexistent/agent".into());
         let programs = Programs::new(&project, Duration::ZERO);
-        all(&Context::new(project, programs, Rc::new(Unattended { command: "pi-sbx" })))
+        all(&Context::new(project, programs, Rc::new(Unattended { command: "pi-sbx" }), "one".into()))
     }
 
     #[test]

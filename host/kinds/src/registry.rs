@@ -78,6 +78,32 @@ impl Kinds {
         Ok(self.shorten(SandboxId::new(kind.id(), name)))
     }
 
+    /// The sandbox of this name, or else the one that the user has stored as the default, if any.
+    pub fn named_or_default(&self, name: Option<&str>) -> Result<Option<SandboxId>, Problem> {
+        match name {
+            Some(name) => self.parse(name).map(Some),
+            None => self
+                .context
+                .policies
+                .defaults
+                .read()?
+                .name()
+                .map(|name| self.parse_sandboxed(&name))
+                .transpose(),
+        }
+    }
+
+    /// For a place where the host is no choice.
+    pub fn parse_sandboxed(&self, text: &str) -> Result<SandboxId, Problem> {
+        if HOST_WORDS.contains(&text) {
+            let what = format!(
+                "\"{text}\" means no sandbox, and only Pi's `--sbx {text}` and `/sbx {text}` take that."
+            );
+            return Err(Problem::new(what, "Name a sandbox. `pi-sbx ls` lists them.").permanent());
+        }
+        self.parse(text)
+    }
+
     pub async fn list(&self, kind: &dyn Kind) -> Result<Vec<Sandbox>, Problem> {
         Ok(kind.list().await?.into_iter().map(|sandbox| self.with_short_id(sandbox)).collect())
     }

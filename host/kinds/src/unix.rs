@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use pi_sbx_base::paths::expand_home;
 use pi_sbx_base::{Problem, Project};
 use tokio::net::UnixStream;
@@ -45,6 +46,10 @@ impl Kind for Unix {
             return Err("a socket's path is not empty, and has no control characters".into());
         }
         Ok(())
+    }
+
+    fn is_on_this_machine(&self) -> LocalBoxFuture<'_, bool> {
+        Box::pin(async { true })
     }
 
     fn find<'a>(&'a self, name: &'a str) -> Pending<'a, Option<Sandbox>> {

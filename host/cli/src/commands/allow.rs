@@ -1,6 +1,9 @@
-//! `/sbx allow`.
+//! `allow`.
 
-use clap::Parser;
+use std::num::NonZeroU16;
+use std::path::Path;
+
+use clap::Args;
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_base::text::printable;
 use pi_sbx_base::{Answer, Problem};
@@ -8,32 +11,26 @@ use pi_sbx_kinds::Context;
 use pi_sbx_policy::domain::Pattern;
 use pi_sbx_policy::network::{Rules, Verdict};
 use pi_sbx_policy::plan::{defaults, globs};
-use pi_sbx_policy::{Approval, ApprovalScope, PathRefusal};
+use pi_sbx_policy::{Approval, ApprovalScope, MAX_HOST_PORTS, PathRefusal};
 
-use super::parse::parse_with_operand;
+use super::scene::{Outcome, Scene};
+use super::subject::Subject;
 
-const USAGE: &str = "Use `/sbx allow [--session | --project | --always] DOMAIN`, or the same with `[--write] PATH`. \
-                     A path starts with /, ~ or a dot.";
-const OPTIONS: [(&str, Option<ApprovalScope>); 4] = [
-    ("No", None),
-    ("For this session", Some(ApprovalScope::Session)),
-    ("For this project", Some(ApprovalScope::Project)),
-    ("Always", Some(ApprovalScope::Always)),
-];
-const RESTART: &str = " This restarts the sandbox's worker: running commands end, and its /tmp is emptied.";
-
-#[derive(Parser)]
-#[command(disable_help_flag = true, args_override_self = true)]
-struct Arguments {
-    #[arg(long, group = "scope")]
+#[derive(Args)]
+pub struct Arguments {
+    #[arg(long, group = "scope", hide = true)]
     session: bool,
+    /// Keep it for this project
     #[arg(long, group = "scope")]
     project: bool,
+    /// Keep it for every project
     #[arg(long, group = "scope")]
     always: bool,
+    /// Let the sandbox write the path too
     #[arg(long)]
     write: bool,
-    #[arg(default_value = "")]
+    /// A domain, localhost:PORT, ssh-agent, or a path that starts with /, ~ or a dot
+    #[arg(default_value = "", hide_default_value = true)]
     subject: String,
 }
 
@@ -48,59 +45,152 @@ impl Arguments {
     }
 }
 
-/// Returns what to tell the user, and whether the sandbox must restart. `is_enforced` says that the
-/// selected sandbox enforces the policy.
-pub async fn run(context: &Context, line: &str, is_enforced: bool) -> Result<(String, bool), Problem> {
-    let arguments: Arguments = parse_with_operand(line, USAGE)?;
-    let subject = arguments.subject.as_str();
-    let is_path = subject.starts_with(['/', '~', '.']);
-    if subject.is_empty() || subject.starts_with('-') {
-        return Err(Problem::new("That names nothing to allow.", USAGE));
-    }
-    if arguments.write && !is_path {
-        return Err(Problem::new("`--write` needs a path.", USAGE));
-    }
-    let (approvals, action) =
-        if is_path { path(context, subject, arguments.write).await? } else { domain(context, subject)? };
-    let restart = is_path && is_enforced;
-    let warning = if restart { RESTART } else { "" };
-    let scope = match arguments.scope() {
-        Some(scope) => scope,
-        None => match context
-            .frontend
-            .choose(format!("Let the built-in sandbox {action}?{warning}"), &OPTIONS)
-            .await
-        {
-            Answer::Picked(Some(scope)) => scope,
-            Answer::Picked(None) | Answer::Dismissed => return Ok(("Nothing was allowed.".into(), false)),
-            Answer::CannotAsk => return Err(Problem::new("This Pi has no way to ask for how long.", USAGE)),
-        },
-    };
-    approvals.into_iter().try_for_each(|approval| context.policies.approvals.add(approval, scope))?;
-    Ok((format!("Allowed {}: the built-in sandbox may {action}.{warning}", scope.phrase()), restart))
+/// What a yes would store, in the words of the question.
+struct Request {
+    approvals: Vec<Approval>,
+    who: &'static str,
+    action: String,
+    /// It follows the question and the answer.
+    effect: Outcome,
 }
 
-/// The approval for a domain, and what it lets the sandbox do.
-fn domain(context: &Context, text: &str) -> Result<(Vec<Approval>, String), Problem> {
-    if !text.contains(':') && context.project.cwd.join(text).exists() {
-        return Err(Problem::new(
-            format!("\"{text}\" could be a domain or a path."),
-            format!("Write ./{text} for the path, or add the domain's port."),
-        ));
+pub fn usage(scene: &Scene) -> String {
+    let scopes =
+        if scene.is_in_session() { "--session | --project | --always" } else { "--project | --always" };
+    format!(
+        "Use `{}`, or the same with `localhost:PORT`, `ssh-agent` or `[--write] PATH`. A path starts with /, ~ or a dot.",
+        scene.command(&format!("allow [{scopes}] DOMAIN"))
+    )
+}
+
+pub async fn run(scene: &Scene, arguments: Arguments) -> Result<Outcome, Problem> {
+    let (context, text, usage) = (scene.context(), arguments.subject.as_str(), usage(scene));
+    if text.is_empty() || text.starts_with('-') {
+        return Err(Problem::new("That names nothing to allow.", usage));
     }
-    let pattern: Pattern =
-        text.parse().map_err(|why| Problem::new(format!("\"{text}\" is not a domain: {why}."), USAGE))?;
+    if arguments.session && !scene.is_in_session() {
+        return Err(Problem::new("The command line has no session in which to keep that.", usage));
+    }
+    if arguments.write && !text.starts_with(['/', '~', '.']) {
+        return Err(Problem::new("`--write` needs a path.", usage));
+    }
+    let built_in = |approvals, action, effect| {
+        scene.require_built_in().map(|_| Request { approvals, who: "the built-in sandbox", action, effect })
+    };
+    let request = match Subject::parse(text, &context.project, &usage)? {
+        Subject::Domain(_) if !text.contains(':') && context.project.cwd.join(text).exists() => {
+            return Err(Problem::new(
+                format!("\"{text}\" could be a domain or a path."),
+                format!("Write ./{text} for the path, or add the domain's port."),
+            ));
+        }
+        Subject::Domain(pattern) => {
+            if let Some((policy, id)) = scene.domain_policy() {
+                if arguments.session {
+                    return Err(Problem::new(
+                        format!("{} keeps a rule until it is revoked.", id.kind),
+                        "Leave out `--session`.",
+                    ));
+                }
+                policy.allow(&id.name, &pattern).await?;
+                let revoke = scene.command(&format!("revoke {pattern}"));
+                return Ok(format!(
+                    "Allowed for sandbox {id} only: it may reach {pattern}. `{revoke}` ends that."
+                )
+                .into());
+            }
+            let lack = scene.lack_of_domain_policy();
+            if let Some(lack) = lack.as_ref().filter(|_| arguments.scope().is_none()) {
+                return Err(Problem::new(
+                    lack,
+                    "With `--project` or `--always`, the approval is kept for the built-in sandbox.",
+                ));
+            }
+            let effect = lack.map(|lack| format!(" {lack}")).unwrap_or_default();
+            built_in(vec![domain(context, &pattern)?], format!("reach {pattern}"), effect.into())?
+        }
+        Subject::HostPort(port, pattern) => host_port(scene, port, &pattern)?,
+        Subject::SshAgent => {
+            let action = "use your SSH agent, and so log in and sign with each key in it".into();
+            built_in(vec![Approval::SshAgent], action, scene.change_of_mounts())?
+        }
+        Subject::Path(given) => {
+            scene.require_built_in()?;
+            let (approvals, action) = path(context, &given, arguments.write).await?;
+            built_in(approvals, action, scene.change_of_mounts())?
+        }
+    };
+    store(scene, request, arguments.scope()).await
+}
+
+async fn store(
+    scene: &Scene,
+    Request { approvals, who, action, effect }: Request,
+    scope: Option<ApprovalScope>,
+) -> Result<Outcome, Problem> {
+    let context = scene.context();
+    let mut options = Vec::from(ApprovalScope::OPTIONS);
+    options.retain(|(_, scope)| scene.is_in_session() || *scope != Some(ApprovalScope::Session));
+    let scope = match scope {
+        Some(scope) => scope,
+        None => {
+            match context.frontend.choose(format!("Let {who} {action}?{}", effect.text), &options).await {
+                Answer::Picked(Some(scope)) => scope,
+                Answer::Picked(None) | Answer::Dismissed => {
+                    return Ok(String::from("Nothing was allowed.").into());
+                }
+                Answer::CannotAsk => {
+                    let asker = if scene.is_in_session() {
+                        "This Pi has no way"
+                    } else {
+                        "There is no terminal on which"
+                    };
+                    return Err(Problem::new(format!("{asker} to ask for how long."), usage(scene)));
+                }
+            }
+        }
+    };
+    let has_port = approvals.iter().any(|approval| matches!(approval, Approval::HostPort(_)));
+    approvals.into_iter().try_for_each(|approval| context.policies.approvals.add(approval, scope))?;
+    if has_port {
+        scene.review_host_ports().await?;
+    }
+    Ok(Outcome { text: format!("Allowed {}: {who} may {action}.{}", scope.phrase(), effect.text), ..effect })
+}
+
+fn domain(context: &Context, pattern: &Pattern) -> Result<Approval, Problem> {
     let rules = Rules::of(&context.policies.load()?);
     if let Some(Verdict::Denied { reason }) = pattern.example().map(|target| rules.judge(&target)) {
         return Err(Problem::new(format!("{pattern} stays refused: {reason}."), "Remove that entry first."));
     }
-    Ok((vec![Approval::Domain(pattern.to_string())], format!("reach {pattern}")))
+    Ok(Approval::Domain(pattern.to_string()))
+}
+
+fn host_port(scene: &Scene, port: NonZeroU16, pattern: &Pattern) -> Result<Request, Problem> {
+    let policy = scene.context().policies.load()?;
+    let ports = policy.host_ports();
+    if ports.len() >= MAX_HOST_PORTS && !ports.contains_key(&port.get()) {
+        let what = format!("The sandbox has {MAX_HOST_PORTS} host ports, which is the limit.");
+        return Err(Problem::new(
+            what,
+            format!("`{}` lists those that you have approved.", scene.command("revoke")),
+        ));
+    }
+    let is_built_in = scene.other_sandbox().is_none() && scene.require_built_in().is_ok();
+    Ok(Request {
+        approvals: vec![domain(scene.context(), pattern)?, Approval::HostPort(port)],
+        who: if is_built_in { "the built-in sandbox" } else { "the sandbox" },
+        action: format!("reach {pattern}"),
+        effect: format!(
+            "\nThis computer's port {port} appears on localhost in each kind of sandbox, for any protocol."
+        )
+        .into(),
+    })
 }
 
 /// The approvals for a path, and what it lets the sandbox do.
-async fn path(context: &Context, text: &str, writable: bool) -> Result<(Vec<Approval>, String), Problem> {
-    let given = globs::absolute(text, &context.project.workspace, &context.project.home);
-    let resolved = ResolvedPath::new(&given);
+async fn path(context: &Context, given: &Path, writable: bool) -> Result<(Vec<Approval>, String), Problem> {
+    let resolved = ResolvedPath::new(given);
     let Some(real) = resolved.real.to_str().filter(|_| resolved.exists()) else {
         return Err(Problem::new(
             format!("{} does not exist.", given.display()),
@@ -118,21 +208,20 @@ async fn path(context: &Context, text: &str, writable: bool) -> Result<(Vec<Appr
     let name =
         given.to_str().filter(|_| !resolved.symlinks.is_empty()).map(|name| Approval::Symlinks(name.into()));
     let with_name = |approval| [approval].into_iter().chain(name).collect();
-    match context.policies.try_path(&given, writable, &context.frontend.command("allow")).await? {
+    let see_rules = format!("`{}` shows the rules.", context.frontend.command("policy"));
+    match context.policies.try_path(given, writable, &context.frontend.command("allow")).await? {
         Ok(()) if writable => {
             Ok((with_name(Approval::Write(real.into())), format!("read and write {shown}")))
         }
         Ok(()) => Ok((with_name(Approval::Read(real.into())), format!("read {shown}"))),
         Err(PathRefusal::LeftOut(warning)) => {
-            Err(Problem::new(warning.explain(&*context.frontend), "`/sbx policy` shows the rules."))
+            Err(Problem::new(warning.explain(&*context.frontend), see_rules))
         }
         Err(PathRefusal::Denied { reason }) => Err(Problem::new(
             format!("{real} cannot be allowed: {reason}."),
             match writable {
-                true => {
-                    "Make the change on the host, for example with `!YOLO COMMAND`. `/sbx policy` shows the rules."
-                }
-                false => "Name another path. `/sbx policy` shows the rules.",
+                true => format!("Make the change on the host, for example with `!YOLO COMMAND`. {see_rules}"),
+                false => format!("Name another path. {see_rules}"),
             },
         )),
     }
@@ -141,6 +230,9 @@ async fn path(context: &Context, text: &str, writable: bool) -> Result<(Vec<Appr
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::commands::parse::parse_with_operand;
+
+    const USAGE: &str = "Use it well.";
 
     #[test]
     fn options_stand_at_either_end_and_a_path_stays_as_it_was_typed() {

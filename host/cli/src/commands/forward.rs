@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, Subcommand};
 use pi_sbx_base::Problem;
 use pi_sbx_engine::{ForwardError, Forwards};
 
@@ -10,8 +10,8 @@ use super::parse::parse;
 
 const USAGE: &str = "Use `/sbx forward PORT [HOST_PORT]`, or `/sbx forward stop PORT`.";
 
-#[derive(Parser, Debug, PartialEq)]
-#[command(disable_help_flag = true, disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
+#[derive(Args, Debug, PartialEq)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Arguments {
     #[arg(value_parser = port_from::<1>)]
     port: Option<u16>,

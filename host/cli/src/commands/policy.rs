@@ -1,4 +1,4 @@
-//! `/sbx policy`: the rules in force, each with its origin.
+//! `policy`: the rules in force, each with its origin.
 
 use std::mem::discriminant;
 
@@ -8,6 +8,8 @@ use pi_sbx_kinds::{Context, EnforcedPolicy};
 use pi_sbx_policy::plan::{GrantSource, Settings, globs};
 use pi_sbx_policy::{AccessPlan, Entry, Mode, Policy, Setting};
 use pi_sbx_protocol::path_rules::Effect;
+
+use super::scene::Scene;
 
 const MAX_NAMED_ALIASES: usize = 5;
 const MAX_NAMED_DEFAULTS: usize = 60;
@@ -33,12 +35,38 @@ pub fn in_force(
     page.render(title, requests.chain(writes).collect())
 }
 
-/// `kind` is the one that would enforce it.
-pub async fn preview(context: &Context, kind: &str) -> Result<String, Problem> {
+/// For when no sandbox that enforces the policy is running.
+pub async fn run(scene: &Scene) -> Result<String, Problem> {
+    let policies = &scene.context().policies;
+    let mut own = match (scene.domain_policy(), scene.lack_of_domain_policy()) {
+        (Some((policy, id)), _) => match policy.describe(&id.name).await {
+            Ok(rules) => format!("The network rules that {} has for sandbox {id}:\n{rules}", id.kind),
+            Err(problem) => problem.to_string(),
+        },
+        (None, Some(lack)) => lack,
+        (None, None) => return preview(scene).await,
+    };
+    if policies.may_have_host_ports() {
+        for (port, origin) in policies.load()?.host_ports() {
+            own += &format!("\nhostPorts {port}  ({})", printable(origin));
+        }
+    }
+    match policies.is_in_use() && scene.require_built_in().is_ok() {
+        true => {
+            Ok(format!("{own}\n\n{}", preview(scene).await.unwrap_or_else(|problem| problem.to_string())))
+        }
+        false => Ok(own),
+    }
+}
+
+async fn preview(scene: &Scene) -> Result<String, Problem> {
+    let (context, select) = (scene.context(), scene.command(scene.require_built_in()?));
     let policy = &context.policies.load()?;
     let plan = &context.policies.plan(policy).await?;
-    let select = context.frontend.command(kind);
-    let title = format!("The built-in sandbox is not in use. With `{select}`, this would be its policy.");
+    let title = match scene.selected.is_some() && scene.other_sandbox().is_none() {
+        true => "The built-in sandbox's policy.".into(),
+        false => format!("The built-in sandbox is not in use. With `{select}`, this would be its policy."),
+    };
     Ok(Page { context, policy, plan }.render(&title, Vec::new()))
 }
 
@@ -55,6 +83,7 @@ impl Page<'_> {
             ("Writable", self.grants(true)),
             ("Denied", self.denials()),
             ("Network", self.network()),
+            ("Secrets", self.rows(|setting| matches!(setting, Setting::Secret(_)))),
             ("Readable", self.grants(false)),
             ("Your settings", self.settings()),
             ("Left out of your settings", self.settings_left_out()),
@@ -132,6 +161,10 @@ impl Page<'_> {
         for (domain, scope) in self.context.policies.approvals.domains() {
             rows.push(format!("allowedDomains {domain}  (approved {})", scope.phrase()));
         }
+        // An approval changes these while the sandbox runs.
+        let now = self.context.policies.load().unwrap_or_default();
+        rows.extend(now.host_ports().iter().map(|(port, origin)| format!("hostPorts {port}  ({origin})")));
+        rows.extend(self.rows(|setting| matches!(setting, Setting::AllowSshAgent(_))).pop());
         rows
     }
 

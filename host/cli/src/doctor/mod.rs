@@ -32,7 +32,7 @@ pub async fn run(Setup { kinds, timings, directory }: Setup, name: Option<String
 }
 
 async fn check_tool(report: &mut Report, kinds: &Kinds, name: Option<&str>) -> Result<(), Stopped> {
-    let wanted = report.require("name", name.map(|name| kinds.parse(name)).transpose())?;
+    let wanted = report.require("name", kinds.named_or_default(name))?;
     let kind = kinds.searched_for(wanted.as_ref());
     for (name, outcome) in kind.check_tool().await {
         report.step(name, outcome)?;

@@ -66,14 +66,15 @@ impl From<kinds::Capabilities> for Capabilities {
     }
 }
 
-impl From<&Connection> for ReadySandbox {
-    fn from(connection: &Connection) -> Self {
+impl ReadySandbox {
+    pub fn new(connection: &Connection, host_ports: Vec<u16>) -> Self {
         let briefing = connection.running.briefing();
         Self {
             cwd: connection.paths.cwd.to_string(),
             folders: SharedFolder::all(&connection.paths.mounts),
             worker: connection.worker_token(),
             briefing: briefing.map(|kinds::Briefing { files, network }| Briefing { files, network }),
+            host_ports,
         }
     }
 }

@@ -5,7 +5,7 @@ use pi_sbx_protocol::{OutputState, Reply, Tool};
 use serde::{Deserialize, Serialize};
 
 /// Raised with any change to these messages, so that a stale build is named as the cause.
-pub const LINK_VERSION: u32 = 4;
+pub const LINK_VERSION: u32 = 5;
 
 pub type RequestId = u32;
 
@@ -181,7 +181,13 @@ pub enum FromController {
 pub enum CommandName {
     Policy,
     Allow,
+    Revoke,
+    Default,
     Forward,
+    Log,
+    /// The user does not type these two: the first start's offer, and the end of an unattended run.
+    Offer,
+    Summary,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -225,6 +231,8 @@ pub struct ReadySandbox {
     pub worker: String,
     /// What the model should know of this sandbox's rules.
     pub briefing: Option<Briefing>,
+    /// The host's ports that are on its loopback.
+    pub host_ports: Vec<u16>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -10,7 +10,7 @@ use serde_json::json;
 use ts_rs::{Config, TS};
 
 use super::messages::*;
-use crate::arguments::Location;
+use crate::location::Location;
 use crate::setup::Setup;
 
 const UPDATE: &str = "UPDATE_GENERATED=1 cargo test --workspace generated";

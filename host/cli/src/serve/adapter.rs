@@ -10,12 +10,12 @@ use pi_sbx_workspace::{Changes, Scope};
 use tokio::task::spawn_local;
 
 use super::frontend::PiFrontend;
-use super::inspector::Inspector;
 use super::names;
+use crate::inspector::Inspector;
 use crate::link::{
     FailureKind, FromController, Level, Output, ReadySandbox, RequestId, SandboxName, ToController,
 };
-use crate::{slash, wording};
+use crate::{commands, wording};
 
 pub struct Adapter {
     pub session: Session,
@@ -52,6 +52,7 @@ impl Adapter {
                 self.answer_later(names::offers(self.kinds.clone(), id, in_use));
             }
             ToController::Inspect { id, ignore } => {
+                self.kinds.context.audit.flush_secrets();
                 let (connection, inspector) = (self.session.connection(), self.inspector.clone());
                 self.answer_later(async move {
                     let Changes { all, loaded } = inspector.changes(connection, ignore).await;
@@ -59,7 +60,7 @@ impl Adapter {
                 });
             }
             ToController::Command { id, name, argument } => {
-                let command = slash::run(&self.kinds, &self.session, name, argument);
+                let command = commands::run_slash(&self.kinds, &self.session, name, argument);
                 self.answer_later(async move {
                     match command.await {
                         Ok(outcome) => FromController::Outcome {
@@ -94,7 +95,9 @@ impl Adapter {
                     phase: phase.into(),
                     name: id.map(|id| SandboxName::new(&id, capabilities)),
                     capabilities: (phase != Phase::Off).then(|| capabilities.into()),
-                    sandbox: connection.as_deref().map(ReadySandbox::from),
+                    sandbox: connection
+                        .as_deref()
+                        .map(|ready| ReadySandbox::new(ready, self.session.host_ports().list())),
                 });
                 if let Some(connection) = connection {
                     self.warn_of_findings(connection);

@@ -2,7 +2,6 @@
 
 mod adapter;
 mod frontend;
-mod inspector;
 mod names;
 
 use std::io;
@@ -24,6 +23,7 @@ use tokio::task::spawn_local;
 use tokio_util::codec::FramedRead;
 
 use crate::arguments::ServeArguments;
+use crate::inspector::Inspector;
 use crate::link::{LINK_VERSION, LinkCodec, Output};
 use crate::setup::Setup;
 
@@ -54,8 +54,7 @@ pub async fn run(arguments: ServeArguments) -> Result<(), Problem> {
         kinds.clone(),
         Options { timings, first_search_time, directory, watcher: Some(watcher.clone()) },
     );
-    let mut adapter =
-        Adapter { session, kinds, inspector: inspector::Inspector::new(watcher), frontend, output };
+    let mut adapter = Adapter { session, kinds, inspector: Inspector::new(watcher), frontend, output };
     let result = loop {
         tokio::select! {
             frame = input.next() => match frame {

@@ -1,25 +1,22 @@
-//! Ports on the host's loopback that lead into the sandbox. Each connection is a call on the channel,
-//! so it works in every kind of sandbox, and only the host can start one.
+//! Ports on the host's loopback that lead into the sandbox.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::future::pending;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use pi_sbx_base::accept::serve_each;
 use pi_sbx_base::{Frontend, Problem};
 use pi_sbx_kinds::SandboxId;
-use pi_sbx_protocol::{Call, CallEvent, Client, Reply, Request, SandboxPath, Tool, limits};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use pi_sbx_protocol::{Client, Tool};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// The limit over all ports. The rest of the channel's calls are kept for tools.
-const MAX_CONNECTIONS: usize = limits::CALLS / 2;
+use super::{MAX_CONNECTIONS, copy, is_taken, request};
 
 pub enum ForwardError {
     NoSandbox,
@@ -36,12 +33,13 @@ pub struct Forwards {
     client: RefCell<Option<Client>>,
     /// For each port of the sandbox: the host's port, and what closes it when dropped.
     ports: RefCell<BTreeMap<u16, (u16, DropGuard)>>,
-    permits: Rc<Semaphore>,
+    /// One for each open connection, in either direction.
+    pub(super) permits: Arc<Semaphore>,
 }
 
 impl Forwards {
     pub(crate) fn new(frontend: Rc<dyn Frontend>) -> Self {
-        let permits = Rc::new(Semaphore::new(MAX_CONNECTIONS));
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         Self {
             frontend,
             sandbox: RefCell::default(),
@@ -121,14 +119,6 @@ async fn listen(port: u16) -> io::Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await
 }
 
-/// Whether the address is in use. It binds without listening, so no client ever sees it, and no server is disturbed.
-fn is_taken(address: IpAddr, port: u16) -> bool {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
-    let bound = socket
-        .and_then(|socket| socket.set_reuseaddr(true).and_then(|()| socket.bind((address, port).into())));
-    bound.is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
-}
-
 struct Forward {
     all: Weak<Forwards>,
     port: u16,
@@ -142,49 +132,12 @@ impl Forward {
         let Some(permits) = self.all.upgrade().map(|all| all.permits.clone()) else { return };
         let _permit = permits.acquire().await;
         let Some(client) = self.all.upgrade().and_then(|all| all.client.borrow().clone()) else { return };
-        let (tool, path) = (Tool::Forward { port: self.port }, SandboxPath::default());
-        let Ok(call) = client.call(Request { tool, path, given_path: String::new(), body_bytes: 0 }) else {
-            return;
-        };
-        if let Some(cause) = self.copy(stream, call).await
+        let Ok(call) = client.call(request(Tool::Forward { port: self.port })) else { return };
+        if let Some(cause) = copy(stream, call, || self.has_warned.set(false)).await
             && !self.has_warned.replace(true)
         {
             let what = format!("Nothing answered on port {} in the sandbox.", self.port);
             self.frontend.warn(Problem::new(what, "Start the server there.").quoting(&cause).to_string());
-        }
-    }
-
-    /// Copies in both directions. Returns the worker's message if the call failed before any answer came.
-    async fn copy(&self, mut stream: TcpStream, mut call: Call) -> Option<String> {
-        let (mut reader, mut writer) = stream.split();
-        let upload = call.upload();
-        let inward = async {
-            let mut buffer = vec![0; limits::CHUNK_BYTES];
-            loop {
-                match reader.read(&mut buffer).await.ok()? {
-                    0 => break upload.end().await,
-                    bytes => upload.send(&buffer[..bytes]).await,
-                }
-            }
-            pending().await
-        };
-        let outward = async {
-            let mut answered = false;
-            loop {
-                match call.next().await? {
-                    CallEvent::Data(bytes) if bytes.is_empty() => writer.shutdown().await.ok()?,
-                    CallEvent::Data(bytes) => writer.write_all(&bytes).await.ok()?,
-                    CallEvent::Done(Reply::Failed { message }) if !answered => return Some(message),
-                    _ => return None,
-                }
-                answered = true;
-                self.has_warned.set(false);
-                call.grant(1);
-            }
-        };
-        tokio::select! {
-            failure = inward => failure,
-            failure = outward => failure,
         }
     }
 }

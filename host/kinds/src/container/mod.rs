@@ -7,6 +7,7 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 use inspection::{Container, Exit, State};
 use pi_sbx_base::Problem;
+use pi_sbx_base::environment::variable;
 use pi_sbx_base::text::shell_word;
 
 use crate::client::{ClientProgram, Fixes};
@@ -147,6 +148,23 @@ impl Kind for ContainerEngine {
 
     fn is_installed(&self) -> bool {
         self.client.path().is_ok()
+    }
+
+    /// An engine behind a socket is this machine's, or its virtual machine's.
+    fn is_on_this_machine(&self) -> LocalBoxFuture<'_, bool> {
+        Box::pin(async move {
+            let ask = async |arguments: &[&str]| {
+                self.client.query(self.client.command().ok()?.args(arguments)).await.ok()
+            };
+            let (answer, expected) = match (self.id(), variable("CONTAINER_HOST")) {
+                ("docker", _) => {
+                    (ask(&["context", "inspect", "--format={{.Endpoints.docker.Host}}"]).await, "unix://")
+                }
+                (_, Some(host)) => (Some(host.into()), "unix://"),
+                (_, None) => (ask(&["info", "--format={{.Host.ServiceIsRemote}}"]).await, "false"),
+            };
+            answer.is_some_and(|answer| answer.starts_with(expected.as_bytes()))
+        })
     }
 
     fn list(&self) -> Pending<'_, Vec<Sandbox>> {

@@ -5,13 +5,11 @@
 
 use std::path::PathBuf;
 
-use pi_sbx_base::files::read_bounded;
-use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_base::text::is_plain_name;
 use pi_sbx_policy::AccessPlan;
 
 use super::environment::{OWN_HOSTS, PROXY_PORT, Variables, prepend};
-use super::layers::{Files, Layer, Layers};
+use super::layers::{Files, Layers};
 use super::runtimes;
 
 const COLLECTIONS: [&str; 10] = [
@@ -31,24 +29,27 @@ const NET_PROPERTIES: [&str; 3] = ["conf/net.properties", "jre/lib/net.propertie
 /// The second keeps Maven 3.9 from warning of the first.
 const MAVEN_OPTIONS: &str = "-Daether.connector.http.useSystemProperties=true \
                              -Dorg.slf4j.simpleLogger.log.org.eclipse.aether.transport.http.HttpTransporter=error";
-const MAX_FILE_BYTES: u64 = 256 << 10;
+const TRUST_STORES: [&str; 2] = ["lib/security/cacerts", "jre/lib/security/cacerts"];
 
-pub fn use_proxy(layers: &mut Layers, files: &mut Files, variables: &mut Variables, plan: &AccessPlan) {
+fn find_jdks(plan: &AccessPlan, variables: &Variables) -> Vec<PathBuf> {
     let mut jdks = runtimes::find(plan, "java", &COLLECTIONS);
     jdks.extend(variables.get("JAVA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute()));
+    jdks
+}
+
+/// Where each JDK may keep its certificate authorities.
+pub fn trust_stores(plan: &AccessPlan, variables: &Variables) -> Vec<PathBuf> {
+    find_jdks(plan, variables).iter().flat_map(|jdk| TRUST_STORES.map(|name| jdk.join(name))).collect()
+}
+
+pub fn use_proxy(layers: &mut Layers, files: &mut Files, variables: &mut Variables, plan: &AccessPlan) {
+    let jdks = find_jdks(plan, variables);
     if jdks.is_empty() {
         return;
     }
     let mut has_proxy = false;
-    for file in jdks.iter().flat_map(|jdk| NET_PROPERTIES.map(|name| ResolvedPath::new(&jdk.join(name)))) {
-        if layers.at(&file.real) == Some(&Layer::Shared { writable: false })
-            && !plan.can_redirect(&file)
-            && plan.rules.read_denial(&file.real).is_none()
-            && let Ok(own) = read_bounded(&file.real, MAX_FILE_BYTES)
-        {
-            layers.replace(file.real, [own, properties("\n").into()].concat());
-            has_proxy = true;
-        }
+    for file in jdks.iter().flat_map(|jdk| NET_PROPERTIES.map(|name| jdk.join(name))) {
+        has_proxy |= layers.amend(plan, &file, |own| [own, properties("\n").into()].concat());
     }
     // A list of hosts has characters that the scripts of Maven and Gradle would take for the shell's. Java's
     // default is the loopback too.

@@ -7,12 +7,14 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::rc::Rc;
 
 use pi_sbx_base::{ClientProcess, Problem};
 use pi_sbx_policy::plan::defaults;
 use pi_sbx_policy::{AccessPlan, Policy};
 use pi_sbx_protocol::SandboxPath;
 use pi_sbx_protocol::path_rules::{Confinement, Effect, PathRule};
+use pi_sbx_proxy::Secrets;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
@@ -25,12 +27,12 @@ use super::git::config_copies;
 use super::inside::Inside;
 use super::layers::{Layer, Layers};
 use super::memory::MemoryLimit;
-use super::{bubblewrap, java, machine, mount_helper, node, placeholder, shares};
+use super::{bubblewrap, java, machine, mount_helper, node, placeholder, secrets, shares, ssh, trust};
 use crate::client;
 use crate::kind::Context;
 use crate::workers::Architecture;
 
-const WORKER: &str = "/.pi-sbx/pi-sbx-worker";
+pub const WORKER: &str = "/.pi-sbx/pi-sbx-worker";
 
 /// A sandbox whose worker waits for its channel to be opened.
 pub struct Launched {
@@ -39,12 +41,14 @@ pub struct Launched {
     /// The proxy's listener on the sandbox's loopback.
     pub listener: OwnedFd,
     pub inside: Inside,
+    pub secrets: Option<Rc<Secrets>>,
 }
 
 pub async fn start(
     context: &Context,
     policy: &Policy,
     plan: &AccessPlan,
+    secrets: Option<Rc<Secrets>>,
 ) -> Result<(Launched, ChildStdout, ChildStdin), Problem> {
     let failed = |error: io::Error| {
         Problem::new(format!("The built-in sandbox could not be prepared: {error}."), bubblewrap::advice(""))
@@ -57,7 +61,7 @@ pub async fn start(
             "Set XDG_CACHE_HOME to a folder that you can write.",
         )
     })?;
-    let variables = furnish(&mut layers, policy, plan);
+    let variables = furnish(&mut layers, policy, plan, secrets.as_deref());
     let limit = policy.memory_limit().map(|(bytes, origin)| MemoryLimit { bytes, origin });
     let mut words = match &limit {
         Some(limit) => limit.wrapper(&context.programs, &plan.workspace).await?,
@@ -92,16 +96,21 @@ pub async fn start(
     }
     let inside = Inside { namespace, root };
     shares::complete(plan, &layers, &inside)?;
-    Ok((Launched { process, layers, listener, inside }, reader, writer))
+    Ok((Launched { process, layers, listener, inside, secrets }, reader, writer))
 }
 
 /// Adds the user's settings to the layers, and what runtimes need in a sandbox. Returns the variables.
-fn furnish(layers: &mut Layers, policy: &Policy, plan: &AccessPlan) -> Variables {
+fn furnish(layers: &mut Layers, policy: &Policy, plan: &AccessPlan, secrets: Option<&Secrets>) -> Variables {
     let (mut files, mut variables) = (plan.settings.files.clone(), environment::variables(policy, plan));
     placeholder::ignore(&mut files, plan);
     layers.0.insert(config_copies::FOLDER.into(), Layer::Scratch);
     java::use_proxy(layers, &mut files, &mut variables, plan);
     node::hide_proxy_warning(&mut files, &mut variables, plan);
+    ssh::use_agent(layers, &mut files, &mut variables, plan);
+    if let Some(secrets) = secrets {
+        trust::add_authority(layers, &mut files, &mut variables, plan, &secrets.authority.root);
+        secrets::add_placeholders(&mut files, &mut variables, secrets);
+    }
     machine::show_limits(layers, policy);
     machine::name_user(layers, plan);
     for (path, content) in files {
@@ -201,7 +210,7 @@ impl Arguments {
     }
 }
 
-fn memory_file(content: &[u8]) -> io::Result<OwnedFd> {
+pub fn memory_file(content: &[u8]) -> io::Result<OwnedFd> {
     let mut file = File::from(memfd_create("pi-sbx", MemfdFlags::CLOEXEC)?);
     file.write_all(content).and_then(|()| file.rewind())?;
     Ok(file.into())

@@ -7,10 +7,13 @@ use std::ops::Bound;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::paths::{MAX_SYMLINKS, ResolvedPath, normalize};
 use pi_sbx_policy::AccessPlan;
 use pi_sbx_policy::plan::{Grant, GrantSource, defaults};
 use pi_sbx_protocol::path_rules::Effect;
+
+const MAX_AMENDED_BYTES: u64 = 4 << 20;
 
 /// The content of files that are yet to become layers.
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -69,6 +72,20 @@ impl Layers {
         if matches!(self.at(&path), Some(Layer::Shared { writable: false } | Layer::View(_))) {
             self.0.insert(path, Layer::Replacement(content));
         }
+    }
+
+    /// Covers a read-only file of the host with a changed copy. Returns whether the sandbox has such a file.
+    pub fn amend(&mut self, plan: &AccessPlan, path: &Path, change: impl FnOnce(Vec<u8>) -> Vec<u8>) -> bool {
+        let file = ResolvedPath::new(path);
+        if self.at(&file.real) == Some(&Layer::Shared { writable: false })
+            && !plan.can_redirect(&file)
+            && plan.rules.read_denial(&file.real).is_none()
+            && let Ok(own) = read_bounded(&file.real, MAX_AMENDED_BYTES)
+        {
+            self.replace(file.real, change(own));
+            return true;
+        }
+        false
     }
 
     /// Where a path leads through the symlinks among the layers.

@@ -33,23 +33,28 @@ mod protected_paths;
 mod reporter;
 mod running;
 mod runtimes;
+mod secrets;
 mod shares;
 mod sources;
+mod ssh;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod upkeep;
 
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
 use git::config_copies::RemovedUrls;
 pub use mount_helper::run as run_mount_helper;
 use notices::Notices;
+use pi_sbx_base::Problem;
 use pi_sbx_base::text::printable;
-use pi_sbx_base::{Answer, Problem};
-use pi_sbx_policy::{AccessPlan, Policy, Unapproved};
+use pi_sbx_policy::{AccessPlan, Policy};
 use pi_sbx_protocol::SandboxPath;
 use pi_sbx_workspace::{Mount, exposure};
 use running::RunningSandbox;
+use secrets::SessionAuthority;
 
 use crate::kind::{Context, Kind, Nameless, Pending};
 use crate::running::{Channel, FarEnd};
@@ -59,11 +64,13 @@ pub struct Local {
     context: Rc<Context>,
     notices: Notices,
     removed_urls: RemovedUrls,
+    authority: SessionAuthority,
 }
 
 impl Local {
     pub fn new(context: &Rc<Context>) -> Self {
-        Self { context: context.clone(), notices: Notices::default(), removed_urls: RemovedUrls::default() }
+        let (notices, removed_urls, authority) = Default::default();
+        Self { context: context.clone(), notices, removed_urls, authority }
     }
 
     async fn plan(&self) -> Result<(Policy, AccessPlan), Problem> {
@@ -89,19 +96,6 @@ impl Local {
             }
         }
         sandbox
-    }
-
-    async fn ask_for_approval(&self, file: Unapproved) -> Result<(), Problem> {
-        let entries: String = file.entries.iter().map(|entry| format!("\n  {}", printable(entry))).collect();
-        let (name, count) = (printable(&file.name), file.entries.len());
-        let title = format!(
-            "{name} would widen the sandbox's access:{entries}\nA sandbox could have written this file. Approve all {count}?"
-        );
-        let options = [("No, go on without them", false), ("Yes, until the file changes", true)];
-        match self.context.frontend.choose(title, &options).await {
-            Answer::Picked(true) => self.context.policies.approve(file),
-            Answer::Picked(false) | Answer::Dismissed | Answer::CannotAsk => Ok(()),
-        }
     }
 }
 
@@ -136,6 +130,10 @@ impl Kind for Local {
         bubblewrap::find(&self.context).is_ok()
     }
 
+    fn is_on_this_machine(&self) -> LocalBoxFuture<'_, bool> {
+        Box::pin(async { true })
+    }
+
     /// A mistake in the policy does not take it off the menu: choosing it names the mistake.
     fn list(&self) -> Pending<'_, Vec<Sandbox>> {
         Box::pin(async {
@@ -156,7 +154,7 @@ impl Kind for Local {
                 return Err(self.plan().await.err().unwrap_or(problem));
             }
             for file in self.context.policies.load()?.unapproved {
-                self.ask_for_approval(file).await?;
+                self.context.policies.ask_for_approval(file, &*self.context.frontend).await?;
             }
             let mut plan = self.plan().await?.1;
             // An allowed store of git's objects can name another.
@@ -171,7 +169,8 @@ impl Kind for Local {
         Box::pin(async {
             let frontend = &*self.context.frontend;
             let (policy, plan) = self.plan().await?;
-            let (launched, reader, writer) = launch::start(&self.context, &policy, &plan).await?;
+            let secrets = secrets::prepare(&self.context, &policy, &plan, &self.authority)?;
+            let (launched, reader, writer) = launch::start(&self.context, &policy, &plan, secrets).await?;
             let warnings: Vec<_> =
                 plan.all_warnings(&policy, frontend).iter().map(|line| printable(line)).collect();
             if !warnings.is_empty() {

@@ -13,11 +13,6 @@ use pi_sbx_policy::{AccessPlan, Approval, ApprovalScope};
 
 use crate::kind::Context;
 
-const OPTIONS: [(&str, Option<ApprovalScope>); 3] = [
-    ("No", None),
-    ("For this session", Some(ApprovalScope::Session)),
-    ("For this project", Some(ApprovalScope::Project)),
-];
 /// What git and the package managers print when a server wants a login.
 const REFUSALS: [&str; 8] = [
     "E401",
@@ -42,7 +37,7 @@ impl Notices {
         let new: String =
             losses.map(row).filter(|row| self.reported.borrow_mut().insert(row.clone())).collect();
         if !new.is_empty() {
-            frontend.warn(format!(
+            frontend.mention(format!(
                 "The sandbox has your settings, but for these:{new}\n`{}` lists all that came in, and \
                  docs/settings.md says how to add the rest.",
                 frontend.command("policy")
@@ -64,8 +59,10 @@ impl Notices {
                 format!("{named_by} needs {text}{target}. Without it, {consequence}."),
                 "A sandbox could have written that file. Let the built-in sandbox read the path?".into(),
             ];
-            let answer =
-                context.frontend.choose(question.map(|line| printable(&line)).join("\n"), &OPTIONS).await;
+            let answer = context
+                .frontend
+                .choose(question.map(|line| printable(&line)).join("\n"), &ApprovalScope::OPTIONS[..3])
+                .await;
             self.offered.borrow_mut().insert(path.clone());
             if let Answer::Picked(Some(scope)) = answer {
                 context.policies.approvals.add(Approval::Read(text.into()), scope)?;
@@ -82,8 +79,8 @@ pub fn missing_login(plan: &AccessPlan, output: &[u8]) -> Option<String> {
     let output = (!logins.is_empty()).then(|| String::from_utf8_lossy(output))?;
     REFUSALS.iter().any(|sign| output.contains(sign)).then(|| {
         format!(
-            "The sandbox has the user's settings without their logins:{logins}\nThe user can run this command on the \
-             host, or give the sandbox a token with environment.pass in sandbox.json."
+            "The sandbox has the user's settings without their logins:{logins}\nThe user can add the token to \"secrets\" \
+             in their own sandbox.json, which lets the sandbox use it without seeing it."
         )
     })
 }

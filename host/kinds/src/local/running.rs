@@ -12,6 +12,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use pi_sbx_base::accept::serve_each;
 use pi_sbx_base::{Answer, CallId, Frontend, Problem};
+use pi_sbx_policy::audit::Audit;
 use pi_sbx_policy::network::Rules;
 use pi_sbx_policy::{AccessPlan, Policy};
 use pi_sbx_proxy::{Dialer, Gate, MAX_CONNECTIONS, Proxy};
@@ -50,6 +51,7 @@ pub struct RunningSandbox {
     asking: Mutex<()>,
     reporter: Reporter,
     frontend: Rc<dyn Frontend>,
+    audit: Rc<Audit>,
     /// The proxy and the patrol, which end when this is dropped.
     _tasks: JoinSet<()>,
 }
@@ -66,13 +68,18 @@ impl RunningSandbox {
         launched: Launched,
         removed_urls: RemovedUrls,
     ) -> Result<Self, Problem> {
-        let Launched { process, layers, listener, inside } = launched;
+        let Launched { process, layers, listener, inside, secrets } = launched;
         let (bubblewrap, frontend, plan) =
             (RunningClient::new(process), context.frontend.clone(), Arc::new(plan));
         let rules = Rules::of(&policy);
-        let reporter = Reporter::new(frontend.clone(), rules.is_shadow, briefing(&policy, &*frontend));
+        let reporter = Reporter::new(
+            frontend.clone(),
+            rules.is_shadow,
+            briefing(&policy, &plan, secrets.as_deref(), &*frontend),
+        );
         let gate = Rc::new(Gate::new(rules, context.policies.approvals.clone(), frontend.clone()));
-        let proxy = serve_proxy(listener, &inside.root, gate.clone()).map_err(|error| {
+        let proxy = Proxy::new(gate.clone(), Dialer::from_environment(), secrets);
+        let proxy = serve_proxy(listener, &inside.root, proxy).map_err(|error| {
             Problem::new(format!("The sandbox's proxy could not start: {error}."), "Try again.")
         })?;
         let upkeep =
@@ -93,6 +100,7 @@ impl RunningSandbox {
             asking,
             reporter,
             frontend,
+            audit: context.audit.clone(),
             _tasks: tasks,
         })
     }
@@ -125,6 +133,9 @@ impl RunningSandbox {
             Some(title) => self.frontend.choose(title, &wording::OPTIONS).await == Answer::Picked(true),
             None => false,
         };
+        for change in proposals.iter().flat_map(Proposal::needing_approval).filter(|_| is_approved) {
+            self.audit.approval(&format!("a change of {} in git's config", change.key), "once");
+        }
         self.carry_out(proposals, is_approved, &mut report);
         self.reporter.on_write_back(&report, Some(call));
     }
@@ -266,12 +277,11 @@ fn note_if_idle(upkeep: &mut Upkeep, calls: &Calls) {
 fn serve_proxy(
     listener: OwnedFd,
     root: &OwnedFd,
-    gate: Rc<Gate>,
+    proxy: Rc<Proxy>,
 ) -> io::Result<impl Future<Output = ()> + use<>> {
     let listener = std::net::TcpListener::from(listener);
     listener.set_nonblocking(true)?;
     let callers = Callers::new(root.try_clone()?, listener.local_addr()?.port());
-    let proxy = Proxy::new(gate, Dialer::from_environment());
     let on_full = {
         let proxy = proxy.clone();
         move || proxy.warn_of_limit()

@@ -1,90 +1,57 @@
-//! Docker's `sbx`. Only `ls`, `exec` and `version` are ever run: sandboxes and the daemon are the user's.
+//! Docker's `sbx`. Only `ls`, `exec`, `version` and `policy` are ever run: sandboxes and the daemon are the user's.
 
+mod cli;
 mod executable;
 mod host_access;
 mod listing;
+mod network;
+mod refusals;
+mod running;
 mod windows;
 
-use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use executable::{CACHE_VARIABLE, Executable};
+use cli::Cli;
+use executable::CACHE_VARIABLE;
 use futures_util::future::LocalBoxFuture;
 pub use listing::parse_listing;
 use listing::{ListingError, Row, Workspace};
+use pi_sbx_base::Problem;
 use pi_sbx_base::text::shell_word;
-use pi_sbx_base::{Problem, QueryError};
 use pi_sbx_protocol::SandboxPath;
 use pi_sbx_workspace::Mount;
+use running::RunningSbx;
 use tokio::sync::Mutex;
 use windows::Translations;
 
-use crate::client::{ClientProgram, Fixes};
-use crate::kind::{Context, HostAccess, Kind, Pending, Step};
+use crate::kind::{Context, DomainPolicy, HostAccess, Kind, Pending, Step};
 use crate::running::{Channel, FarEnd, RejectIfPresent};
 use crate::sandbox::{Capabilities, Sandbox};
 
 const OLDEST_VERSION: (u32, u32) = (0, 48);
 /// Where a sandbox in clone mode has the host's folder.
 const CLONE_SOURCE: &str = "/run/sandbox/source";
-const SIGN_IN: &str = "Sign in with `sbx login`.";
-const FIXES: Fixes = &[
-    ("Not authenticated", SIGN_IN),
-    ("401 Unauthorized", SIGN_IN),
-    ("not signed in to Docker", SIGN_IN),
-    ("network policy has not been initialized", "Choose sbx's network policy with `sbx policy init`."),
-    ("ensure daemon:", "The sbx daemon is not working. Check it with `sbx diagnose`."),
-    (
-        "failed to start sandbox:",
-        "sbx could not start the sandbox. Check it with `sbx diagnose`, or recreate it.",
-    ),
-];
 /// How long a stopped sandbox has to boot and start its worker.
 const BOOT_TIME: Duration = Duration::from_secs(60);
 
 pub struct Sbx {
-    context: Rc<Context>,
-    client: ClientProgram,
-    /// Kept once found, so that a sandbox is opened by the same sbx that listed it.
-    executable: OnceCell<Executable>,
+    cli: Rc<Cli>,
     /// Locked for a whole listing, so that a slow daemon never gets two at once.
     translations: Mutex<Translations>,
 }
 
 impl Sbx {
     pub fn new(context: &Rc<Context>) -> Self {
-        let client = ClientProgram::new(context, "sbx", FIXES);
-        Self { context: context.clone(), client, executable: OnceCell::new(), translations: Mutex::default() }
-    }
-
-    fn executable(&self) -> Result<&Executable, Problem> {
-        match self.executable.get() {
-            Some(executable) => Ok(executable),
-            None => Executable::find(&self.context).map(|found| self.executable.get_or_init(|| found)),
-        }
-    }
-
-    /// Spells the command in a fix as the user must type it. WSL does not find `sbx.exe` as `sbx`.
-    fn with_command_name(&self, fix: &str) -> String {
-        let is_for_windows = self.executable.get().is_some_and(Executable::is_for_windows);
-        if is_for_windows { fix.replace("`sbx ", "`sbx.exe ") } else { fix.into() }
-    }
-
-    async fn query(&self, arguments: &[&str]) -> Result<Vec<u8>, Problem> {
-        self.client.query(self.executable()?.command().args(arguments)).await.map_err(|error| {
-            let problem = self.client.failure(arguments[0], &error);
-            let fix = self.with_command_name(&problem.fix());
-            problem.with_fix(fix).with_timeout(matches!(error, QueryError::TimedOut(_)))
-        })
+        Self { cli: Cli::new(context), translations: Mutex::default() }
     }
 
     async fn describe(&self, row: Row, translations: &mut Translations) -> Result<Sandbox, Problem> {
         let mut sandbox = self.sandbox(&row.name, &row.status);
         for Workspace { host, sandbox: target, writable } in row.workspaces {
-            let paths = if self.executable()?.is_for_windows() {
-                windows::host_path(&self.context.programs, translations, &host)
+            let paths = if self.cli.executable()?.is_for_windows() {
+                windows::host_path(&self.cli.context.programs, translations, &host)
                     .await?
                     .zip(windows::sandbox_path(&host))
             } else {
@@ -107,7 +74,7 @@ impl Sbx {
     }
 
     async fn version(&self) -> Result<String, Problem> {
-        let output = self.query(&["version"]).await?;
+        let output = self.cli.query(&["version"]).await?;
         let output = String::from_utf8_lossy(&output);
         let numbered = output.split_whitespace().find_map(|word| {
             let mut numbers = word.strip_prefix('v')?.split('.').map(str::parse::<u32>);
@@ -146,13 +113,13 @@ impl Kind for Sbx {
     }
 
     fn is_installed(&self) -> bool {
-        self.executable().is_ok()
+        self.cli.executable().is_ok()
     }
 
     fn list(&self) -> Pending<'_, Vec<Sandbox>> {
         Box::pin(async move {
             let mut translations = self.translations.lock().await;
-            let output = self.query(&["ls", "--json"]).await?;
+            let output = self.cli.query(&["ls", "--json"]).await?;
             let rows = parse_listing(&output).map_err(|error| match error {
                 ListingError::OldFormat => too_old("This sbx"),
                 ListingError::NotAList => Problem::new(
@@ -177,15 +144,18 @@ impl Kind for Sbx {
                 "Use a sandbox that was created without clone mode.",
             );
             let reject = RejectIfPresent { folder: CLONE_SOURCE, problem: clone_mode };
-            let mut command = self.executable()?.command();
-            self.client
-                .open(command.args(["exec", "-i", name, "sh", "-s"]), FarEnd::Shell { reject: Some(reject) })
+            let mut command = self.cli.executable()?.command();
+            let channel = self.cli.client.open(
+                command.args(["exec", "-i", name, "sh", "-s"]),
+                FarEnd::Shell { reject: Some(reject) },
+            )?;
+            Ok(Channel { running: Box::new(RunningSbx::new(&self.cli, name, channel.running)), ..channel })
         })
     }
 
     fn check_tool(&self) -> LocalBoxFuture<'_, Vec<Step>> {
         Box::pin(async move {
-            let sbx = match self.executable() {
+            let sbx = match self.cli.executable() {
                 Ok(sbx) => sbx,
                 Err(problem) => return vec![("executable", Err(problem))],
             };
@@ -198,9 +168,17 @@ impl Kind for Sbx {
         })
     }
 
+    fn domain_policy(&self) -> Option<&dyn DomainPolicy> {
+        Some(&*self.cli)
+    }
+
+    fn is_on_this_machine(&self) -> LocalBoxFuture<'_, bool> {
+        Box::pin(async { true })
+    }
+
     fn host_access(&self) -> Vec<HostAccess> {
         host_access::all()
-            .map(|access| HostAccess { fix: self.with_command_name(&access.fix), ..access })
+            .map(|access| HostAccess { fix: self.cli.with_command_name(&access.fix), ..access })
             .into()
     }
 
@@ -212,8 +190,8 @@ impl Kind for Sbx {
 
     fn how_to_create(&self, name: Option<&str>) -> String {
         let name = name.map(|name| format!("--name {name} ")).unwrap_or_default();
-        let folder = shell_word(&self.context.project.cwd.to_string_lossy());
-        match self.executable.get() {
+        let folder = shell_word(&self.cli.context.project.cwd.to_string_lossy());
+        match self.cli.found.get() {
             Some(sbx) if sbx.is_for_windows() => {
                 format!("Create it with: sbx.exe create {name}shell \"$(wslpath -w {folder})\"")
             }
@@ -227,7 +205,7 @@ impl Kind for Sbx {
 
     fn advice(&self, sandbox: &Sandbox, stderr: &str) -> String {
         let check = || format!("Check the sandbox with `sbx exec {} true`.", sandbox.id.name);
-        self.with_command_name(&self.client.known_fix(stderr).unwrap_or_else(check))
+        self.cli.with_command_name(&self.cli.client.known_fix(stderr).unwrap_or_else(check))
     }
 }
 

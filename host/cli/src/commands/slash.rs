@@ -1,0 +1,57 @@
+//! Runs a subcommand that the user has typed in Pi.
+
+use std::rc::Rc;
+
+use pi_sbx_base::Problem;
+use pi_sbx_engine::Session;
+use pi_sbx_kinds::Kinds;
+
+use super::parse::{parse, parse_with_operand};
+use super::scene::{Outcome, Scene};
+use super::{allow, default, forward, log, policy, revoke, summary};
+use crate::link::CommandName;
+
+/// `line` is what the user typed after the subcommand's name. The future does not hold the connection,
+/// which an open dialog would otherwise keep alive.
+pub fn run(
+    kinds: &Rc<Kinds>,
+    session: &Session,
+    name: CommandName,
+    line: String,
+) -> impl Future<Output = Result<Outcome, Problem>> + use<> {
+    let scene = Scene {
+        kinds: kinds.clone(),
+        selected: session.selected().cloned(),
+        host_ports: Some(session.host_ports()),
+    };
+    let (connection, forwards) = (session.connection(), session.forwards());
+    let enforced = connection.as_ref().filter(|_| matches!(name, CommandName::Policy));
+    let in_force = enforced
+        .and_then(|connection| Some(policy::in_force(&kinds.context, connection.running.enforced_policy()?)));
+    async move {
+        match name {
+            CommandName::Allow => allow::run(&scene, parse_with_operand(&line, &allow::usage(&scene))?).await,
+            CommandName::Revoke => {
+                revoke::run(&scene, parse_with_operand(&line, &revoke::usage(&scene))?).await
+            }
+            CommandName::Default => {
+                let (text, restart) =
+                    default::run(&scene, parse_with_operand(&line, &default::usage(&scene))?)?;
+                Ok(Outcome { text, restart })
+            }
+            CommandName::Offer => default::offer_built_in(&scene).await,
+            CommandName::Forward => forward::run(&forwards, &line).await.map(Into::into),
+            CommandName::Log => log::run(&scene, parse(line.split_whitespace(), "Use `/sbx log [--json]`.")?)
+                .await
+                .map(Into::into),
+            CommandName::Summary => Ok(summary::of(&scene.context().audit).into()),
+            CommandName::Policy if !line.is_empty() => {
+                Err(Problem::new("`/sbx policy` takes no argument.", "`/sbx help` lists the commands."))
+            }
+            CommandName::Policy => match in_force {
+                Some(text) => Ok(text.into()),
+                None => policy::run(&scene).await.map(Into::into),
+            },
+        }
+    }
+}
