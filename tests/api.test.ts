@@ -41,6 +41,24 @@ async function probedPi(t, args: string[] = []) {
 }
 
 describe("the API", { concurrency: 2 }, () => {
+	test("prepares a command line for the sandbox that is in use, and none for the host", async (t) => {
+		const { world, pi, ask } = await probedPi(t);
+		world.sbx.create({ name: "second" });
+		await pi.command("/sbx second");
+		await pi.ready("second");
+		const prepare = (program: object) => ask(`return api.prepareProcess(${JSON.stringify(program)})`);
+		const { command, args } = await prepare({
+			command: "sh",
+			args: ["-c", 'uname -n; pwd; cat; echo "$0"', "--sbx=a b"],
+		});
+		const output = await succeed(command, args, { cwd: "/", env: world.env, input: "in\n" });
+		assert.equal(output, `second\n${world.workspace}\nin\n--sbx=a b\n`);
+		for (const program of [{}, { command: "" }, { command: "a", args: "b" }, { command: "a", args: ["\0"] }])
+			assert.match((await prepare(program)).thrown, /takes \{ command, args \}/);
+		await pi.command("/sbx off");
+		assert.match((await prepare({ command: "true" })).thrown, /sandboxing is off/);
+	});
+
 	test("is offered once in either load order, and again after a reload", async (t) => {
 		const { world, pi, ask } = await probedPi(t);
 		const folders = [{ host: world.workspace, sandbox: world.workspace, writable: true }];

@@ -11,6 +11,7 @@ import { createGuest, serve } from "./kinds/guests.ts";
 import { LISTENER_CWD, prepareListener } from "./kinds/listener.ts";
 import { fails, LOCAL, localPi, said, succeeds } from "./local/index.ts";
 import { resolving, startServer } from "./local/servers.ts";
+import { piSbx } from "./support/command-line.ts";
 import { installed } from "./support/host.ts";
 import { NO_ROOM_FOR_A_WORKER } from "./support/image.ts";
 import { readJsonLines, sandboxedPi, World, worker, writeFiles } from "./support/index.ts";
@@ -48,6 +49,14 @@ describe("the released worker serves all tools and !", { concurrency: 2 }, () =>
 		const pi = await world.startPi({ args: ["--sbx", `unix:${socket}`, ...ALL_TOOLS] });
 		await pi.ready(`unix:${socket} (files not shared)`);
 		await assertServes(pi, guest.hostPath(LISTENER_CWD));
+
+		// What it does not know is refused on the host, and the connection stays.
+		await pi.command("/sbx allow --session localhost:5432");
+		await pi.untilNotice(/port 5432 cannot be given.*too old/, "warning");
+		assert.equal((await pi.shell("echo alive")).output, "alive\n");
+		const { code, stderr } = await piSbx(world, ["run", `--sbx=unix:${socket}`, "true"]);
+		assert.match(stderr, /did not run.*too old.*pi-sbx worker export/);
+		assert.equal(code, 125);
 	});
 
 	test("from an image that can take no other", async (t) => {

@@ -31,3 +31,24 @@ test("an unattended run's first prompt waits for a sandbox that is on its way, a
 	assert.equal(results[0].text, "box\n");
 	assert.match(seen(), /run in the Linux sandbox "box".*Shared with the host/s);
 });
+
+test("an unattended run ends with a summary, and fails if --sbx-wait runs out", async (t) => {
+	const world = new World(t);
+	const late = await world.print([], { args: ["--sbx-wait", "0.5"] });
+	assert.match(late.stderr, /No sandbox was ready within 0.5 s/);
+	assert.doesNotMatch(late.stderr, /Summary/);
+	assert.equal(late.code, 125);
+
+	world.sbx.create();
+	const calls = [
+		["bash", { command: "true" }],
+		["read", { path: "a" }],
+		["bash", { command: "true", execution_target: "host" }],
+	];
+	const { code, stderr } = await world.print(calls, { args: ["--sbx-wait", "60"] });
+	assert.equal(
+		stderr,
+		"pi-sbx: Summary: 2 calls in box, 1 call refused on the host. `pi-sbx log` has the record.\n",
+	);
+	assert.equal(code, 0);
+});

@@ -86,7 +86,7 @@ from_pip() {
 from_npm() {
 	say "Installing $2 from npm in $tools"
 	# A cached list of versions can lack one that a package published since then needs.
-	npm install --prefix "$1" --prefer-online --ignore-scripts --no-audit --no-fund "$2"
+	npm install --prefix "$1" --prefer-online --ignore-scripts --no-audit --no-fund "${@:2}"
 }
 
 from_cargo() {

@@ -76,7 +76,7 @@ need_sshd() {
 	else
 		get sshd conda:openssh apt_sshd:openssh-server
 	fi
-	has ssh || { get ssh conda:openssh apt:openssh-client && expose ssh ssh-keygen; }
+	has ssh || { get ssh conda:openssh apt:openssh-client && expose ssh ssh-add ssh-agent ssh-keygen; }
 }
 
 # What people run in the built-in sandbox, and what its tests need besides.
@@ -94,6 +94,18 @@ need_workflow_programs() {
 	# Debian and Ubuntu ship Python without what `python3 -m venv` needs.
 	python3 -c 'import ensurepip' 2>/dev/null || get python3 conda:python
 	install_once pnpm-10 from_npm pnpm@10 || die "pnpm could not be installed from npm."
+}
+
+# What tests/guide.test.ts runs. $tools/postgres/bin has the server and psql.
+need_guide_programs() {
+	local folder
+	for folder in /usr/lib/postgresql/*; do
+		[ ! -x "$folder/bin/initdb" ] || [ -e "$tools/postgres" ] || ln -sfn "$folder" "$tools/postgres"
+	done
+	install_once postgres from_conda postgresql ||
+		die "PostgreSQL could not be installed from conda-forge. Install Debian's or Ubuntu's postgresql, or micromamba."
+	install_once mcp-server-2026.8 from_npm @modelcontextprotocol/server-filesystem@2026.8 --global ||
+		die "The MCP server could not be installed from npm."
 }
 
 # The same for tests/real/workflows.test.ts. They stay off PATH, so that no other test meets them.

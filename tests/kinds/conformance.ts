@@ -1,14 +1,19 @@
 // The promises that every kind of sandbox keeps, checked with one real Pi.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { copyFileSync, existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
+import { buffer, text } from "node:stream/consumers";
 import type { TestContext } from "node:test";
+import { startPiSbx } from "../support/command-line.ts";
 import { controller, signal, until, type World, which } from "../support/index.ts";
 import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
 import { exchange, forward } from "../support/ports.ts";
 import { allProcesses } from "../support/processes.ts";
 import type { SandboxOptions } from "../support/sandbox.ts";
 import { controllerOf } from "../support/whereabouts.ts";
+import { serve } from "./guests.ts";
 import type { Subject } from "./index.ts";
 
 /** Its startup ends when the test writes an exit code. */
@@ -102,6 +107,27 @@ export async function checkConformance(
 		await server;
 	});
 
+	await t.test("gets a port of the host, with any bytes, until that is revoked", async () => {
+		const { port } = await serve(
+			world,
+			createServer({ allowHalfOpen: true }, (socket) => socket.pipe(socket)),
+		);
+		const echo = () => pi.shell(`./busybox nc 127.0.0.1 ${port} <awkward | ./busybox cmp - awkward`);
+		const allowing = pi.command(`/sbx allow --session localhost:${port}`);
+		const isRemote = kind === "ssh" || kind === "k8s";
+		if (isRemote) {
+			const dialog = await pi.nextDialog();
+			assert.match(dialog.title, RegExp(`may be on another machine.*localhost:${port}`));
+			assert.match((await echo()).output, /Connection refused/);
+			dialog.answer("For this session");
+		}
+		await allowing;
+		assert.equal(pi.dialogs.length, Number(isRemote));
+		assert.equal((await echo()).exitCode, 0);
+		await pi.command(`/sbx revoke localhost:${port}`);
+		assert.match((await echo()).output, /Connection refused/);
+	});
+
 	await t.test("ends a cancelled command with all that it started", async () => {
 		const call = await startLongCommand();
 		await pi.abort();
@@ -137,6 +163,18 @@ export async function checkConformance(
 		const earlier = [...processes(), ...world.processes()];
 		await pi.kill("SIGKILL");
 		await untilGone(earlier);
+	});
+
+	await t.test("runs a program from the command line, with its streams apart and its signals", async () => {
+		const script = 'trap "exit 7" TERM; cat; printf "[%s]" "$@" "$PWD" >&2; while sleep 0.1; do :; done';
+		const child = startPiSbx(world, ["run", `--sbx=${name}`, "--", "sh", "-c", script, "sh", "", "a $b\n'"]);
+		const bytes = Buffer.from(Array.from({ length: 300_000 }, (_, index) => index % 256));
+		child.stdin.end(bytes);
+		const [stdout, closed] = [buffer(child.stdout), once(child, "close")];
+		await once(child.stderr, "readable");
+		child.kill("SIGTERM");
+		assert.deepEqual([await text(child.stderr), await closed], [`[][a $b\n'][${cwd}]`, [7, null]]);
+		assert.ok((await stdout).equals(bytes));
 	});
 
 	await t.test("passes the doctor, and is listed", async () => {

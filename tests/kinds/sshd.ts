@@ -77,7 +77,7 @@ export async function startSshd(world: World, { shell = "bash", config = "", ...
 		"ProxyCommand false",
 	];
 	writeFileSync(join(world.folder("clients"), "ssh_config"), `${client.join("\n")}\n`);
-	return { guest, cut, logins, knownHosts };
+	return { guest, cut, logins, knownHosts, port, userKey: join(keys, "user") };
 }
 
 /** The folder that a program was installed in, with its libraries. */

@@ -14,7 +14,7 @@ export async function startServer(world: World, answer: RequestListener, tls?: h
 	server.on("request", (request) => requests.push(request));
 	await once(server.listen(0, "127.0.0.1"), "listening");
 	world.onClose(() => server.close().closeAllConnections());
-	return { port: (server.address() as AddressInfo).port, requests };
+	return { port: (server.address() as AddressInfo).port, requests, server };
 }
 
 /** Answers with the folder's files. */

@@ -29,6 +29,15 @@ export interface Switches {
 	/** Until it is switched off. */
 	listingHangs?: boolean;
 
+	/** The rows of `policy approval ls`, and the two lists of `policy log`. */
+	approvalRequests?: unknown[];
+	blockedHosts?: unknown[];
+	allowedHosts?: unknown[];
+	/** The whole output of any `policy` command. */
+	policyText?: string;
+	/** Each `policy` command fails with this. */
+	policyError?: string;
+
 	// These count from the next exec.
 	/** A stopped sandbox cannot be started. */
 	startFails?: boolean;

@@ -1,4 +1,4 @@
-// Real Pi in its terminal interface, under a tmux server of the world's own.
+// Real Pi in its terminal interface, or another program, under a tmux server of the world's own.
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { type Call, script } from "./calls.ts";
@@ -10,11 +10,22 @@ import { type PiOptions, piCommand, type World } from "./world.ts";
 export class Terminal {
 	readonly #world: World;
 
-	/** Starts Pi. Wait for its footer before you type. */
-	constructor(world: World, options: PiOptions = {}, { columns = 110, rows = 60 } = {}) {
+	/** Starts Pi, or these words. Wait for its footer or its prompt before you type. */
+	constructor(
+		world: World,
+		options: PiOptions & { words?: string[] } = {},
+		{ columns = 110, rows = 60 } = {},
+	) {
 		this.#world = world;
 		const size = ["-x", `${columns}`, "-y", `${rows}`];
-		this.#tmux("new-session", "-d", ...size, "-c", options.cwd ?? world.workspace, ...piCommand(options));
+		this.#tmux(
+			"new-session",
+			"-d",
+			...size,
+			"-c",
+			options.cwd ?? world.workspace,
+			...(options.words ?? piCommand(options)),
+		);
 		world.onClose(() => world.run(which("tmux"), ["-S", this.#socket, "kill-server"]));
 	}
 
@@ -43,6 +54,10 @@ export class Terminal {
 	/** In one burst. tmux's names, such as `Enter` and `Down`, are keys; any other text is typed. */
 	press(...keys: string[]): void {
 		this.#tmux("send-keys", "--", ...keys);
+	}
+
+	resize(columns: number, rows: number): void {
+		this.#tmux("resize-window", "-x", `${columns}`, "-y", `${rows}`);
 	}
 
 	paste(text: string): void {

@@ -19,13 +19,15 @@ export interface Site {
 	requests: IncomingMessage[];
 }
 
-export async function startSite(world: World): Promise<Site> {
+/** With `isAllowed`, any other request gets a 401. */
+export async function startSite(world: World, isAllowed = (_: IncomingMessage) => true): Promise<Site> {
 	const folder = world.folder("site");
 	const { authority, ...tls } = await certificates(world);
 	const answer = async (request: IncomingMessage, response: ServerResponse) => {
 		const { pathname, search } = new URL(request.url, url);
 		const [path, body] = [decodeURIComponent(pathname), await buffer(request)];
-		if (path.endsWith("/info/lfs/objects/batch")) lfsBatch(url, folder, body, response);
+		if (!isAllowed(request)) response.writeHead(401, { "www-authenticate": 'Basic realm="site"' }).end();
+		else if (path.endsWith("/info/lfs/objects/batch")) lfsBatch(url, folder, body, response);
 		else if (path.includes("/info/lfs/")) response.writeHead(404).end();
 		else if (path.includes(".git/")) await gitBackend(world, folder, request, path, search, body, response);
 		else if (request.method === "PUT") response.end(writeFiles(folder, { [path]: body }));
@@ -37,7 +39,7 @@ export async function startSite(world: World): Promise<Site> {
 }
 
 /** Rust's TLS refuses a certificate that is its own authority, so there are two. */
-async function certificates(world: World) {
+export async function certificates(world: World, names = [SITE_NAME]) {
 	const cwd = world.folder("certificates");
 	const make = (options: string) =>
 		succeed("openssl", `req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 ${options}`.split(" "), {
@@ -46,7 +48,7 @@ async function certificates(world: World) {
 		});
 	await make("-subj /CN=authority -keyout ca.key -out ca -addext keyUsage=keyCertSign");
 	await make(
-		`-subj /CN=site -keyout key -out cert -CA ca -CAkey ca.key -addext subjectAltName=DNS:${SITE_NAME} -addext basicConstraints=CA:FALSE`,
+		`-subj /CN=site -keyout key -out cert -CA ca -CAkey ca.key -addext subjectAltName=DNS:${names.join(",DNS:")} -addext basicConstraints=CA:FALSE`,
 	);
 	const [authority, key, cert] = ["ca", "key", "cert"].map((name) => readFileSync(join(cwd, name), "utf8"));
 	return { authority, key, cert };

@@ -14,7 +14,8 @@ pub fn run(shell: Shell) {
         "pi-sbx",
         &mut script,
     );
-    print(String::from_utf8_lossy(&script).trim_end());
+    // For bash, the generator spells a name with a dash in two ways, and its subcommands then complete nothing.
+    print(String::from_utf8_lossy(&script).replace("pi__subcmd__sbx", "pi__sbx").trim_end());
 }
 
 /// The generators would offer hidden subcommands and options too.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::link::Exec;
 use crate::state::{LiveSwitches, Sandbox, StdinEnd};
-use crate::{relay, sandbox};
+use crate::{policy, relay, sandbox};
 
 /// Ends each line as this executable would: `sbx.exe` with CRLF.
 pub fn lines(text: &str) -> String {
@@ -44,6 +44,7 @@ pub fn run(command_line: &[String]) -> io::Result<i32> {
         _ if switches.daemon_down => return refuse("ensure daemon: the daemon did not become ready"),
         _ if switches.signed_out => return refuse("Not authenticated to Docker\n  try: sbx login"),
         ["ls", "--json"] => list(&mut live)?,
+        ["policy", ref rest @ ..] => policy::run(rest, switches)?,
         ["exec", ref rest @ ..] => return exec(rest, &mut live),
         _ => return refuse(format!("unknown command {:?}", arguments.join(" "))),
     };

@@ -1,4 +1,4 @@
-//! Plays Docker's `sbx` over bubblewrap: `version`, `ls --json`, `exec` and `stop`.
+//! Plays Docker's `sbx` over bubblewrap: `version`, `ls --json`, `exec`, `policy` and `stop`.
 //!
 //! `tests/support/sbx.ts` describes sandboxes and faults in the folder that `SBX_STAND_IN_DIR` names.
 //! The first exec of a sandbox starts a keeper as its process 1. Each exec hands the keeper three
@@ -7,6 +7,7 @@
 mod cli;
 mod keeper;
 mod link;
+mod policy;
 mod relay;
 mod sandbox;
 mod state;

@@ -32,6 +32,12 @@ pub struct Switches {
     pub listing_delay_ms: u64,
     pub listing_hangs: bool,
 
+    pub approval_requests: Vec<Value>,
+    pub blocked_hosts: Vec<Value>,
+    pub allowed_hosts: Vec<Value>,
+    pub policy_text: Option<String>,
+    pub policy_error: Option<String>,
+
     pub start_fails: bool,
     pub exec_delay_ms: u64,
     pub exec_hangs: bool,

@@ -150,10 +150,12 @@ async fn store(
             }
         }
     };
-    let has_port = approvals.iter().any(|approval| matches!(approval, Approval::HostPort(_)));
+    let port = approvals
+        .iter()
+        .find_map(|approval| if let Approval::HostPort(port) = approval { Some(port.get()) } else { None });
     approvals.into_iter().try_for_each(|approval| context.policies.approvals.add(approval, scope))?;
-    if has_port {
-        scene.review_host_ports().await?;
+    if port.is_some() {
+        scene.review_host_ports(port).await?;
     }
     Ok(Outcome { text: format!("Allowed {}: {who} may {action}.{}", scope.phrase(), effect.text), ..effect })
 }

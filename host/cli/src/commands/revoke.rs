@@ -44,9 +44,9 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
             Err(problem) if revoked.is_empty() => return Err(problem),
             Err(problem) => lines.push(problem.to_string()),
         },
-        (Subject::Domain(_) | Subject::HostPort(..), _) => scene.review_host_ports().await?,
+        (Subject::Domain(_) | Subject::HostPort(..), _) => scene.review_host_ports(None).await?,
         (Subject::Path(_) | Subject::SshAgent, _) if !revoked.is_empty() => {
-            scene.review_host_ports().await?;
+            scene.review_host_ports(None).await?;
             let effect = scene.change_of_mounts();
             lines.extend((!effect.text.is_empty()).then(|| effect.text.trim_start().into()));
             restart = effect.restart;

@@ -83,9 +83,9 @@ impl Scene {
         Outcome { text: text.into(), restart }
     }
 
-    pub async fn review_host_ports(&self) -> Result<(), Problem> {
+    pub async fn review_host_ports(&self, want: Option<u16>) -> Result<(), Problem> {
         match &self.host_ports {
-            Some(host_ports) => host_ports.review().await,
+            Some(host_ports) => host_ports.review(want).await,
             None => Ok(()),
         }
     }

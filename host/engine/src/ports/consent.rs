@@ -13,11 +13,13 @@ pub struct Consent {
     pub kinds: Rc<Kinds>,
     /// The sandboxes that are known to be on this machine.
     near: RefCell<BTreeSet<SandboxId>>,
+    /// The ports that the user has been asked about for the selected sandbox. A no is not asked again.
+    pub asked_ports: RefCell<BTreeSet<u16>>,
 }
 
 impl Consent {
     pub fn new(kinds: Rc<Kinds>) -> Self {
-        Self { kinds, near: RefCell::default() }
+        Self { kinds, near: RefCell::default(), asked_ports: RefCell::default() }
     }
 
     pub fn is_needed(&self) -> bool {
@@ -45,7 +47,7 @@ impl Consent {
     /// Asks before a port is opened to another machine.
     pub async fn ask_if_remote(&self, id: &SandboxId) -> Result<(), Problem> {
         let context = &self.kinds.context;
-        let (_, waiting) = self.ports(id)?;
+        let waiting = &self.ports(id)?.1 - &self.asked_ports.borrow();
         if waiting.is_empty() {
             return Ok(());
         }
@@ -53,6 +55,7 @@ impl Consent {
             self.near.borrow_mut().insert(id.clone());
             return Ok(());
         }
+        self.asked_ports.borrow_mut().extend(&waiting);
         let names = waiting.iter().map(|port| format!("localhost:{port}")).collect::<Vec<_>>().join(", ");
         let sandbox = printable(&id.to_string());
         let title = format!(

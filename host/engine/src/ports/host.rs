@@ -15,7 +15,7 @@ use pi_sbx_policy::audit::Decision;
 use pi_sbx_policy::domain::Target;
 use pi_sbx_protocol::{Call, CallEvent, Client, Reply, Tool};
 use tokio::net::TcpStream;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_local};
 use tokio::time::timeout;
 
 use super::consent::Consent;
@@ -50,8 +50,10 @@ impl HostPorts {
         self.open.borrow().keys().copied().collect()
     }
 
-    /// Follows an approval or a revocation. It may ask the user.
-    pub async fn review(&self) -> Result<(), Problem> {
+    /// Follows an approval or a revocation. It may ask the user, also about a port that they have refused
+    /// before and now `want`.
+    pub async fn review(&self, want: Option<u16>) -> Result<(), Problem> {
+        self.consent.asked_ports.borrow_mut().retain(|port| Some(*port) != want);
         let Some((id, _)) = self.connection.borrow().clone() else { return Ok(()) };
         self.follow_policy();
         let asked = self.consent.ask_if_remote(&id).await;
@@ -77,6 +79,7 @@ impl HostPorts {
     /// The user is choosing again, and so is asked and warned again.
     pub(crate) fn forget(&self) {
         self.asked.take();
+        self.consent.asked_ports.take();
         self.warned.take();
     }
 
@@ -93,9 +96,17 @@ impl HostPorts {
     }
 
     /// Follows what another Pi or the command line has approved or revoked, and tries a busy port again.
-    pub(crate) fn before_command(&self) {
+    pub(crate) fn before_command(self: &Rc<Self>) {
         if self.stamp.get() != self.context().policies.approvals.stamp() {
-            self.follow_policy();
+            let this = self.clone();
+            let mut review =
+                Box::pin(
+                    async move { this.review(None).await.unwrap_or_else(|problem| this.warn_of(&problem)) },
+                );
+            // What needs no waiting is done ahead of the command.
+            if (&mut review).now_or_never().is_none() {
+                spawn_local(review);
+            }
         }
         for (listener, task) in self.open.borrow_mut().values_mut() {
             if listener.was_busy.take() {

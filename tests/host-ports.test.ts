@@ -1,0 +1,127 @@
+// Who decides that a sandbox gets a port of the host. tests/kinds/conformance.ts carries bytes in each kind.
+import assert from "node:assert/strict";
+import { createServer } from "node:net";
+import { describe, test } from "node:test";
+import { serve } from "./kinds/guests.ts";
+import { startSshd } from "./kinds/sshd.ts";
+import { localPi, said, setPolicy } from "./local/index.ts";
+import { startServer } from "./local/servers.ts";
+import { piSbx, piSbxSays } from "./support/command-line.ts";
+import { until, World, worker, writeFiles } from "./support/index.ts";
+
+async function setUp(t) {
+	const world = new World(t);
+	const { port } = await serve(
+		world,
+		createServer((socket) => socket.end("from the host\n")),
+	);
+	return { world, port, read: `cat </dev/tcp/127.0.0.1/${port}` };
+}
+
+describe("a port of the host", { concurrency: 2 }, () => {
+	test("in a project's file needs approval, also with sbx", async (t) => {
+		const { world, port, read } = await setUp(t);
+		world.write({ ".pi/sandbox.json": JSON.stringify({ network: { hostPorts: [port] } }) });
+		world.sbx.create();
+		const pi = await world.startPi();
+		const first = await pi.nextDialog();
+		assert.match(first.title, RegExp(`would widen the sandbox's access:\\n.*hostPorts ${port}`));
+		first.answer(first.options[0]);
+		await pi.ready();
+		await pi.untilNotice(/hostPorts are left out/, "warning");
+		assert.match((await pi.shell(read)).output, /Connection refused/);
+		await pi.command("/sbx on");
+		(await pi.nextDialog()).answer("Yes, until the file changes");
+		await pi.ready();
+		assert.equal((await pi.call("bash", { command: read })).text, "from the host\n");
+		assert.match(pi.seenByModel.systemPrompt, RegExp(`ports of the user's computer: ${port}\\.`));
+		assert.match(
+			await said(pi, "/sbx log"),
+			RegExp(`approved the policy file.*\\n.*reached localhost:${port}`),
+		);
+	});
+
+	test("is not given by a stored approval for the proxy, and follows the command line", async (t) => {
+		const world = new World(t);
+		const { port } = await startServer(world, (_, response) => response.end("served"));
+		writeFiles(world.agentDir, { "pi-sbx/approvals.jsonl": `{"allow":{"domain":"localhost:${port}"}}\n` });
+		const pi = await localPi(world);
+		const reached = async () =>
+			(
+				await pi.shell(
+					`for name in host.sandbox.internal localhost; do curl -fs $name:${port} || echo -n none; echo; done`,
+				)
+			).output
+				.trim()
+				.split("\n")
+				.slice(0, 2);
+		assert.deepEqual(await reached(), ["served", "none"]);
+		await piSbxSays(world, "allow", "--project", `127.0.0.1:${port}`);
+		assert.deepEqual(await reached(), ["served", "served"]);
+
+		const many = await pi.shell(
+			`seq 300 | xargs -P 150 -I{} bash -c 'exec 3<>/dev/tcp/localhost/${port}; printf "GET / HTTP/1.0\\r\\n\\r\\n" >&3; grep -c served <&3' | grep -c 1`,
+		);
+		assert.equal(many.output, "300\n");
+		assert.match(
+			await piSbxSays(world, "revoke", `localhost:${port}`),
+			/Revoked:\n.*always.*\n.*\n.*host port/,
+		);
+		assert.match((await pi.shell(`curl -sS localhost:${port}`)).output, /connect to (server|localhost)/);
+		assert.deepEqual(pi.dialogs, []);
+	});
+
+	test("with no server behind it is explained, and one that the sandbox has is tried again", async (t) => {
+		const { world, port, read } = await setUp(t);
+		const closed = createServer();
+		const unused = (await serve(world, closed)).port;
+		closed.close();
+		setPolicy(world, { network: { hostPorts: [unused] } });
+		const pi = await localPi(world);
+		assert.match(
+			(await pi.call("bash", { command: `cat </dev/tcp/127.0.0.1/${unused}` })).text,
+			/nothing listens there/,
+		);
+
+		await pi.shell(
+			`python3 -m http.server -b 127.0.0.1 ${port} >/dev/null 2>&1 & echo $! >pid; until curl -so /dev/null localhost:${port}; do sleep 0.1; done`,
+		);
+		await pi.command(`/sbx allow --session localhost:${port}`);
+		await pi.untilNotice(RegExp(`port ${port} cannot be given to the sandbox: Address`), "warning");
+		await pi.shell("kill $(cat pid)");
+		await until(async () => (await pi.shell(read)).output === "from the host\n");
+		assert.equal(pi.warnings.length, 1);
+	});
+
+	test("goes to another machine only after a yes, and never past a denial", async (t) => {
+		const { world, port, read } = await setUp(t);
+		await startSshd(world);
+		setPolicy(world, { network: { hostPorts: [port] } });
+		const run = (name: string) => piSbx(world, ["run", `--sbx=${name}`, "bash", "-c", read]);
+		assert.match((await run("ssh:far")).stderr, /Connection refused/);
+		assert.match(await piSbxSays(world, "log"), /ssh:far may be on another machine, and does not get/);
+		const pi = await world.startPi({ args: ["--sbx", "ssh:far"] });
+		(await pi.nextDialog()).answer("For this project");
+		await pi.ready("ssh:far (files not shared)");
+		await pi.close();
+		assert.equal((await run("ssh:far")).stdout, "from the host\n");
+		assert.match((await run("ssh:agent@far")).stderr, /Connection refused/);
+		setPolicy(world, { network: { hostPorts: [port], deniedDomains: ["localhost"] } });
+		assert.match((await run("local")).stderr, /Connection refused/);
+	});
+
+	test("is left alone by a worker that shares the host's network", async (t) => {
+		const world = new World(t);
+		const closed = createServer();
+		const { port } = await serve(world, closed);
+		closed.close();
+		setPolicy(world, { network: { hostPorts: [port] } });
+		const socket = `${world.root}/worker.sock`;
+		void world.run(worker, ["listen", socket]);
+		const script = `while (: </dev/tcp/127.0.0.1/${port}) 2>/dev/null; do sleep 0.1; done; echo free`;
+		assert.equal(
+			await piSbxSays(world, "run", `--sbx=unix:${socket}`, "--sbx-wait=60", "bash", "-c", script),
+			"free\n",
+		);
+	});
+});
