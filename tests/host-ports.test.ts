@@ -108,6 +108,8 @@ describe("a port of the host", { concurrency: 2 }, () => {
 		assert.match((await run("ssh:agent@far")).stderr, /Connection refused/);
 		setPolicy(world, { network: { hostPorts: [port], deniedDomains: ["localhost"] } });
 		assert.match((await run("local")).stderr, /Connection refused/);
+		setPolicy(world, { network: { hostPorts: [port], allowLocalBinding: false } });
+		assert.equal((await run("local")).stdout, "from the host\n");
 	});
 
 	test("is left alone by a worker that shares the host's network", async (t) => {

@@ -53,7 +53,11 @@ async function setUp(t, entry: object = {}) {
 describe("a secret", { concurrency: 2 }, () => {
 	test("works from curl, Node and Python, and is nowhere that the sandbox or the model can look", async (t) => {
 		const { world, url, logins } = await setUp(t);
-		const pi = await localPi(world, { env: { PI_SBX_LOG: "1" } });
+		// Nothing in this variable's name says that it is a secret.
+		const secrets = { TOKEN: { domains: ["api.test", "*.wild.test"] }, FEED: { domains: ["feed.test"] } };
+		setPolicy(world, { secrets, network: { allowedDomains: ["127.0.0.1"] } });
+		writeFiles(world.home, { ".npmrc": `registry=https://feed.test/\${FEED}/\n` });
+		const pi = await localPi(world, { env: { PI_SBX_LOG: "1", FEED: "Real-Value" } });
 		for (const command of [
 			`curl -fsS ${BEARER} ${url}`,
 			`node -e 'fetch("${url}", { headers: { authorization: "Bearer " + process.env.TOKEN } }).then((r) => r.text()).then(console.log)'`,

@@ -1,7 +1,15 @@
-//! Makes text safe for a terminal, a shell or a command line.
+//! Reads text, and makes it safe for a terminal, a shell or a command line.
+
+use std::borrow::Cow;
 
 /// The characters that are shown of a long command's start, and of its end.
 const SHOWN_CHARACTERS: usize = 100;
+
+/// UTF-8, or what a byte order mark names. Also returns whether any bytes were invalid, and so are now U+FFFD.
+pub fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    (text, has_errors)
+}
 
 /// Whether a character can drive a terminal, reorder a line or hide in it.
 pub fn is_invisible(c: char) -> bool {

@@ -32,6 +32,7 @@ pub struct Terminal {
     keys: OnceCell<Mutex<mpsc::Receiver<Vec<u8>>>>,
     /// Makes the program's reader let go of the keys.
     wants_keys: Notify,
+    dismissed: Notify,
     /// Held for a question, and for each write of a program's output.
     pub screen: Mutex<()>,
     /// The modes from before raw mode, while that is wanted.
@@ -46,8 +47,8 @@ impl Terminal {
     /// The controlling terminal, if there is one.
     pub fn open() -> Option<Rc<Self>> {
         let file = File::options().read(true).write(true).open("/dev/tty").ok()?;
-        let (keys, wants_keys, screen, usual_modes, is_asking) = Default::default();
-        Some(Rc::new(Self { file, keys, wants_keys, screen, usual_modes, is_asking }))
+        let (keys, wants_keys, dismissed, screen, usual_modes, is_asking) = Default::default();
+        Some(Rc::new(Self { file, keys, wants_keys, dismissed, screen, usual_modes, is_asking }))
     }
 
     /// Whether stdin is this terminal. Only a controlling one tells its foreground group.
@@ -103,21 +104,33 @@ impl Terminal {
         let listed: String =
             options.iter().zip(1..).map(|(option, number)| format!("  {number}. {option}\n")).collect();
         self.write(&format!("{RESET}\x07\npi-sbx: {title}\n{listed}"));
+        let answer = tokio::select! {
+            answer = self.read_answer(&mut keys, options.len()) => answer,
+            () = self.dismissed.notified() => Answer::Dismissed,
+        };
+        asking.is_answered = true;
+        answer
+    }
+
+    /// Dismisses the question that is open, if one is.
+    pub fn dismiss(&self) {
+        self.dismissed.notify_waiters();
+    }
+
+    async fn read_answer(&self, keys: &mut mpsc::Receiver<Vec<u8>>, options: usize) -> Answer<usize> {
         while let Ok(Some(_)) = timeout(QUIET_TIME, keys.recv()).await {}
         tcflush(&self.file, QueueSelector::IFlush).ok();
-        let answer = loop {
+        loop {
             self.write("Type a number, then Enter: ");
             let line = keys.recv().await.unwrap_or_default();
             match String::from_utf8_lossy(&line).trim() {
                 "" => break Answer::Dismissed,
                 text => match text.parse::<usize>() {
-                    Ok(number) if (1..=options.len()).contains(&number) => break Answer::Picked(number - 1),
+                    Ok(number) if (1..=options).contains(&number) => break Answer::Picked(number - 1),
                     _ => {}
                 },
             }
-        };
-        asking.is_answered = true;
-        answer
+        }
     }
 
     fn keys(&self) -> &Mutex<mpsc::Receiver<Vec<u8>>> {

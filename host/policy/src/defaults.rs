@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use pi_sbx_base::Problem;
+use pi_sbx_base::text::decode;
 use serde::{Deserialize, Serialize};
 
 use crate::locked;
@@ -91,7 +92,7 @@ fn parse(bytes: &[u8]) -> io::Result<Stored> {
     if bytes.is_empty() {
         return Ok(Stored { version: VERSION, ..Stored::default() });
     }
-    match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))? {
+    match serde_json::from_str(&decode(bytes).0)? {
         stored @ Stored { version: VERSION, .. } => Ok(stored),
         Stored { version, .. } => {
             Err(io::Error::other(format!("it has version {version}, and this pi-sbx knows {VERSION}")))

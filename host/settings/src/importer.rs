@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::paths::{ResolvedPath, expand_home};
+use pi_sbx_base::text::decode;
 
 use crate::host::Host;
 use crate::keys::{Keys, Kind, kind_of};
@@ -146,7 +147,9 @@ impl<'a> Importer<'a> {
         };
         let name = self.host.short(path);
         let what = if name == self.source.name { "all of it" } else { &name };
-        read.map(|bytes| decode(&bytes)).map_err(|why| self.lose(format!("{what}, because {why}"))).ok()
+        read.map(|bytes| decode(&bytes).0.replace("\r\n", "\n"))
+            .map_err(|why| self.lose(format!("{what}, because {why}")))
+            .ok()
     }
 
     /// The reason why the user's rules hide a path, under either of its names.
@@ -248,7 +251,7 @@ impl<'a> Importer<'a> {
         (!kept.is_empty()).then(|| kept.join(" "))
     }
 
-    /// Replaces each `${NAME}` with that variable of the host, unless it is named like a secret.
+    /// Replaces each `${NAME}` with that variable of the host, unless it is named like a secret or the policy gives it.
     pub fn expand(&self, text: &str) -> String {
         let mut pieces = text.split("${");
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
@@ -256,7 +259,8 @@ impl<'a> Importer<'a> {
             let known = piece.split_once('}').and_then(|(name, rest)| {
                 let name = name.strip_prefix("env.").unwrap_or(name).trim_end_matches('?');
                 let name = if name == "user.home" { "HOME" } else { name };
-                Some([self.host.variable(name).filter(|_| !is_secret_name(name))?, rest])
+                let is_left = is_secret_name(name) || self.host.access.has_variable(name);
+                Some([self.host.variable(name).filter(|_| !is_left)?, rest])
             });
             expanded.extend(known.unwrap_or(["${", piece]));
         }
@@ -397,17 +401,4 @@ impl<'a> Importer<'a> {
             self.markers.push(self.source.markers);
         }
     }
-}
-
-/// The text of a file as editors save it: UTF-8 or, after its mark, UTF-16, and with either line end.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into(),
-    };
-    text.replace("\r\n", "\n")
 }

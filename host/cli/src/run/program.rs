@@ -130,7 +130,10 @@ async fn relay(
             }
             received = signals.next() => match (received, terminal) {
                 ((number, Received::Signal(_)), _) if outcome.is_some() => return Err(128 + number as u8),
-                ((_, Received::Signal(signal)), _) => session.control(CALL, ProcessControl::Signal(signal)),
+                ((_, Received::Signal(signal)), _) => {
+                    terminal.inspect(|terminal| terminal.dismiss());
+                    session.control(CALL, ProcessControl::Signal(signal));
+                }
                 ((_, Received::Resize), Some(terminal)) => session.control(CALL, ProcessControl::Resize(terminal.size())),
                 ((_, Received::Resize), None) => {}
             },

@@ -1,8 +1,7 @@
 //! Starts the worker under bubblewrap, and takes over what it opens inside.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, IoSliceMut, Seek, Write};
+use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -15,7 +14,6 @@ use pi_sbx_policy::{AccessPlan, Policy};
 use pi_sbx_protocol::SandboxPath;
 use pi_sbx_protocol::path_rules::{Confinement, Effect, PathRule};
 use pi_sbx_proxy::Secrets;
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use tokio::io::{AsyncWriteExt, Interest};
@@ -27,6 +25,7 @@ use super::git::config_copies;
 use super::inside::Inside;
 use super::layers::{Layer, Layers};
 use super::memory::MemoryLimit;
+use super::mount_helper::memory_file;
 use super::{bubblewrap, java, machine, mount_helper, node, placeholder, secrets, shares, ssh, trust};
 use crate::client;
 use crate::kind::Context;
@@ -208,12 +207,6 @@ impl Arguments {
         ours.set_nonblocking(true)?;
         UnixStream::from_std(ours)
     }
-}
-
-pub fn memory_file(content: &[u8]) -> io::Result<OwnedFd> {
-    let mut file = File::from(memfd_create("pi-sbx", MemfdFlags::CLOEXEC)?);
-    file.write_all(content).and_then(|()| file.rewind())?;
-    Ok(file.into())
 }
 
 /// Sends the worker its rules. Returns its three descriptors, and whether it has forbidden binding.

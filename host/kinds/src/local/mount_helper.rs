@@ -70,17 +70,22 @@ pub enum Operation {
     Unmount,
 }
 
+/// A file with no name, for a child to read.
+pub fn memory_file(content: &[u8]) -> io::Result<OwnedFd> {
+    let mut file = File::from(memfd_create("pi-sbx", MemfdFlags::CLOEXEC)?);
+    file.write_all(content).and_then(|()| file.rewind())?;
+    Ok(file.into())
+}
+
 /// Carries out the operations in order. It blocks for a few milliseconds, so that no call gets ahead of it.
 pub fn apply(namespace: &OwnedFd, operations: &[(PathBuf, Operation)]) -> Result<(), Problem> {
     for batch in operations.chunks(MAX_AT_ONCE) {
         let batch: Vec<_> =
             batch.iter().map(|(path, operation)| (SandboxPath::new(path), operation)).collect();
         let run_helper = || {
-            let mut list = File::from(memfd_create("pi-sbx", MemfdFlags::CLOEXEC)?);
-            list.write_all(
+            let list = memory_file(
                 &bincode::encode_to_vec(batch, bincode::config::standard()).expect("it is plain data"),
             )?;
-            list.rewind()?;
             Command::new("/proc/self/exe").arg("seal").stdin(list).stdout(namespace.try_clone()?).output()
         };
         let stderr = match run_helper() {

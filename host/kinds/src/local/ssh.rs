@@ -5,6 +5,7 @@ use std::path::Path;
 use pi_sbx_base::Frontend;
 use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_base::text::decode;
 use pi_sbx_policy::AccessPlan;
 
 use super::environment::{PROXY_PORT, Variables};
@@ -65,7 +66,7 @@ fn read(plan: &AccessPlan, path: &Path) -> String {
     let is_denied = [path, &file.real].iter().any(|path| rules.read_denial(path).is_some());
     let bytes =
         (!is_denied && !plan.can_redirect(&file)).then(|| read_bounded(&file.real, MAX_FILE_BYTES).ok());
-    String::from_utf8_lossy(&bytes.flatten().unwrap_or_default()).trim_start_matches('\u{feff}').into()
+    decode(&bytes.flatten().unwrap_or_default()).0.into()
 }
 
 /// The lines of an ssh config that have one of the keywords. A `Match` can run a program, so its block is left out.

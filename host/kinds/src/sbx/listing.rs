@@ -1,6 +1,6 @@
 //! The output of `sbx ls --json`.
 
-use pi_sbx_base::text::is_plain_name;
+use pi_sbx_base::text::{decode, is_plain_name};
 use serde::Deserialize;
 use serde_json::{Deserializer, Value};
 
@@ -28,13 +28,16 @@ pub enum ListingError {
 
 /// A row that makes no sense is skipped, so that one odd sandbox does not hide the others.
 pub fn parse_listing(output: &[u8]) -> Result<Vec<Row>, ListingError> {
-    let output = String::from_utf8_lossy(output);
-    // Only the first value: a notice of an update can follow it.
-    match Value::deserialize(&mut Deserializer::from_str(output.trim_start_matches('\u{feff}'))) {
-        Ok(Value::Array(rows)) => Ok(rows.iter().filter_map(row).collect()),
-        Ok(Value::Object(wrapper)) if wrapper.contains_key("sandboxes") => Err(ListingError::OldFormat),
+    match first_value(output) {
+        Some(Value::Array(rows)) => Ok(rows.iter().filter_map(row).collect()),
+        Some(Value::Object(wrapper)) if wrapper.contains_key("sandboxes") => Err(ListingError::OldFormat),
         _ => Err(ListingError::NotAList),
     }
+}
+
+/// The JSON that sbx has printed. A notice of an update can follow it.
+pub fn first_value(output: &[u8]) -> Option<Value> {
+    Value::deserialize(&mut Deserializer::from_str(&decode(output).0)).ok()
 }
 
 /// A name goes on a command line, where it must not be taken for an option.

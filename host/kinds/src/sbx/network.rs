@@ -3,10 +3,10 @@
 use pi_sbx_base::Problem;
 use pi_sbx_base::text::{is_plain_name, printable, shell_word};
 use pi_sbx_policy::domain::{Pattern, Site, Target};
-use serde::Deserialize;
-use serde_json::{Deserializer, Value};
+use serde_json::Value;
 
 use super::cli::Cli;
+use super::listing::first_value;
 use crate::kind::{DomainPolicy, Pending};
 
 /// sbx's reason for a refusal that an allow rule would end.
@@ -59,10 +59,7 @@ impl Cli {
     }
 
     async fn json(&self, arguments: &[&str]) -> Option<Value> {
-        let output = self.query(arguments).await.ok()?;
-        // Only the first value: a notice of an update can follow it.
-        let text = String::from_utf8_lossy(&output);
-        Value::deserialize(&mut Deserializer::from_str(text.trim_start_matches('\u{feff}'))).ok()
+        first_value(&self.query(arguments).await.ok()?)
     }
 
     async fn run(&self, arguments: &[&str]) -> Result<Vec<u8>, Problem> {

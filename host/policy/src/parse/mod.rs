@@ -8,6 +8,7 @@ mod tests;
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+use pi_sbx_base::text::decode;
 use serde_json::json;
 
 use crate::foreign::{self, EntryForm};
@@ -38,7 +39,11 @@ const SECRETS: &str = "secrets";
 
 /// The user's own file may have secrets.
 pub fn parse(bytes: &[u8], is_users_own: bool) -> Result<Parsed, ParseError> {
-    let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    let (text, has_errors) = decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if let Some((valid, _)) = text.split_once(char::REPLACEMENT_CHARACTER).filter(|_| has_errors) {
+        return Err(error(valid.split('\n').count(), "the text is not UTF-8"));
+    }
     if text.trim().is_empty() {
         // A save that failed must not drop the denials unnoticed.
         return Err(error(1, "the file is empty; write {} for no rules"));
@@ -53,20 +58,6 @@ pub fn parse(bytes: &[u8], is_users_own: bool) -> Result<Parsed, ParseError> {
         reader.object(None, value)?;
     }
     Ok(reader.parsed)
-}
-
-fn decode(bytes: &[u8]) -> Result<String, ParseError> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| error(1, "the text is not valid UTF-16"))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(Into::into).map_err(|invalid| {
-            error(rest[..invalid.valid_up_to()].split(|byte| *byte == b'\n').count(), "the text is not UTF-8")
-        }),
-    }
 }
 
 struct Reader {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::is_program;
 use pi_sbx_base::paths::{ResolvedPath, normalize};
+use pi_sbx_base::text::decode;
 use pi_sbx_protocol::path_rules::PathRules;
 use pi_sbx_settings::Access;
 
@@ -55,7 +56,7 @@ fn folders_in(folder: &Path) -> Vec<PathBuf> {
 
 fn read(file: &Path) -> String {
     let bytes = read_bounded(file, MAX_FILE_BYTES).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into()
+    decode(&bytes).0.into()
 }
 
 struct Search<'a> {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use hyper::body::Body;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Response, StatusCode};
 pub use mask::{MaskedBody, Masker, Masks};
@@ -126,7 +127,7 @@ impl Secrets {
 
 impl Swap<'_> {
     /// An error is the reason why the response must not be passed on.
-    pub fn check<B>(&self, response: &Response<B>) -> Result<(), String> {
+    pub fn check<B: Body>(&self, response: &Response<B>) -> Result<(), String> {
         if response.status() == StatusCode::UNAUTHORIZED {
             self.used.iter().for_each(|value| value.is_rejected.set(true));
         }
@@ -137,8 +138,9 @@ impl Swap<'_> {
                 .iter()
                 .any(|plain| encoding.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
         };
+        let has_content = !response.body().is_end_stream() || response.status().is_informational();
         match self.used.first() {
-            Some(value) if !encodings.all(is_plain) => Err(format!(
+            Some(value) if has_content && !encodings.all(is_plain) => Err(format!(
                 "it compressed its response unasked, so the secret {} could not be masked in it",
                 value.secret.name
             )),

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
 use pi_sbx_base::QueryError;
+use pi_sbx_base::text::decode;
 use pi_sbx_policy::Secret;
 use tokio::sync::Mutex;
 
@@ -64,10 +65,11 @@ impl Value {
 }
 
 fn check(bytes: &[u8]) -> Outcome {
-    let value = str::from_utf8(bytes).map_err(|_| "is not UTF-8")?.trim_start_matches('\u{feff}').trim();
+    let (text, has_errors) = decode(bytes);
+    let value = text.trim();
     if value.is_empty() {
         Err("is empty".into())
-    } else if value.contains(char::is_control) {
+    } else if has_errors || value.contains(char::is_control) {
         Err("is not one line of text".into())
     } else if !(MIN_BYTES..=MAX_BYTES).contains(&value.len()) {
         Err(format!("is not between {MIN_BYTES} bytes and {} KiB long", MAX_BYTES >> 10))

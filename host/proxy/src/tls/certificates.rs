@@ -7,6 +7,7 @@ use std::path::Path;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use pi_sbx_base::files::read_bounded;
+use pi_sbx_base::text::decode;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, digest};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -31,8 +32,7 @@ impl Certificates {
         });
         let mut all = Vec::new();
         for text in files.filter_map(|file| read_bounded(&file, MAX_FILE_BYTES).ok()) {
-            let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-            all.extend(CertificateDer::pem_slice_iter(text).flatten());
+            all.extend(CertificateDer::pem_slice_iter(decode(&text).0.as_bytes()).flatten());
         }
         Self::default().and(&Self(all))
     }
