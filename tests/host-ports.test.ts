@@ -56,8 +56,16 @@ describe("a port of the host", { concurrency: 2 }, () => {
 				.split("\n")
 				.slice(0, 2);
 		assert.deepEqual(await reached(), ["served", "none"]);
+		const refused = await pi.call("bash", { command: `curl -sS localhost:${port}` });
+		assert.match(refused.text, RegExp(`The host has a server on port ${port}.*/sbx allow localhost:${port}`));
+		assert.doesNotMatch((await pi.call("bash", { command: "curl -sS localhost:2" })).text, /pi-sbx/);
 		await piSbxSays(world, "allow", "--project", `127.0.0.1:${port}`);
 		assert.deepEqual(await reached(), ["served", "served"]);
+
+		assert.match(
+			await said(pi, "/sbx policy"),
+			/^The built-in sandbox's policy\.\n.*hostPorts \d+ {2}\(approved for this/s,
+		);
 
 		const many = await pi.shell(
 			`seq 300 | xargs -P 150 -I{} bash -c 'exec 3<>/dev/tcp/localhost/${port}; printf "GET / HTTP/1.0\\r\\n\\r\\n" >&3; grep -c served <&3' | grep -c 1`,

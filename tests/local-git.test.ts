@@ -215,6 +215,19 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 			await wasChecked("three");
 		});
 
+		await t.test("a move of the project while the command runs", async () => {
+			const call = pi.start("bash", {
+				command: `${plant("four")}; echo planted; until [ -e moved ]; do sleep 0.05; done`,
+			});
+			await call.untilOutput(/planted/);
+			renameSync(world.workspace, `${world.workspace}.moved`);
+			writeFiles(`${world.workspace}.moved`, { moved: "" });
+			await call.result;
+			renameSync(`${world.workspace}.moved`, world.workspace);
+			await wasChecked("four");
+			await fails(pi, "touch .git/modules/four/hooks/pre-commit", /Read-only/);
+		});
+
 		await t.test("but not one of a project that the host has put in its place", async () => {
 			await succeeds(pi, "sleep 600 &>/dev/null &");
 			renameSync(world.workspace, `${world.workspace}.old`);

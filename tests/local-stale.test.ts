@@ -124,6 +124,34 @@ describe("the built-in sandbox follows the host", { concurrency: 2 }, () => {
 		);
 	});
 
+	test("when a protected path is renamed, which stays protected, and which git does not take for deleted", async (t) => {
+		const world = new World(t, {
+			files: { a: "", "secrets/k": "secret", "deploy/x": "", ".env": "secret", ".gitignore": ".env*" },
+		});
+		await makeRepository(world);
+		setPolicy(world, { filesystem: { denyRead: ["secrets", ".env"], denyWrite: ["deploy"] } });
+		const pi = await localPi(world, { env: controllerWith(world, AS_ORDINARY_USER) });
+		await succeeds(pi, "touch /tmp/kept");
+		await git(world, "mv", "secrets", "old secrets");
+		await git(world, "mv", "deploy", "deploy.old");
+		renameSync(world.path(".env"), world.path(".env~"));
+		await fails(pi, "cat .env~", /still protects .env~, since the host has moved/);
+		await fails(pi, "touch deploy.old/y", /still protects deploy.old\/y/);
+		assert.match((await pi.call("read", { path: ".env~" })).text, /still protects/);
+		assert.match(pi.warnings.join(), /\n {2}.env~\n {2}deploy.old\n {2}old secrets\n`\/sbx on` restarts/);
+
+		await git(world, "mv", "old secrets/k", "old secrets/key");
+		world.write({ "old secrets/new": "" });
+		await git(world, "add", "--all");
+		await git(world, "commit", "--quiet", "--message=Move");
+		await succeeds(pi, "echo b >>a; git commit -qam Change");
+		assert.equal(await git(world, "show", "--name-status", "--format="), "M\ta");
+
+		renameSync(world.path(".env~"), world.path(".env"));
+		world.write({ ".env~": "plain" });
+		assert.equal(await succeeds(pi, "test -e /tmp/kept && ! cat .env 2>/dev/null && cat .env~"), "plain");
+	});
+
 	test("with 1,500 allowed files, and refuses over 2,000 denied ones by naming the limit", async (t) => {
 		const world = new World(t, { files: { a: "" } });
 		const many = (count: number, ending: string) =>

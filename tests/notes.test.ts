@@ -55,6 +55,12 @@ test("a note appears on the result that it explains, and on no other", { concurr
 			["cat errno.h missing ~/missing closed.txt"],
 			["touch .git/hooks/x; echo went on", /^The sandbox cannot change \.git\/hooks\/x: git's hooks/],
 			["cd .git && touch hooks/x", /^The sandbox keeps \.git\/hooks/],
+			["cd .git && echo >hooks/x", /^The sandbox keeps \.git\/hooks/],
+			[
+				`node -e 'require("fs/promises").mkdir("/usr/x/y", { recursive: true })'`,
+				/^The sandbox cannot write \/usr\/x/,
+			],
+			["rm -r ~/.npm", /^The sandbox can empty ~\/.npm, but not remove it/],
 			[`node -e 'require("fs").writeFileSync(".pi/x", "")'`, /^The sandbox cannot change \.pi\/x: Pi's.*$/],
 			[`python3 -c 'open(".pi/x", "w")'`, /^The sandbox cannot change \.pi\/x: Pi's/],
 			["touch /usr/x", /^The sandbox cannot write \/usr\/x, which is outside/],

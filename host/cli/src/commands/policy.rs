@@ -22,7 +22,12 @@ pub fn in_force(
     context: &Context,
     EnforcedPolicy { policy, plan, waived, lost_writes }: EnforcedPolicy,
 ) -> String {
-    let is_current = context.policies.load().is_ok_and(|now| now.settings().eq(policy.settings()));
+    // An approval changes the ports while the sandbox runs.
+    let is_fixed = |entry: &&Entry| !matches!(entry.setting, Setting::HostPort(_));
+    let fixed = |policy: &Policy| {
+        policy.entries.iter().filter(is_fixed).map(|entry| entry.setting.clone()).collect::<Vec<_>>()
+    };
+    let is_current = context.policies.load().is_ok_and(|now| fixed(&now) == fixed(policy));
     let title = match is_current {
         true => "The built-in sandbox's policy.",
         false => "The built-in sandbox's policy. Its files have changed since; `/sbx on` applies them.",
@@ -161,7 +166,6 @@ impl Page<'_> {
         for (domain, scope) in self.context.policies.approvals.domains() {
             rows.push(format!("allowedDomains {domain}  (approved {})", scope.phrase()));
         }
-        // An approval changes these while the sandbox runs.
         let now = self.context.policies.load().unwrap_or_default();
         rows.extend(now.host_ports().iter().map(|(port, origin)| format!("hostPorts {port}  ({origin})")));
         rows.extend(self.rows(|setting| matches!(setting, Setting::AllowSshAgent(_))).pop());

@@ -69,6 +69,12 @@ pub fn find(output: &str) -> Vec<ErrorLine<'_>> {
 /// What stands in quotes, then what stands before the last colon unless it is a sentence, then each word that has
 /// a slash or a dot.
 fn words(line: &str) -> impl Iterator<Item = &str> {
+    // A program may begin its complaint with its own path, which is read-only too.
+    let is_program = |name: &str| name.starts_with('/') && name.contains("bin/");
+    let line = line
+        .split_once(": ")
+        .filter(|(first, rest)| is_program(first) && rest.contains(": "))
+        .map_or(line, |(_, rest)| rest);
     let quoted = line.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);
     let field = line.rsplit(": ").nth(1).filter(|field| field.split(' ').count() <= MAX_WORDS_IN_NAME);
     let bare = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
@@ -91,7 +97,7 @@ mod tests {
     fn the_path_is_among_the_words_in_each_runtimes_form() {
         for (output, errno, path) in [
             ("touch: cannot touch 'a b': Read-only file system", Errno::ReadOnly, "a b"),
-            ("bash: line 1: a b: Permission denied", Errno::Denied, "a b"),
+            ("/bin/bash: line 1: a b: Permission denied", Errno::Denied, "a b"),
             ("Error: EBUSY: resource busy or locked, rmdir '/p/a'", Errno::Busy, "/p/a"),
             ("FileNotFoundError: [Errno 2] No such file or directory: '../a'", Errno::Missing, "../a"),
             ("error: unable to create file a/b: Read-only file system", Errno::ReadOnly, "a/b"),
@@ -106,6 +112,7 @@ mod tests {
         ] {
             let [line] = &find(output)[..] else { panic!("{output}") };
             assert!(line.errno == errno && line.words[0] == path, "{output}: {:?}", line.words);
+            assert!(!line.words.contains(&"/bin/bash"));
         }
     }
 }

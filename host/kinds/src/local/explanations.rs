@@ -49,6 +49,9 @@ enum Cause {
     Protected(String),
     /// It holds or is a protected path.
     Pinned,
+    /// The host has moved a protected path there.
+    Moved,
+    Cache,
     /// It is shared by itself, so it cannot be replaced by a rename.
     SingleFile,
     /// Whether it is one of the paths that every sandbox gets.
@@ -99,7 +102,10 @@ impl Explainer<'_> {
         let rules = &self.upkeep.plan.rules;
         let is_refused_by_rule =
             if is_write { rules.write_denial(&path) } else { rules.read_denial(&path) }.is_some();
-        let cause = self.missing(&path).or_else(|| is_write.then(|| self.read_only(&path))?);
+        let cause = self
+            .moved(&path)
+            .or_else(|| self.missing(&path))
+            .or_else(|| is_write.then(|| self.read_only(&path))?);
         let Some(cause) = cause.filter(|_| !is_refused_by_rule) else { return Explanation::default() };
         let mut note = self.note(&cause, &[self.upkeep.plan.short(&path)]);
         let can_be_allowed = matches!(cause, Cause::NotShared | Cause::ReadOnly { is_default: false });
@@ -122,6 +128,13 @@ impl Explainer<'_> {
     /// The note on writes that stay in the sandbox's memory.
     pub fn lost_writes(&self, paths: &[PathBuf]) -> String {
         let names: Vec<_> = paths.iter().map(|path| self.upkeep.plan.short(path)).collect();
+        if names.iter().all(|name| name.starts_with("~/.") && name.matches('/').count() == 1) {
+            return format!(
+                "This will not last: {}. The sandbox has its own copy, until it restarts. To keep a setting, the user \
+                 can make it on the host.",
+                listed(&names, MAX_NAMED)
+            );
+        }
         format!(
             "This will not last: {}. It lies outside the shared folders, so the host does not get it, and it is gone \
              when the sandbox restarts. To keep it, write it in the project, or the user can share a folder of the \
@@ -135,9 +148,16 @@ impl Explainer<'_> {
         let plan = &self.upkeep.plan;
         let cause_at = |path: PathBuf| {
             let cause = match line.errno {
+                Errno::ReadOnly | Errno::Busy | Errno::Denied if self.moved(&path).is_some() => {
+                    Some(Cause::Moved)
+                }
                 Errno::ReadOnly => self.read_only(&path),
                 Errno::Busy => self.pinned(&path),
                 Errno::Denied => self.hidden(&path),
+                // Node reports a read-only folder in this way, when it makes several at once.
+                Errno::Missing if line.text.contains(", mkdir '") => {
+                    self.missing(&path).or_else(|| self.read_only(&path))
+                }
                 Errno::Missing => self.missing(&path),
                 Errno::CrossDevice | Errno::NoNetwork => None,
             };
@@ -154,6 +174,10 @@ impl Explainer<'_> {
         let by_name =
             entries.filter(|path| words().any(|word| path.ends_with(word.trim_start_matches("./")))).cloned();
         in_tree.chain(in_cwd).chain(by_name).find_map(cause_at)
+    }
+
+    fn moved(&self, path: &Path) -> Option<Cause> {
+        path.ancestors().any(|above| self.upkeep.paths.moved.contains(above)).then_some(Cause::Moved)
     }
 
     fn hidden(&self, path: &Path) -> Option<Cause> {
@@ -214,7 +238,7 @@ impl Explainer<'_> {
             Some(Layer::Scratch | Layer::Cache(_) | Layer::File(_) | Layer::Symlink(_)) => None,
             _ if repositories.has_code_source(&real) => Some(Cause::Protected(GIT_REASON.into())),
             _ if real.ancestors().any(|above| repositories.unseen_worktrees.contains(above)) => {
-                Some(Cause::Protected("it belongs to a worktree that only the host has".into()))
+                Some(Cause::Protected("it belongs to a worktree that the sandbox does not have. If that is gone, `git worktree prune` on the host drops it".into()))
             }
             layer => Some(match (plan.rules.write_denial(&real), layer) {
                 (Some(rule), _) => Cause::Protected(rule.reason.clone()),
@@ -237,6 +261,9 @@ impl Explainer<'_> {
         match paths.entries.get(path).map(|entry| entry.seal) {
             Some(Seal::Hidden) => self.hidden(path),
             Some(Seal::ReadOnly) => self.read_only(path),
+            _ if paths.layers.below(path).any(|(_, layer)| matches!(layer, Layer::Cache(_))) => {
+                Some(Cause::Cache)
+            }
             // `sed -i` names only its temporary file.
             _ if path.parent().is_some_and(has_single_file) && !path.is_dir() => Some(Cause::SingleFile),
             _ => (paths.has_mounts_in(path) || paths.layers.0.contains_key(path)).then_some(Cause::Pinned),
@@ -262,6 +289,15 @@ impl Explainer<'_> {
             }
             Cause::Pinned => format!(
                 "The sandbox cannot move or remove {names}, since it is a mount point or holds a protected path. {ON_THE_HOST}"
+            ),
+            Cause::Moved => format!(
+                "The sandbox still protects {names}, since the host has moved a protected path there. The user can end \
+                 that with `{}`, which restarts the sandbox.",
+                command("on")
+            ),
+            Cause::Cache => format!(
+                "The sandbox can empty {names}, but not remove it: the project's own cache is mounted there. It is not \
+                 the host's cache, so the user need not do anything."
             ),
             Cause::SingleFile => format!(
                 "A file in the folder of {names} is shared by itself, so it can be written in place, as edit and `>` do, \

@@ -1,6 +1,6 @@
 //! Which paths inside the shared folders need a mount over them. This only reads the file system.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
@@ -31,11 +31,14 @@ pub struct ProtectedPaths {
     pub entries: BTreeMap<PathBuf, Protection>,
     /// The folders that a running command may still be making. They get no mount yet.
     pub deferred: Vec<PathBuf>,
+    /// The entries that are only there because the host has moved a protected path to them.
+    pub moved: BTreeSet<PathBuf>,
 }
 
 impl ProtectedPaths {
     pub fn new(plan: &AccessPlan, layers: Layers) -> Self {
-        let mut paths = Self { layers, entries: BTreeMap::new(), deferred: Vec::new() };
+        let mut paths =
+            Self { layers, entries: BTreeMap::new(), deferred: Vec::new(), moved: BTreeSet::new() };
         for grant in plan.grants.iter().filter(|grant| !grant.is_default()) {
             // An installer must be able to replace a package that is only exempt from a denial.
             if paths.layers.0.contains_key(&grant.path) || !is_in_packages(&grant.path) {

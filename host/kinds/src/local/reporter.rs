@@ -15,7 +15,7 @@ use super::explanations::{Explainer, Explanation};
 use super::git::write_back::Report;
 use super::git::{commands, wording};
 use super::upkeep::Upkeep;
-use super::{notices, ssh};
+use super::{host_servers, notices, ssh};
 use crate::running::{Action, Briefing, EndedCall};
 
 const MAX_NAMED_FILES: usize = 40;
@@ -82,6 +82,7 @@ impl Reporter {
         };
         if call.has_failed {
             notes.extend(notices::missing_login(&upkeep.plan, call.output));
+            notes.extend(host_servers::explain(call.output, &*self.frontend));
             notes.extend(ssh::explain(&upkeep.plan, call.output, &*self.frontend));
         }
         notes.extend(commands::missing_lfs_hook(&upkeep.plan, text));

@@ -26,7 +26,7 @@ use super::mount_helper::Seal;
 use super::placeholder::Placeholder;
 use super::protected_paths::{ProtectedPaths, Protection};
 use super::sources::Sources;
-use super::{monitor, shares};
+use super::{monitor, moved, shares};
 
 /// How often a new submodule is checked and sealed before a job that keeps changing it makes the check fail.
 const MAX_SUBMODULE_CHECKS: usize = 4;
@@ -228,6 +228,11 @@ impl Upkeep {
             return Err(Problem::new(what, "Put it back, or start Pi where it is now.").into());
         }
         self.mend_shares()?;
+        let moved = moved::follow(&mut self.paths, &self.plan, &self.inside);
+        if !moved.is_empty() {
+            self.outdated.extend(moved);
+            self.watch();
+        }
         // A new symlink can lead a denial to another path.
         for rule in self.plan.all_denials.iter().map(|each| &each.rule).filter(|rule| rule.glob.is_none()) {
             if !self.plan.git_stores.iter().any(|store| rule.base.as_path().starts_with(store)) {

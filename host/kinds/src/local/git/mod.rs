@@ -6,6 +6,7 @@
 //! - `commands` guesses from a command's text what it does with git.
 //! - `tracked` makes a hidden file look unchanged.
 
+mod anchor;
 pub mod commands;
 pub mod config_copies;
 mod host_config;

@@ -8,6 +8,7 @@ use pi_sbx_base::git::layout::{CONFIG_FILES, HOOKS};
 use pi_sbx_base::git::repository::{self, Nested};
 use rustix::fs::CWD;
 
+use super::anchor::Anchor;
 use super::config_copies::{ConfigCopies, MOUNT_POINT};
 use super::planted;
 use crate::local::events::Events;
@@ -30,6 +31,8 @@ pub struct Activity {
 
 pub struct Repositories {
     stores: Vec<PathBuf>,
+    /// One for each store, as it was at the last update.
+    anchors: Vec<Anchor>,
     /// Those of the stores, and of their submodules and worktrees.
     pub git_dirs: BTreeSet<PathBuf>,
     /// The folders in which more of them can appear.
@@ -45,7 +48,15 @@ pub struct Repositories {
 impl Repositories {
     pub fn new(stores: Vec<PathBuf>) -> Self {
         let [git_dirs, folders, unchecked, unseen_worktrees] = Default::default();
-        Self { stores, git_dirs, folders, unchecked, unseen_worktrees, set_aside: Vec::new() }
+        Self {
+            stores,
+            anchors: Vec::new(),
+            git_dirs,
+            folders,
+            unchecked,
+            unseen_worktrees,
+            set_aside: Vec::new(),
+        }
     }
 
     /// Whether a change to this name can add or remove a git directory, or a config in one.
@@ -76,6 +87,7 @@ impl Repositories {
         inside: &Inside,
         activity: Activity,
     ) -> Result<(), Problem> {
+        self.anchors = self.stores.iter().filter_map(|store| Anchor::new(store)).collect();
         let mut now = self.find(events)?;
         now.retain(|git_dir| paths.layers.at(git_dir) == Some(&Layer::Shared { writable: true }));
         // The sandbox cannot remove a config that is sealed, so a store without one is the host's doing.
@@ -105,7 +117,7 @@ impl Repositories {
                 }
                 seal_repository(&git_dir, paths);
             }
-            self.check_worktree_config(&git_dir, activity, paths)?;
+            self.check_worktree_config(&git_dir, &git_dir, activity, paths)?;
             self.git_dirs.insert(git_dir);
         }
         Ok(())
@@ -130,20 +142,23 @@ impl Repositories {
     }
 
     /// A `config.worktree` has no private copy, so one that appears is checked as a new submodule's config is.
+    /// `on_host` is where the host has `git_dir` now.
     fn check_worktree_config(
         &mut self,
         git_dir: &Path,
+        on_host: &Path,
         activity: Activity,
         paths: &mut ProtectedPaths,
     ) -> Result<(), Problem> {
-        let file = git_dir.join(CONFIG_FILES[1]);
-        let is_sealed = paths.entries.get(&file).is_some_and(|entry| entry.is_applied);
+        let file = on_host.join(CONFIG_FILES[1]);
+        let is_sealed =
+            paths.entries.get(&git_dir.join(CONFIG_FILES[1])).is_some_and(|entry| entry.is_applied);
         if is_sealed || self.unseen_worktrees.contains(git_dir) || file.symlink_metadata().is_err() {
             return Ok(());
         }
         if !activity.may_have_written {
             paths.add(&file, Seal::ReadOnly);
-        } else if planted::check_worktree_config(git_dir).map_err(|error| not_checked(git_dir, error))? {
+        } else if planted::check_worktree_config(on_host).map_err(|error| not_checked(on_host, error))? {
             self.set_aside.push(file);
         }
         Ok(())
@@ -198,21 +213,30 @@ impl Repositories {
     ) -> Result<(), Problem> {
         let mut outcome = Ok(());
         // A project that the host has replaced has its own submodules, which the sandbox never saw.
-        for store in self.stores.clone().into_iter().filter(|store| inside.has_hosts(store)) {
-            let nested = Nested::find_up_to(&store, MAX_UNSEALED)
-                .map_err(|problem| not_checked(&store, problem.cause()));
+        let in_place = self
+            .stores
+            .iter()
+            .filter(|store| inside.has_hosts(store))
+            .map(|store| (store.clone(), store.clone()));
+        for (store, place) in
+            in_place.chain(self.anchors.iter().filter_map(Anchor::moved)).collect::<Vec<_>>()
+        {
+            let nested = Nested::find_up_to(&place, MAX_UNSEALED)
+                .map_err(|problem| not_checked(&place, problem.cause()));
             outcome = outcome.and(nested.as_ref().map(drop).map_err(Clone::clone));
-            for git_dir in nested.into_iter().flat_map(|nested| nested.git_dirs).chain([store.clone()]) {
+            for on_host in nested.into_iter().flat_map(|nested| nested.git_dirs).chain([place.clone()]) {
+                let git_dir: PathBuf =
+                    store.components().chain(on_host.components().skip(place.components().count())).collect();
                 if paths.layers.at(&git_dir) != Some(&Layer::Shared { writable: true }) {
                     continue;
                 }
                 let is_new = !self.git_dirs.contains(&git_dir) || self.unchecked.contains(&git_dir);
-                if is_new && !is_busy && git_dir != store && !repository::is_of_linked_worktree(&git_dir) {
+                if is_new && !is_busy && git_dir != store && !repository::is_of_linked_worktree(&on_host) {
                     let is_first = self.unchecked.insert(git_dir.clone());
-                    outcome = outcome.and(self.check_submodule(&git_dir, is_first, copies, inside).map(drop));
+                    outcome = outcome.and(self.check_submodule(&on_host, is_first, copies, inside).map(drop));
                 }
                 let activity = Activity { may_have_written: true, is_busy };
-                outcome = outcome.and(self.check_worktree_config(&git_dir, activity, paths));
+                outcome = outcome.and(self.check_worktree_config(&git_dir, &on_host, activity, paths));
             }
         }
         outcome
