@@ -5,6 +5,7 @@ export const HEADER_BYTES = 1048576;
 export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
 export const WINDOW_CHUNKS = 20;
+export const NOT_RUN_STATUS = 125;
 export const CALL_WAIT_MS = 2000;
 export const HOST_WORDS: string[] = ["off","host"];
 export const NAMELESS_KINDS: { name: string, description: string, platform: string }[] = [{"description":"The built-in sandbox","name":"local","platform":"linux"}];

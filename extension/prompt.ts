@@ -33,6 +33,7 @@ export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): voi
 async function waitForSandbox({ context, options, router, ui }: Services): Promise<void> {
 	const { waitSeconds } = options;
 	const settled = (): boolean => ["ready", "failed", "host"].includes(router.status.phase);
+	if (options.startupError !== undefined && !context.hasUI) failAtExit();
 	if (waitSeconds === undefined) {
 		const timeoutMs = context.hasUI ? CALL_WAIT_MS : UNATTENDED_WAIT_MS;
 		return router.until(() => settled() || router.state.isAbsent, timeoutMs);

@@ -1,16 +1,14 @@
 /** How a Pi with no user ends: its summary on stderr, and its exit status. */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { NOT_RUN_STATUS } from "./generated.ts";
 import type { CurrentSession, Session } from "./session.ts";
 import { visible } from "./text.ts";
-
-/** As for `pi-sbx run`. */
-const NO_SANDBOX = 125;
 
 /** Makes Pi exit with a failure where it would have succeeded. Pi sets its own status last. */
 export function failAtExit(): void {
 	process.once("exit", (code) => {
-		if (code === 0) process.exitCode = NO_SANDBOX;
+		if (code === 0) process.exitCode = NOT_RUN_STATUS;
 	});
 }
 
@@ -23,14 +21,15 @@ export function summariseAtEnd(pi: ExtensionAPI, current: CurrentSession): void 
 	});
 }
 
-/** There is none for a session in which nothing ran. */
+/** There is none for a session that made no call. */
 async function summary({ approvals, router, supervisor }: Session): Promise<string | undefined> {
 	const query = { type: "command", name: "summary", argument: "" } as const;
 	const network = (await supervisor.running?.ask<"outcome">(query).catch(() => undefined))?.text ?? "";
-	const { sentCalls } = supervisor;
+	const { made, notRun } = router.counts;
 	const { ran, refused } = approvals.counts;
 	const parts = [
-		sentCalls > 0 ? `${calls(sentCalls)} in ${visible(router.status.which ?? "the sandbox")}` : "",
+		made > notRun ? `${calls(made - notRun)} in ${visible(router.status.which ?? "the sandbox")}` : "",
+		notRun > 0 ? `${calls(notRun)} not run` : "",
 		ran > 0 ? `${calls(ran)} on the host` : "",
 		refused > 0 ? `${calls(refused)} refused on the host` : "",
 	].filter(Boolean);

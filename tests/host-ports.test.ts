@@ -1,12 +1,14 @@
 // Who decides that a sandbox gets a port of the host. tests/kinds/conformance.ts carries bytes in each kind.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { createServer } from "node:net";
+import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
 import { serve } from "./kinds/guests.ts";
 import { startSshd } from "./kinds/sshd.ts";
 import { localPi, said, setPolicy } from "./local/index.ts";
 import { startServer } from "./local/servers.ts";
-import { piSbx, piSbxSays } from "./support/command-line.ts";
+import { piSbx, piSbxSays, startPiSbx } from "./support/command-line.ts";
 import { until, World, worker, writeFiles } from "./support/index.ts";
 
 async function setUp(t) {
@@ -77,6 +79,31 @@ describe("a port of the host", { concurrency: 2 }, () => {
 		);
 		assert.match((await pi.shell(`curl -sS localhost:${port}`)).output, /connect to (server|localhost)/);
 		assert.deepEqual(pi.dialogs, []);
+	});
+
+	test("follows the approvals under a program that keeps running, and a file is approved by its name", async (t) => {
+		const { world, port, read } = await setUp(t);
+		const script = `until ${read}; do sleep 0.1; done; read; ${read}; echo ended`;
+		const child = startPiSbx(world, [
+			"run",
+			"--sbx=local",
+			"bash",
+			"-c",
+			`exec 2>/dev/null; echo started; ${script}`,
+		]);
+		await once(child.stdout, "data");
+		await piSbxSays(world, "allow", "--project", `localhost:${port}`);
+		await once(child.stdout, "readable");
+		assert.match(await piSbxSays(world, "revoke", "localhost"), /host port/);
+		child.stdin.end();
+		assert.equal(await text(child.stdout), "from the host\nended\n");
+
+		world.write({ ".pi/sandbox.json": JSON.stringify({ network: { hostPorts: [port] } }) });
+		assert.match((await piSbx(world, ["allow", ".pi/sandbox.json"])).stderr, /Nothing was approved/);
+		assert.match(await piSbxSays(world, "allow", "--project", ".pi/sandbox.json"), /changes:\n.*hostPorts/);
+		assert.equal(await piSbxSays(world, "run", "--sbx=local", "bash", "-c", read), "from the host\n");
+		assert.match(await piSbxSays(world, "revoke", ".pi/sandbox.json"), /the policy file/);
+		assert.match(await piSbxSays(world, "allow", "--project", "localhost:80"), /as host.sandbox.internal:80/);
 	});
 
 	test("with no server behind it is explained, and one that the sandbox has is tried again", async (t) => {

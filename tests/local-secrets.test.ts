@@ -179,6 +179,13 @@ print(r.urlopen(r.Request("${url}", headers={"Authorization": "Bearer " + os.env
 		assert.deepEqual(requests, []);
 	});
 
+	test("is not masked where it could only be chance", async (t) => {
+		const { world, url, sh } = await setUp(t);
+		const secrets = { TOKEN: { domains: ["api.test"] }, WORD: { domains: ["other.test"] } };
+		setPolicy(world, { secrets, network: { allowedDomains: ["127.0.0.1"] } });
+		assert.equal((await sh(`curl -fsS ${BEARER} ${url}`, { WORD: "Bearer" })).stdout, `Bearer ${MASK}`);
+	});
+
 	test("is masked in a WebSocket", async (t) => {
 		const { server, port, sh } = await setUp(t);
 		server.on("upgrade", ({ headers }, socket) => {

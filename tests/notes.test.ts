@@ -87,7 +87,8 @@ test("a note appears on the result that it explains, and on no other", { concurr
 			["echo x >>~/.bashrc", "~/.bashrc"],
 			["git config --global user.name Me", "~/.gitconfig"],
 		]) {
-			await check("bash", { command }, RegExp(`^This will not last: ${name}\\. .*allow --write`));
+			const fix = name.startsWith("~/.") ? "make it on the host" : "allow --write";
+			await check("bash", { command }, RegExp(`^This will not last: ${name}\\. .*${fix}`));
 		}
 		await check("write", { path: "../review/a", content: "" }, /^This will not last: ~\/code\/review\/a\./);
 		await check("bash", { command: "true" });

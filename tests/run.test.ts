@@ -1,7 +1,7 @@
 // `pi-sbx run` and `pi-sbx shell`. tests/kinds/conformance.ts runs a program in each kind too.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
 import { AS_ORDINARY_USER, controllerWith, setPolicy } from "./local/index.ts";
@@ -30,7 +30,10 @@ async function atTerminal(t) {
 
 describe("pi-sbx run", { concurrency: 2 }, () => {
 	test("ends with the program's status, or with one of its own", async (t) => {
-		const world = new World(t, { sbx: false, files: { "plain.txt": "text" } });
+		const world = new World(t, {
+			sbx: false,
+			files: { "plain.txt": "text", crlf: "#!/bin/sh\r\n", bare: { content: "exit $1", mode: 0o755 } },
+		});
 		Object.assign(world.env, controllerWith(world, AS_ORDINARY_USER));
 		for (const [args, code, stderr, env] of [
 			[[...RUN, "sh", "-c", "exit 3"], 3, /^$/],
@@ -38,6 +41,8 @@ describe("pi-sbx run", { concurrency: 2 }, () => {
 			[[...RUN, "sh", "-c", "kill -KILL $$"], 137, /^$/],
 			[[...RUN, "no such program"], 127, /no such program: not found in the sandbox/],
 			[[...RUN, "touch ran; true"], 127, /not found/],
+			[[...RUN, "./crlf"], 127, /its interpreter is not in the sandbox/],
+			[[...RUN, "./bare", "5"], 5, /^$/],
 			[[...RUN, "./plain.txt"], 126, /Permission denied/],
 			[["run", "--sbx=local", "--sbx-cwd=/missing", "touch", "ran"], 125, /did not run.*\/missing/s],
 			[["run", "--sbx=off", "touch", "ran"], 125, /did not run. "off" means no sandbox/],
@@ -87,6 +92,17 @@ describe("pi-sbx run", { concurrency: 2 }, () => {
 		assert.equal((await shell(`yes | "$0" "$@" head -n 2`)).stdout, "y\ny\n");
 		const slowly = await shell(`"$0" "$@" head -c 3000000 /dev/zero | (sleep 1.5; wc -c)`);
 		assert.equal(slowly.stdout, "3000000\n");
+		const inTurn = await shell(
+			`"$0" "$@" sh -c 'for n in $(seq 50); do echo $n; echo $n >&2; done' 2>&1 | uniq | wc -l`,
+		);
+		assert.equal(inTurn.stdout, "50\n");
+		assert.equal(
+			(await shell(`"$0" "$@" bash -c 'exec > >(sleep 0.3; sort); seq 400000' | wc -l`)).stdout,
+			"400000\n",
+		);
+		assert.equal((await shell(`"$0" "$@" sh -c 'sleep 607 & echo left'`)).stdout, "left\n");
+		assert.match(await piSbxSays(world, "log"), /background job still had the program's output open/);
+		assert.match((await shell(`"$0" "$@" cat </`)).stderr, /input could not be read: Is a directory/);
 		const full = await shell(`"$0" "$@" echo lost >/dev/full`);
 		assert.match(full.stderr, /output could not be written: No space left/);
 		assert.equal(full.code, 255);
@@ -140,6 +156,28 @@ print("ready", flush=True); time.sleep(604)`;
 		);
 		terminal.press("2", "Enter");
 		await terminal.until(/Allowed for this project/);
+	});
+
+	test("is a job like any other for Ctrl-Z, bg and Ctrl-C", async (t) => {
+		const { world, terminal } = await atTerminal(t);
+		const state = () => {
+			const { pid } = world.processes().find(({ command }) => command === "sleep 608") ?? {};
+			return pid && /\) (\w)/.exec(readFileSync(`/proc/${pid}/stat`, "utf8"))[1];
+		};
+		terminal.press("pi-sbx run sleep 608", "Enter");
+		await until(() => state() === "S");
+		terminal.press("C-z");
+		await terminal.until(/Stopped/);
+		await until(() => state() === "T");
+		terminal.press("bg", "Enter");
+		await until(() => state() === "S");
+		terminal.press('kill %1; wait %1; echo "status $?"', "Enter");
+		await terminal.until(/status 143/);
+
+		terminal.press('clear; for n in 1 2; do pi-sbx run sleep 608; echo "went on $n"; done', "Enter");
+		await until(() => state() === "S");
+		terminal.press("C-c");
+		await terminal.until(/\^C\s+host\$\s*$/);
 	});
 
 	test("a shell has a terminal of its own, follows its size, and gives the user's back as it was", async (t) => {

@@ -34,10 +34,13 @@ test("an unattended run's first prompt waits for a sandbox that is on its way, a
 
 test("an unattended run ends with a summary, and fails if --sbx-wait runs out", async (t) => {
 	const world = new World(t);
-	const late = await world.print([], { args: ["--sbx-wait", "0.5"] });
+	const late = await world.print([["read", { path: "a" }]], { args: ["--sbx-wait", "0.5"] });
 	assert.match(late.stderr, /No sandbox was ready within 0.5 s/);
-	assert.doesNotMatch(late.stderr, /Summary/);
+	assert.match(late.stderr, /Summary: 1 call not run\.\n$/);
 	assert.equal(late.code, 125);
+	const mistyped = await world.print([], { args: ["--sbx-wait", "60s"] });
+	assert.doesNotMatch(mistyped.stderr, /Summary/);
+	assert.equal(mistyped.code, 125);
 
 	world.sbx.create();
 	const calls = [

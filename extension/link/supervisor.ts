@@ -36,8 +36,6 @@ interface Events extends ControllerEvents {
 
 export class Supervisor {
 	running?: Controller;
-	/** How many calls have been sent to a sandbox. */
-	sentCalls = 0;
 	#starting?: Promise<Controller>;
 	#finding?: Promise<string>;
 	readonly #options: ControllerOptions;
@@ -70,9 +68,7 @@ export class Supervisor {
 
 	/** Sends a call to the running controller. It never starts one. */
 	call(generation: number, request: Request): Promise<Answer> {
-		if (!this.running) return Promise.reject(controllerEnded());
-		this.sentCalls += 1;
-		return this.running.call(generation, request);
+		return this.running?.call(generation, request) ?? Promise.reject(controllerEnded());
 	}
 
 	/** Ends the worker and its commands ahead of the session's end, and waits for that. */

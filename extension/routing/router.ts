@@ -31,6 +31,8 @@ function startFailed(generation: number, error: unknown): Event {
 
 /** Each session has its own. */
 export class Router {
+	/** How many calls have been made, and how many of them never ran. */
+	readonly counts = { made: 0, notRun: 0 };
 	#state: State;
 	readonly #supervisor: Supervisor;
 	readonly #closed: AbortSignal;
@@ -39,7 +41,6 @@ export class Router {
 	readonly #effects: Effect[] = [];
 	readonly #unsentCalls = new Map<number, UnsentCall>();
 	readonly #waiters = new Set<() => void>();
-	#lastCallId = 0;
 	#timer?: NodeJS.Timeout;
 	#pendingSelection = new AbortController();
 
@@ -88,7 +89,7 @@ export class Router {
 		const aborted = () =>
 			new Failure("notRun", tool.name === "bash" ? "Command aborted" : "Operation aborted");
 		if (signal?.aborted) throw aborted();
-		const id = ++this.#lastCallId;
+		const id = ++this.counts.made;
 		const { promise, resolve, reject } = Promise.withResolvers<Answer>();
 		const onAbort = (): void => {
 			this.#takeCall(id)?.refuse(aborted());
@@ -104,6 +105,9 @@ export class Router {
 			const answer = await promise;
 			this.dispatch({ type: "callAnswered" });
 			return answer;
+		} catch (error) {
+			if (error instanceof Failure && error.kind === "notRun") this.counts.notRun += 1;
+			throw error;
 		} finally {
 			signal?.removeEventListener("abort", onAbort);
 		}

@@ -49,6 +49,9 @@ pub const SAVED_OUTPUT_BYTES: u64 = 1024 * MIB as u64;
 /// All that one worker keeps of those.
 pub const ALL_SAVED_OUTPUT_BYTES: u64 = 2 * SAVED_OUTPUT_BYTES;
 
+/// How long, in all, the output of background jobs is waited for once their program has exited.
+pub const LATE_OUTPUT_WAIT: Duration = Duration::from_secs(2);
+
 /// Time between pings. Both ends count ticks, not wall time, so a sleeping laptop ends nothing.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// Silent ticks after which the controller gives the worker up.

@@ -10,6 +10,8 @@ pub struct Process {
     pub variables: Vec<(String, String)>,
     /// With a size, its three streams are a new terminal of the sandbox.
     pub terminal: Option<WindowSize>,
+    /// Stderr is then the pipe of stdout, which keeps their order.
+    pub merges_output: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -18,7 +20,8 @@ pub struct WindowSize {
     pub columns: u16,
 }
 
-/// The first byte of each chunk of a process's output.
+/// The first byte of each chunk of a process's output. A chunk with no other says that a background job still
+/// has the stream open, and that it is read no more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[repr(u8)]
 pub enum OutputStream {
@@ -52,4 +55,6 @@ pub enum Signal {
     Terminate,
     User1,
     User2,
+    Stop,
+    Continue,
 }

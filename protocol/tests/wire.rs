@@ -46,7 +46,12 @@ fn frames_to_the_worker_keep_their_bytes() {
     ] {
         pin(ToWorker::Control { id: 1, control }, &format!("08 01 {bytes}"));
     }
-    let process = Process { arguments: vec![vec![0xff]], variables: Vec::new(), terminal: Some(size) };
+    let process = Process {
+        arguments: vec![vec![0xff]],
+        variables: Vec::new(),
+        terminal: Some(size),
+        merges_output: false,
+    };
     let bash = |output| Tool::Bash { timeout: None, variables: vec![("A".into(), "b".into())], output };
     let (pattern, glob) = (|| "p".into(), Some("g".into()));
     for (tool, bytes) in [
@@ -69,7 +74,7 @@ fn frames_to_the_worker_keep_their_bytes() {
         (bash(BashOutput::Tail), "06 00 01 0141 0162 00"),
         (bash(BashOutput::Stream), "06 00 01 0141 0162 01"),
         (Tool::Forward { port: 3000 }, "07 fbb80b"),
-        (Tool::Process(process), "08 01 01ff 00 01 1850"),
+        (Tool::Process(process), "08 01 01ff 00 01 1850 00"),
         (Tool::Listen { port: 80 }, "09 50"),
         (Tool::Accept { connection: 2 }, "0a 02"),
     ] {

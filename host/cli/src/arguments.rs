@@ -17,7 +17,7 @@ The exit status is the program's, or else:
   126    It cannot be executed
   127    The sandbox has no such program
   128+N  Signal N ended it
-  255    The connection or some of its output was lost";
+  255    The connection or some of its input or output was lost";
 const ENVIRONMENT_HELP: &str = "\
 Environment:
   PI_SBX_SANDBOX     The sandbox to use when none is named
@@ -35,6 +35,8 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a program in the sandbox, under the same policy as Pi's tools
+    ///
+    /// Its streams are pipes. For a program that prompts or draws, use `pi-sbx shell -- PROGRAM`.
     #[command(after_help = STATUS_HELP, mut_arg("program", |program| program.required(true)))]
     Run(RunArguments),
     /// Open a shell, or another program, on a terminal of the sandbox

@@ -6,12 +6,16 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-/// An error counts as the end.
-pub fn read(from: impl AsFd, bytes: usize) -> Vec<u8> {
+/// No bytes mean the end.
+pub fn read(from: impl AsFd, bytes: usize) -> io::Result<Vec<u8>> {
     let mut buffer = vec![0; bytes];
     let read = patiently(from.as_fd(), PollFlags::IN, || rustix::io::read(&from, &mut buffer[..]));
-    buffer.truncate(read.unwrap_or(0));
-    buffer
+    buffer.truncate(read?);
+    Ok(buffer)
+}
+
+pub fn wait_for_input(from: impl AsFd) {
+    while poll(&mut [PollFd::new(&from, PollFlags::IN)], None) == Err(Errno::INTR) {}
 }
 
 pub fn write_all(to: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {

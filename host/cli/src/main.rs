@@ -12,6 +12,7 @@ mod blocking;
 mod commands;
 mod completions;
 mod doctor;
+mod exit_status;
 mod export;
 mod inspector;
 mod link;
@@ -49,7 +50,7 @@ fn main() -> ExitCode {
                 && env::args_os().nth(1).is_some_and(|word| word == "run" || word == "shell") =>
         {
             error.print().ok();
-            return run::NOT_RUN.into();
+            return exit_status::NOT_RUN.into();
         }
         Err(error) => error.exit(),
     };

@@ -1,7 +1,8 @@
 //! A shell as the library's front end: questions go to the user's terminal, if there is one.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
 use pi_sbx_base::{Answer, CallId, Frontend};
@@ -10,24 +11,28 @@ use pi_sbx_policy::audit::Audit;
 use crate::terminal::Terminal;
 use crate::wording::SLASH_COMMAND;
 
+/// A client that retries would otherwise fill the terminal with one note.
+const PAUSE_BEFORE_REPEAT: Duration = Duration::from_secs(10);
+
 pub enum Warnings {
     OnStderr,
-    /// Stderr is a program's. They go to the terminal, or else to the audit log.
-    Apart(OnceCell<Weak<Audit>>),
+    /// Stderr is a program's.
+    OnTerminalOrInLog(OnceCell<Weak<Audit>>),
 }
 
 pub struct ShellFrontend {
     pub terminal: Option<Rc<Terminal>>,
     warnings: Warnings,
+    last_note: RefCell<Option<(String, Instant)>>,
 }
 
 impl ShellFrontend {
     pub fn new(terminal: Option<Rc<Terminal>>, warnings: Warnings) -> Self {
-        Self { terminal, warnings }
+        Self { terminal, warnings, last_note: RefCell::default() }
     }
 
     pub fn keep_warnings_in(&self, audit: &Rc<Audit>) {
-        if let Warnings::Apart(own) = &self.warnings {
+        if let Warnings::OnTerminalOrInLog(own) = &self.warnings {
             own.set(Rc::downgrade(audit)).ok();
         }
     }
@@ -41,8 +46,8 @@ impl Frontend for ShellFrontend {
     fn warn(&self, text: String) {
         match (&self.warnings, self.usable_terminal()) {
             (Warnings::OnStderr, _) => eprintln!("pi-sbx: {text}"),
-            (Warnings::Apart(_), Some(terminal)) => terminal.say(&text),
-            (Warnings::Apart(audit), None) => {
+            (Warnings::OnTerminalOrInLog(_), Some(terminal)) => terminal.say(&text),
+            (Warnings::OnTerminalOrInLog(audit), None) => {
                 audit.get().and_then(Weak::upgrade).iter().for_each(|audit| audit.warning(&text))
             }
         }
@@ -52,7 +57,12 @@ impl Frontend for ShellFrontend {
 
     /// Here the user is the one who wonders why a program failed.
     fn tell_model(&self, text: String, _: Option<CallId>) {
-        self.usable_terminal().inspect(|terminal| terminal.say(&text));
+        let mut last = self.last_note.borrow_mut();
+        if !last.as_ref().is_some_and(|(known, time)| *known == text && time.elapsed() < PAUSE_BEFORE_REPEAT)
+        {
+            self.usable_terminal().inspect(|terminal| terminal.say(&text));
+            *last = Some((text, Instant::now()));
+        }
     }
 
     fn ask(&self, title: String, options: Vec<String>) -> LocalBoxFuture<'_, Answer<usize>> {

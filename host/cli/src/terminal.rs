@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use crate::blocking;
 
 /// Keys count as an answer only after this long a pause, so that what was meant for the program allows nothing.
-const QUIET_TIME: Duration = Duration::from_millis(700);
+const PAUSE_BEFORE_ANSWER: Duration = Duration::from_millis(700);
 /// How often a job in the background looks whether it may read again.
 const BACKGROUND_POLL: Duration = Duration::from_millis(200);
 /// Ends an open escape sequence, and undoes the colours and the character set that could hide or garble our text.
@@ -118,10 +118,10 @@ impl Terminal {
     }
 
     async fn read_answer(&self, keys: &mut mpsc::Receiver<Vec<u8>>, options: usize) -> Answer<usize> {
-        while let Ok(Some(_)) = timeout(QUIET_TIME, keys.recv()).await {}
+        while let Ok(Some(_)) = timeout(PAUSE_BEFORE_ANSWER, keys.recv()).await {}
         tcflush(&self.file, QueueSelector::IFlush).ok();
         loop {
-            self.write("Type a number, then Enter: ");
+            self.write(&format!("Type a number from 1 to {options}, then Enter: "));
             let line = keys.recv().await.unwrap_or_default();
             match String::from_utf8_lossy(&line).trim() {
                 "" => break Answer::Dismissed,
@@ -199,10 +199,14 @@ fn is_in_foreground(terminal: &File) -> bool {
 /// Reads until the terminal hangs up.
 fn read_keys(terminal: &File, keys: &mpsc::Sender<Vec<u8>>) {
     while tcgetpgrp(terminal).is_ok() {
-        // A read from the background would stop this process.
+        // A read from the background would stop this process, also one that began in the foreground.
+        blocking::wait_for_input(terminal);
         if !is_in_foreground(terminal) {
             thread::sleep(BACKGROUND_POLL);
-        } else if keys.blocking_send(blocking::read(terminal, limits::CHUNK_BYTES)).is_err() {
+        } else if keys
+            .blocking_send(blocking::read(terminal, limits::CHUNK_BYTES).unwrap_or_default())
+            .is_err()
+        {
             return;
         }
     }

@@ -145,7 +145,7 @@ impl Session {
             self.step(Input::Ended { attempt, problem });
         }
         if matches!(request.tool, Tool::Bash { .. }) {
-            self.host_ports.before_command();
+            self.host_ports.refresh();
         }
         let (relay, handle) = Relay::new(id, scope, request, self.output_sender.clone());
         self.unsent.insert(id, relay);

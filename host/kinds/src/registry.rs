@@ -61,10 +61,9 @@ impl Kinds {
 
     pub fn parse(&self, text: &str) -> Result<SandboxId, Problem> {
         let invalid = |why: String| {
-            let forms: Vec<_> = self.iter().map(Kind::syntax).collect();
             Problem::new(
                 format!("\"{text}\" names no sandbox: {why}."),
-                format!("Use {}, or off.", forms.join(", ")),
+                format!("Use {}, or off.", self.forms()),
             )
             .permanent()
         };
@@ -101,7 +100,11 @@ impl Kinds {
             );
             return Err(Problem::new(what, "Name a sandbox. `pi-sbx ls` lists them.").permanent());
         }
-        self.parse(text)
+        self.parse(text).map_err(|problem| problem.with_fix(format!("Use {}.", self.forms())))
+    }
+
+    fn forms(&self) -> String {
+        self.iter().map(Kind::syntax).collect::<Vec<_>>().join(", ")
     }
 
     pub async fn list(&self, kind: &dyn Kind) -> Result<Vec<Sandbox>, Problem> {

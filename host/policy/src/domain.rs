@@ -137,14 +137,14 @@ impl Pattern {
         self.sites == Sites::All
     }
 
-    /// The port, if it names one of the host's loopback.
+    /// Whether it names this port of the host's loopback, by any of its names.
+    pub fn names_loopback(&self, port: u16) -> bool {
+        Target::on_loopback(port).fixed_addresses().iter().any(|address| self.names(*address, port))
+    }
+
+    /// The port, if it names just one of the host's loopback.
     pub fn loopback_port(&self) -> Option<u16> {
-        let loopback = Target::on_loopback(self.port?);
-        loopback
-            .fixed_addresses()
-            .iter()
-            .any(|address| self.names(*address, loopback.port))
-            .then_some(loopback.port)
+        self.port.filter(|port| self.names_loopback(*port))
     }
 
     /// A request that it matches, if it is about one site.

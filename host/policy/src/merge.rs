@@ -1,12 +1,10 @@
 //! The settings in force: the user's file, then each project's, less what needs an approval that it lacks.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Frontend;
 
-use crate::domain::Pattern;
 use crate::files::{FileContent, PolicyFile};
 use crate::secret::Secret;
 use crate::setting::{Mode, Setting};
@@ -48,6 +46,7 @@ pub struct ApprovedPath {
 /// A file that a sandbox could have written, with the entries that are left out until the user approves it.
 #[derive(Clone, Debug)]
 pub struct Unapproved {
+    pub path: PathBuf,
     pub name: String,
     pub entries: Vec<String>,
     pub has_host_ports: bool,
@@ -97,6 +96,7 @@ impl Policy {
         if !left_out.is_empty() {
             let project = file.project.as_deref().unwrap_or(workspace).into();
             self.unapproved.push(Unapproved {
+                path: file.path.clone(),
                 name: name.clone(),
                 entries: left_out.iter().map(describe_for_approval).collect(),
                 has_host_ports: left_out.iter().any(|setting| matches!(setting, Setting::HostPort(_))),
@@ -156,9 +156,9 @@ impl Policy {
     /// The host's ports that the sandbox gets, each with its origin. A denial of `localhost` wins.
     pub fn host_ports(&self) -> BTreeMap<u16, &str> {
         let is_denied = |port: u16| {
-            let names_it = |pattern: &Pattern| pattern.names(Ipv4Addr::LOCALHOST.into(), port);
-            self.settings()
-                .any(|setting| matches!(setting, Setting::DenyDomain(pattern) if names_it(pattern)))
+            self.settings().any(
+                |setting| matches!(setting, Setting::DenyDomain(pattern) if pattern.names_loopback(port)),
+            )
         };
         let ports = self.entries.iter().filter_map(|entry| match entry.setting {
             Setting::HostPort(port) if !is_denied(port.get()) => Some((port.get(), entry.origin.as_str())),

@@ -110,6 +110,10 @@ impl PolicyStore {
         if frontend.choose(title, &options).await != Answer::Picked(true) {
             return Ok(());
         }
+        self.approve(file)
+    }
+
+    pub fn approve(&self, file: Unapproved) -> Result<(), Problem> {
         self.approvals
             .for_project(self.names_of(&file.project))
             .add(Approval::Policy(file.digest), ApprovalScope::Project)

@@ -3,7 +3,7 @@
 //! A tunnel is copied as it is, unless it leads to a domain that gets a secret. Then the proxy ends its TLS, and
 //! serves the requests in it as it serves plain ones.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -19,12 +19,13 @@ use pi_sbx_policy::domain::Target;
 use pi_sbx_policy::network::Rules;
 use tokio::io::BufReader;
 
-use crate::client::{Client, Delivery, WatchedStream};
+use crate::client::{Client, Delivery};
 use crate::dialer::DialError;
 use crate::headers::{ask_for_plain_bytes, connection_options, drop_hop_headers, stays_at, target_of};
+use crate::outbound::{Inside, Outbound, over_head_limit};
 use crate::proxy::Proxy;
-use crate::secrets::{MaskedBody, Masker, Secrets, Swap};
-use crate::server::{Link, MAX_HEAD_BYTES, MAX_HEADERS, Server};
+use crate::secrets::{MaskedBody, Masker};
+use crate::server::{Link, MAX_HEAD_BYTES, MAX_HEADERS};
 use crate::tunnel::{AnyStream, Protocol, copy_both_ways, copy_masked, sniff};
 
 type Body = Either<Either<Incoming, MaskedBody>, Full<Bytes>>;
@@ -44,28 +45,16 @@ enum Next {
     },
 }
 
-/// A tunnel whose requests are served.
-struct Inside {
-    target: Target,
-    is_tls: bool,
-    /// The tunnel's own connection, until the first request takes it.
-    link: RefCell<Option<Link>>,
-}
-
 pub struct ProxyConnection<'a> {
     proxy: &'a Proxy,
     client: &'a dyn Client,
-    pub delivery: Arc<Delivery>,
-    /// The server of its last request.
-    server: RefCell<Option<Server>>,
+    outbound: Outbound<'a>,
     next: RefCell<Option<Next>>,
-    inside: OnceCell<Inside>,
 }
 
 impl<'a> ProxyConnection<'a> {
-    pub fn new(proxy: &'a Proxy, client: &'a dyn Client) -> Self {
-        let (delivery, server, next, inside) = Default::default();
-        Self { proxy, client, delivery, server, next, inside }
+    pub fn new(proxy: &'a Proxy, client: &'a dyn Client, delivery: Arc<Delivery>) -> Self {
+        Self { proxy, client, outbound: Outbound::new(proxy, client, delivery), next: RefCell::default() }
     }
 
     pub async fn serve(&self, mut stream: AnyStream) -> Option<()> {
@@ -104,7 +93,7 @@ impl<'a> ProxyConnection<'a> {
 
     /// Copies a tunnel to its end, or returns the stream of its requests if those are to be served.
     async fn enter(&self, client: AnyStream, link: Link, name: &str) -> Option<AnyStream> {
-        let Some(secrets) = self.secrets_for(&link.target) else {
+        let Some(secrets) = self.proxy.secrets_for(&link.target) else {
             copy_both_ways(client, link.stream).await;
             return None;
         };
@@ -116,7 +105,7 @@ impl<'a> ProxyConnection<'a> {
         }
         let (target, is_tls) = (link.target.clone(), protocol == Protocol::Tls);
         let link = RefCell::new(Some(Link { stream: Box::new(server), ..link }));
-        let Inside { target, .. } = self.inside.get_or_init(|| Inside { target, is_tls, link });
+        let Inside { target, .. } = self.outbound.inside.get_or_init(|| Inside { target, is_tls, link });
         if !is_tls {
             return Some(Box::new(client));
         }
@@ -137,7 +126,7 @@ impl<'a> ProxyConnection<'a> {
 
     /// An error closes the client's connection with no response.
     async fn answer(&self, request: Request<Incoming>) -> hyper::Result<Response<Body>> {
-        let (is_tunnel, inside) = (request.method() == Method::CONNECT, self.inside.get());
+        let (is_tunnel, inside) = (request.method() == Method::CONNECT, self.outbound.inside.get());
         let Some(target) =
             inside.map(|inside| inside.target.clone()).or_else(|| target_of(request.uri(), is_tunnel))
         else {
@@ -185,35 +174,16 @@ impl<'a> ProxyConnection<'a> {
         Ok(text(status, &why))
     }
 
-    fn secrets_for(&self, target: &Target) -> Option<&'a Secrets> {
-        self.proxy.secrets.as_deref().filter(|secrets| secrets.iter().any(|secret| secret.is_for(target)))
-    }
-
-    async fn connect(&self, target: &Target, is_tunnel: bool, rules: &Rules) -> Result<Link, DialError> {
-        let (Proxy { gate, dialer, .. }, scheme) = (self.proxy, if is_tunnel { "https" } else { "http" });
-        let found = dialer.resolve(target, scheme).await?;
-        let passed =
-            gate.admit_addresses(target, &found, rules, self.client).await.map_err(DialError::Refused)?;
-        let (stream, route) = dialer.connect(target, scheme, &passed).await?;
-        let link = Link::new(
-            WatchedStream { stream, delivery: self.delivery.clone() },
-            route,
-            target.clone(),
-            passed,
-        );
-        if is_tunnel { link.into_tunnel().await } else { Ok(link) }
-    }
-
     async fn open_tunnel(
         &self,
         request: Request<Incoming>,
         target: &Target,
         rules: &Rules,
     ) -> Result<Response<Body>, DialError> {
-        self.server.take();
+        self.outbound.server.take();
         let name =
             request.uri().host().unwrap_or_default().trim_matches(['[', ']', '.']).to_ascii_lowercase();
-        let (client, link) = (upgrade::on(request), self.connect(target, true, rules).await?);
+        let (client, link) = (upgrade::on(request), self.outbound.connect(target, true, rules).await?);
         self.next.replace(Some(Next::Tunnel { client, link, name }));
         Ok(Response::new(Either::Right(Full::default())))
     }
@@ -230,7 +200,7 @@ impl<'a> ProxyConnection<'a> {
             Some(authority) => HeaderValue::from_str(authority).expect("it was a valid URI"),
             None => request.headers()[header::HOST].clone(),
         };
-        let secrets = self.secrets_for(target);
+        let secrets = self.proxy.secrets_for(target);
         let may_upgrade = secrets.is_none() || ask_for_plain_bytes(request.headers_mut());
         let wants_upgrade =
             may_upgrade && connection_options(request.headers()).iter().any(|option| option == "upgrade");
@@ -238,8 +208,8 @@ impl<'a> ProxyConnection<'a> {
         request.headers_mut().insert(header::HOST, host);
         let client = wants_upgrade.then(|| upgrade::on(&mut request));
 
-        let mut response = self.send(request, target, rules).await?;
-        let masks = secrets.map(Secrets::masks);
+        let mut response = self.outbound.send(request, target, rules).await?;
+        let masks = secrets.map(|secrets| secrets.masks(target));
         let is_upgraded = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if is_upgraded {
             let client =
@@ -260,82 +230,10 @@ impl<'a> ProxyConnection<'a> {
         }
         .map(Either::Left))
     }
-
-    /// Sends a request on the connection of the one before it, or else on a new one.
-    async fn send(
-        &self,
-        mut request: Request<Incoming>,
-        target: &Target,
-        rules: &Rules,
-    ) -> Result<Response<Incoming>, DialError> {
-        let mut kept = self.kept_server(target, rules).await?;
-        loop {
-            let is_new = kept.is_none();
-            let mut server = match kept.take() {
-                Some(server) => server,
-                None => self.new_server(target, rules).await?,
-            };
-            // Only now is it known who would get a value.
-            let swap = match self.secrets_for(target) {
-                Some(secrets) => secrets.swap(request.headers_mut(), target, server.is_private).await,
-                None => Ok(Swap::default()),
-            };
-            let swap = swap.map_err(DialError::Refused)?;
-            request = match server.send(request).await {
-                Ok(response) => {
-                    swap.check(&response).map_err(DialError::Refused)?;
-                    self.server.replace(Some(server));
-                    return Ok(response);
-                }
-                Err((_, Some(unsent))) if !is_new => unsent,
-                Err((error, _)) if is_new || error.is_parse() => return Err(unusable(error)),
-                Err((error, _)) => return Err(DialError::Closed(error)),
-            };
-            if let Some(original) = swap.original {
-                *request.headers_mut() = original;
-            }
-        }
-    }
-
-    /// The last request's server, if it is open and leads to this target by an address that still passes.
-    async fn kept_server(&self, target: &Target, rules: &Rules) -> Result<Option<Server>, DialError> {
-        let Some(mut server) = self.server.take().filter(|server| server.target == *target) else {
-            return Ok(None);
-        };
-        if !server.is_open().await {
-            return Ok(None);
-        }
-        let admitted = self.proxy.gate.admit_addresses(target, &server.addresses, rules, self.client).await;
-        Ok((admitted.map_err(DialError::Refused)?.len() == server.addresses.len()).then_some(server))
-    }
-
-    async fn new_server(&self, target: &Target, rules: &Rules) -> Result<Server, DialError> {
-        let inside = self.inside.get();
-        let mut link = match inside.and_then(|inside| inside.link.take()) {
-            Some(link) => link,
-            None => self.connect(target, inside.is_some(), rules).await?,
-        };
-        if let Some(secrets) = self.secrets_for(target).filter(|_| inside.is_some_and(|inside| inside.is_tls))
-        {
-            link = link.into_tls(&secrets.connector).await?;
-        }
-        Ok(Server::start(link).await?)
-    }
 }
 
 async fn upgraded(client: OnUpgrade) -> Option<AnyStream> {
     Some(Box::new(TokioIo::new(client.await.ok()?)))
-}
-
-fn unusable(error: hyper::Error) -> DialError {
-    match error.is_parse_too_large() {
-        true => DialError::Unreachable(format!("in its response, {}", over_head_limit())),
-        false => error.into(),
-    }
-}
-
-fn over_head_limit() -> String {
-    format!("the headers are over the limit of {MAX_HEADERS}, or of {} KiB", MAX_HEAD_BYTES >> 10)
 }
 
 fn text(status: StatusCode, words: &str) -> Response<Body> {

@@ -15,6 +15,7 @@ mod dialer;
 mod gate;
 mod headers;
 mod http;
+mod outbound;
 mod proxy;
 mod question;
 mod secrets;

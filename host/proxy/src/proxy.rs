@@ -3,13 +3,15 @@
 use std::cell::Cell;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
+use pi_sbx_policy::domain::Target;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::client::{Client, until_abandoned};
+use crate::client::{Client, Delivery, until_abandoned};
 use crate::dialer::Dialer;
 use crate::gate::Gate;
 use crate::http::ProxyConnection;
@@ -47,14 +49,15 @@ impl Proxy {
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         client: impl Client,
     ) {
-        let connection = ProxyConnection::new(&self, &client);
+        let delivery = Arc::<Delivery>::default();
+        let connection = ProxyConnection::new(&self, &client, delivery.clone());
         let serving = async {
             let _slot = self.take_slot(&client).await;
             connection.serve(Box::new(stream)).await
         };
         tokio::select! {
             _ = serving => {}
-            () = until_abandoned(&client, &connection.delivery) => {}
+            () = until_abandoned(&client, &delivery) => {}
         }
     }
 
@@ -66,6 +69,11 @@ impl Proxy {
                  until a program closes one or ends."
             ));
         }
+    }
+
+    /// The secrets, if one of them is for this target.
+    pub(crate) fn secrets_for(&self, target: &Target) -> Option<&Secrets> {
+        self.secrets.as_deref().filter(|secrets| secrets.iter().any(|secret| secret.is_for(target)))
     }
 
     async fn take_slot(&self, client: &dyn Client) -> Option<SemaphorePermit<'_>> {

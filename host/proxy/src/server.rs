@@ -37,20 +37,20 @@ pub struct Link {
     pub addresses: Vec<IpAddr>,
     pub route: Route,
     /// Whether only the target can read it: it has TLS, or stays on the host's loopback.
-    pub is_private: bool,
+    pub is_confidential: bool,
 }
 
 impl Link {
     pub fn new(stream: WatchedStream, route: Route, target: Target, addresses: Vec<IpAddr>) -> Self {
         let peer =
             stream.stream.peer_addr().ok().filter(|_| matches!(route, Route::Direct)).map(|peer| peer.ip());
-        let is_private = peer.is_some_and(|peer| peer.is_loopback());
+        let is_confidential = peer.is_some_and(|peer| peer.is_loopback());
         Self {
             stream: Box::new(stream),
             target,
             addresses: peer.map_or(addresses, |peer| vec![peer]),
             route,
-            is_private,
+            is_confidential,
         }
     }
 
@@ -84,7 +84,7 @@ impl Link {
             timeout(HANDSHAKE_TIME, connector.connect(name, self.stream)).await?
         };
         match connecting.await {
-            Ok(stream) => Ok(Self { stream: Box::new(stream), is_private: true, ..self }),
+            Ok(stream) => Ok(Self { stream: Box::new(stream), is_confidential: true, ..self }),
             Err(error) => Err(DialError::Unreachable(format!(
                 "that domain gets a secret, and its server could not be verified ({:.300}). If it has an authority of \
                  its own, the user can name that in SSL_CERT_FILE or NODE_EXTRA_CA_CERTS on the host",
@@ -99,16 +99,18 @@ pub struct Server {
     pub target: Target,
     /// As for its [`Link`]. Each request checks the addresses again.
     pub addresses: Vec<IpAddr>,
-    pub is_private: bool,
+    pub is_confidential: bool,
     route: Route,
     sender: SendRequest<Incoming>,
     _connection: JoinSet<()>,
 }
 
 impl Server {
-    pub async fn start(Link { stream, target, addresses, route, is_private }: Link) -> hyper::Result<Self> {
+    pub async fn start(
+        Link { stream, target, addresses, route, is_confidential }: Link,
+    ) -> hyper::Result<Self> {
         let (sender, connection) = handshake(stream).await?;
-        Ok(Self { target, addresses, is_private, route, sender, _connection: connection })
+        Ok(Self { target, addresses, is_confidential, route, sender, _connection: connection })
     }
 
     /// Whether it can take another request.

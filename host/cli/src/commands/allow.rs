@@ -4,17 +4,19 @@ use std::num::NonZeroU16;
 use std::path::Path;
 
 use clap::Args;
-use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_base::paths::{ResolvedPath, canonical};
 use pi_sbx_base::text::printable;
 use pi_sbx_base::{Answer, Problem};
 use pi_sbx_kinds::Context;
-use pi_sbx_policy::domain::Pattern;
+use pi_sbx_policy::domain::{HOST_ALIAS, Pattern};
 use pi_sbx_policy::network::{Rules, Verdict};
 use pi_sbx_policy::plan::{defaults, globs};
-use pi_sbx_policy::{Approval, ApprovalScope, MAX_HOST_PORTS, PathRefusal};
+use pi_sbx_policy::{Approval, ApprovalScope, MAX_HOST_PORTS, PathRefusal, Unapproved};
 
 use super::scene::{Outcome, Scene};
 use super::subject::Subject;
+
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -115,6 +117,12 @@ pub async fn run(scene: &Scene, arguments: Arguments) -> Result<Outcome, Problem
             built_in(vec![Approval::SshAgent], action, scene.change_of_mounts())?
         }
         Subject::Path(given) => {
+            let mut unapproved = context.policies.load()?.unapproved.into_iter();
+            if let Some(file) =
+                unapproved.find(|file| !arguments.write && canonical(&file.path) == canonical(&given))
+            {
+                return policy_file(scene, file, arguments.scope()).await;
+            }
             scene.require_built_in()?;
             let (approvals, action) = path(context, &given, arguments.write).await?;
             built_in(approvals, action, scene.change_of_mounts())?
@@ -160,6 +168,36 @@ async fn store(
     Ok(Outcome { text: format!("Allowed {}: {who} may {action}.{}", scope.phrase(), effect.text), ..effect })
 }
 
+/// Approves the entries of a project's `sandbox.json` that widen access.
+async fn policy_file(
+    scene: &Scene,
+    file: Unapproved,
+    scope: Option<ApprovalScope>,
+) -> Result<Outcome, Problem> {
+    let (context, path) = (scene.context(), file.path.clone());
+    let entries: String = file.entries.iter().map(|entry| format!("\n  {}", printable(entry))).collect();
+    let title = format!("Approved until {} changes:", printable(&file.name));
+    match scope {
+        None => context.policies.ask_for_approval(file, &*context.frontend).await?,
+        Some(ApprovalScope::Project) => context.policies.approve(file)?,
+        Some(_) => {
+            return Err(Problem::new("A policy file is approved for its project.", "Use `--project`."));
+        }
+    }
+    if context.policies.load()?.unapproved.iter().any(|file| file.path == path) {
+        return Err(Problem::new(
+            "Nothing was approved.",
+            "To approve it with no question, read it and add `--project`.",
+        ));
+    }
+    scene.review_host_ports(None).await?;
+    let effect = scene.change_of_mounts();
+    Ok(Outcome {
+        text: format!("{title}{entries}\n{}", effect.text.trim_start()).trim_end().into(),
+        ..effect
+    })
+}
+
 fn domain(context: &Context, pattern: &Pattern) -> Result<Approval, Problem> {
     let rules = Rules::of(&context.policies.load()?);
     if let Some(Verdict::Denied { reason }) = pattern.example().map(|target| rules.judge(&target)) {
@@ -179,6 +217,13 @@ fn host_port(scene: &Scene, port: NonZeroU16, pattern: &Pattern) -> Result<Reque
         ));
     }
     let is_built_in = scene.other_sandbox().is_none() && scene.require_built_in().is_ok();
+    if is_built_in && port.get() < FIRST_UNPRIVILEGED_PORT {
+        let effect = format!(
+            "\nIts localhost can have no port below {FIRST_UNPRIVILEGED_PORT}, so it gets there through its proxy, as {HOST_ALIAS}:{port}."
+        );
+        let (approvals, action) = (vec![domain(scene.context(), pattern)?], format!("reach {pattern}"));
+        return Ok(Request { approvals, who: "the built-in sandbox", action, effect: effect.into() });
+    }
     Ok(Request {
         approvals: vec![domain(scene.context(), pattern)?, Approval::HostPort(port)],
         who: if is_built_in { "the built-in sandbox" } else { "the sandbox" },

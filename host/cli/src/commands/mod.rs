@@ -5,6 +5,7 @@ pub mod allow;
 pub mod default;
 mod forward;
 pub mod log;
+mod offer;
 mod parse;
 pub mod policy;
 pub mod revoke;

@@ -70,8 +70,12 @@ fn concerns(approval: &Approval, subject: &Subject) -> bool {
             own.parse::<Pattern>().is_ok_and(|own| own == *pattern || own.without_port() == *pattern)
         }
         (Approval::Domain(own), Subject::HostPort(port, _)) => is_port(own, port.get()),
-        (Approval::HostPort(own), Subject::HostPort(port, _)) => own == port,
-        (Approval::RemotePort { port: own, .. }, Subject::HostPort(port, _)) => *own == port.get(),
+        (Approval::HostPort(own), Subject::Domain(pattern) | Subject::HostPort(_, pattern)) => {
+            pattern.names_loopback(own.get())
+        }
+        (Approval::RemotePort { port, .. }, Subject::Domain(pattern) | Subject::HostPort(_, pattern)) => {
+            pattern.names_loopback(*port)
+        }
         (Approval::Read(own) | Approval::Write(own) | Approval::Symlinks(own), Subject::Path(path)) => {
             Path::new(own) == path || ResolvedPath::new(own.as_ref()).real == ResolvedPath::new(path).real
         }

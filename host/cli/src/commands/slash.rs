@@ -8,7 +8,7 @@ use pi_sbx_kinds::Kinds;
 
 use super::parse::{parse, parse_with_operand};
 use super::scene::{Outcome, Scene};
-use super::{allow, default, forward, log, policy, revoke, summary};
+use super::{allow, default, forward, log, offer, policy, revoke, summary};
 use crate::link::CommandName;
 
 /// `line` is what the user typed after the subcommand's name. The future does not hold the connection,
@@ -39,7 +39,7 @@ pub fn run(
                     default::run(&scene, parse_with_operand(&line, &default::usage(&scene))?)?;
                 Ok(Outcome { text, restart })
             }
-            CommandName::Offer => default::offer_built_in(&scene).await,
+            CommandName::Offer => offer::run(&scene).await,
             CommandName::Forward => forward::run(&forwards, &line).await.map(Into::into),
             CommandName::Log => log::run(&scene, parse(line.split_whitespace(), "Use `/sbx log [--json]`.")?)
                 .await

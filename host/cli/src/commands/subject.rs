@@ -9,8 +9,6 @@ use pi_sbx_base::{Problem, Project};
 use pi_sbx_policy::domain::{HOST_ALIAS, Pattern};
 use pi_sbx_policy::plan::globs;
 
-pub const SSH_AGENT: &str = "ssh-agent";
-
 pub enum Subject {
     Domain(Pattern),
     /// `localhost:PORT`, which is a domain for the proxy too.
@@ -23,7 +21,8 @@ pub enum Subject {
 impl Subject {
     /// `usage` is the fix for a mistake.
     pub fn parse(text: &str, project: &Project, usage: &str) -> Result<Self, Problem> {
-        if [SSH_AGENT, "$SSH_AUTH_SOCK"].contains(&text) {
+        // No near miss of the word is meant as a domain.
+        if text == "$SSH_AUTH_SOCK" || text.replace(['-', '_', ' '], "").eq_ignore_ascii_case("sshagent") {
             return Ok(Self::SshAgent);
         }
         if text.starts_with(['/', '~', '.']) {

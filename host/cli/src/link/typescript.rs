@@ -24,6 +24,7 @@ fn generate() -> String {
         ("BODY_BYTES", limits::FILE_BYTES),
         ("CHUNK_BYTES", limits::CHUNK_BYTES),
         ("WINDOW_CHUNKS", limits::WINDOW_CHUNKS as usize),
+        ("NOT_RUN_STATUS", crate::exit_status::NOT_RUN.into()),
         ("CALL_WAIT_MS", Timings::default().call_wait.as_millis() as usize),
     ] {
         writeln!(text, "export const {name} = {value};").unwrap();

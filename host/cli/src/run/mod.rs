@@ -1,6 +1,7 @@
 //! `pi-sbx run` and `pi-sbx shell`: a session with one call, whose streams and signals are this process's.
 
 mod program;
+mod relay;
 mod signals;
 mod streams;
 
@@ -16,11 +17,11 @@ use pi_sbx_base::{Frontend, Problem};
 use pi_sbx_engine::{Connection, Event, Notice, Options, Selection, Session, Timings, checks};
 use pi_sbx_protocol::Process;
 use pi_sbx_workspace::Watcher;
-pub use program::NOT_RUN;
 use program::{GENERATION, Program};
 use signals::Signals;
 
 use crate::arguments::RunArguments;
+use crate::exit_status::NOT_RUN;
 use crate::inspector::Inspector;
 use crate::setup::Setup;
 use crate::shell_frontend::{ShellFrontend, Warnings};
@@ -47,7 +48,8 @@ async fn try_to_run(arguments: RunArguments, is_shell: bool) -> Result<u8, Probl
         ));
     }
     let mut signals = Signals::listen();
-    let frontend = Rc::new(ShellFrontend::new(terminal.clone(), Warnings::Apart(Default::default())));
+    let frontend =
+        Rc::new(ShellFrontend::new(terminal.clone(), Warnings::OnTerminalOrInLog(Default::default())));
     let setup = Setup::new(location, frontend.clone())?;
     let id = setup.named_sandbox(which.sbx.as_deref())?;
     let Setup { kinds, timings, directory } = setup;
@@ -73,13 +75,23 @@ async fn try_to_run(arguments: RunArguments, is_shell: bool) -> Result<u8, Probl
             arguments: program.into_iter().map(OsStringExt::into_vec).collect(),
             variables: of_terminal.filter_map(|name| Some((name.into(), variable(name)?))).collect(),
             terminal: terminal.as_ref().filter(|_| is_shell).map(|terminal| terminal.size()),
+            merges_output: streams::is_output_merged(),
         };
         let inspector = Inspector::new(watcher);
-        let program = Program { kinds: &kinds, connection, terminal, inspector, signals };
+        let program = Program {
+            kinds: &kinds,
+            connection,
+            terminal: terminal.clone(),
+            inspector,
+            signals: &mut signals,
+        };
         program.run(&mut session, process).await
     };
     let outcome = running.await;
     session.close().await;
+    if terminal.is_some() && outcome == Ok(128 + libc::SIGINT as u8) {
+        signals.end_by_interrupt();
+    }
     outcome
 }
 

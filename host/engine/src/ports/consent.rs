@@ -36,9 +36,9 @@ impl Consent {
             context.policies.ask_for_approval(file, &*context.frontend).await?;
         }
         for file in context.policies.load()?.unapproved.into_iter().filter(|file| file.has_host_ports) {
-            let (name, again) = (printable(&file.name), context.frontend.command("on"));
+            let (name, again) = (printable(&file.name), context.frontend.command("allow"));
             context.frontend.warn(format!(
-                "{name} is not approved, so its hostPorts are left out. `{again}` asks again."
+                "{name} is not approved, so its hostPorts are left out. `{again} {name}` approves it."
             ));
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
@@ -52,7 +52,7 @@ impl HostPorts {
 
     /// Follows an approval or a revocation. It may ask the user, also about a port that they have refused
     /// before and now `want`.
-    pub async fn review(&self, want: Option<u16>) -> Result<(), Problem> {
+    pub async fn review(self: &Rc<Self>, want: Option<u16>) -> Result<(), Problem> {
         self.consent.asked_ports.borrow_mut().retain(|port| Some(*port) != want);
         let Some((id, _)) = self.connection.borrow().clone() else { return Ok(()) };
         self.follow_policy();
@@ -84,7 +84,7 @@ impl HostPorts {
     }
 
     /// Opens the ports on a new connection, ahead of any other call.
-    pub(crate) fn retarget(&self, id: &SandboxId, client: &Client) {
+    pub(crate) fn retarget(self: &Rc<Self>, id: &SandboxId, client: &Client) {
         self.pause();
         self.connection.replace(Some((id.clone(), client.clone())));
         self.follow_policy();
@@ -96,7 +96,7 @@ impl HostPorts {
     }
 
     /// Follows what another Pi or the command line has approved or revoked, and tries a busy port again.
-    pub(crate) fn before_command(self: &Rc<Self>) {
+    pub fn refresh(self: &Rc<Self>) {
         if self.stamp.get() != self.context().policies.approvals.stamp() {
             let this = self.clone();
             let mut review =
@@ -115,7 +115,7 @@ impl HostPorts {
         }
     }
 
-    fn follow_policy(&self) {
+    fn follow_policy(self: &Rc<Self>) {
         let Some((id, client)) = self.connection.borrow().clone() else { return };
         self.stamp.set(self.context().policies.approvals.stamp());
         let (allowed, _) =
@@ -127,6 +127,7 @@ impl HostPorts {
                 let (context, forwards, warned) =
                     (self.context().clone(), self.forwards.clone(), self.warned.clone());
                 let listener = Rc::new(Listener {
+                    all: Rc::downgrade(self),
                     port,
                     client: client.clone(),
                     context,
@@ -156,6 +157,7 @@ fn warn_once(context: &Context, warned: &RefCell<BTreeSet<String>>, text: String
 }
 
 struct Listener {
+    all: Weak<HostPorts>,
     port: u16,
     client: Client,
     context: Rc<Context>,
@@ -216,6 +218,11 @@ impl Listener {
     }
 
     async fn connect(&self, number: u64) {
+        // The port may have been revoked since the last command.
+        if !self.all.upgrade().inspect(HostPorts::refresh).is_some_and(|all| all.list().contains(&self.port))
+        {
+            return;
+        }
         let (port, Context { audit, frontend, .. }) = (self.port, &*self.context);
         let addresses: [SocketAddr; 2] =
             [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];

@@ -23,7 +23,7 @@ impl Executable {
             None => programs
                 .find("sbx")
                 .or_else(|| in_wsl().then(|| programs.find("sbx.exe")).flatten())
-                .ok_or_else(not_installed)?,
+                .ok_or_else(|| not_installed(context))?,
         };
         Ok(Self { path })
     }
@@ -60,11 +60,14 @@ fn named(context: &Context, name: &str) -> Result<PathBuf, Problem> {
     })
 }
 
-fn not_installed() -> Problem {
+fn not_installed(context: &Context) -> Problem {
     let alternative = if cfg!(target_os = "linux") {
-        ", or use the built-in sandbox with `pi --sbx local` (`pi-sbx doctor local` checks it)"
+        let default = context.frontend.command("default local");
+        format!(
+            ", or use the built-in sandbox with `--sbx local`, or for good with `{default}` (`pi-sbx doctor local` checks it)"
+        )
     } else {
-        ""
+        String::new()
     };
     Problem::new(
         "sbx was not found on PATH.",

@@ -5,7 +5,7 @@
 mod reading;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -20,6 +20,8 @@ use crate::locked;
 const VERSION: u32 = 1;
 /// The targets that one run names for each decision, and for each secret. Further ones are only counted.
 pub const MAX_TARGETS: usize = 500;
+/// The sandbox can cause them at will.
+const MAX_WARNINGS: usize = 200;
 const MAX_REASON_CHARS: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -81,13 +83,22 @@ pub struct Audit {
     cwd: String,
     frontend: Rc<dyn Frontend>,
     tallies: RefCell<BTreeMap<Topic, Tally>>,
+    warnings: RefCell<BTreeSet<String>>,
     has_warned: Cell<bool>,
 }
 
 impl Audit {
     pub fn new(project: &Project, session: String, frontend: Rc<dyn Frontend>) -> Rc<Self> {
         let (file, cwd) = (file_of(project), project.cwd.to_string_lossy().into_owned());
-        Rc::new(Self { file, session, cwd, frontend, tallies: RefCell::default(), has_warned: false.into() })
+        Rc::new(Self {
+            file,
+            session,
+            cwd,
+            frontend,
+            tallies: RefCell::default(),
+            warnings: RefCell::default(),
+            has_warned: false.into(),
+        })
     }
 
     pub fn approval(&self, subject: &str, duration: &str) {
@@ -98,9 +109,13 @@ impl Audit {
         self.or_warn(self.write([Event::Revocation { subject }]));
     }
 
-    /// Keeps a warning that nobody was there to see.
+    /// Keeps a warning that nobody was there to see, once.
     pub fn warning(&self, text: &str) {
-        self.write([Event::Warning { text }]).ok();
+        let mut warnings = self.warnings.borrow_mut();
+        if warnings.len() < MAX_WARNINGS && warnings.insert(text.into()) {
+            let last = (warnings.len() == MAX_WARNINGS).then_some("No more warnings of this run are kept.");
+            self.write([text].into_iter().chain(last).map(|text| Event::Warning { text })).ok();
+        }
     }
 
     pub fn network(&self, target: &Target, decision: Decision, reason: Option<&str>) {

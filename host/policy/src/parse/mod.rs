@@ -203,7 +203,10 @@ impl Reader {
             let (line, name) = (self.line(property), property.name.as_str());
             let Some(entry) = property.value.as_object().filter(|entry| entry.get("domains").is_some())
             else {
-                self.parsed.warnings.push((line, format!("the secret {name} is left out: {FORM}")));
+                self.parsed.warnings.push((
+                    line,
+                    format!("the secret {name} is left out, since it has no \"domains\": {FORM}"),
+                ));
                 continue;
             };
             let entry = serde_json::Value::from(Value::Object(entry.clone()));

@@ -18,7 +18,7 @@ use memchr::memmem::Finder;
 const MASK: u8 = b'*';
 
 /// Each form in which a server may repeat a value.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Masks(Vec<Finder<'static>>);
 
 impl Masks {

@@ -3,7 +3,7 @@
 mod mask;
 mod value;
 
-use std::cell::{LazyCell, RefCell};
+use std::cell::LazyCell;
 use std::rc::Rc;
 
 use base64::Engine;
@@ -19,15 +19,13 @@ use pi_sbx_policy::audit::Audit;
 use pi_sbx_policy::domain::Target;
 use tokio_rustls::TlsConnector;
 pub use value::RunCommand;
-use value::{Outcome, Value};
+use value::Value;
 
 use crate::tls::{self, Authority, Certificates};
 
 pub struct Secrets {
     values: Vec<Value>,
     run: RunCommand,
-    /// Of every value so far, since a server can repeat one in a later response.
-    masks: RefCell<Rc<Masks>>,
     pub authority: Rc<Authority>,
     pub(crate) connector: LazyCell<TlsConnector, Box<dyn FnOnce() -> TlsConnector>>,
     audit: Rc<Audit>,
@@ -52,13 +50,10 @@ impl Secrets {
         audit: Rc<Audit>,
         frontend: Rc<dyn Frontend>,
     ) -> Self {
-        let (mut values, mut masks) = (Vec::new(), Masks::default());
+        let mut values = Vec::new();
         for secret in wanted {
             match Value::new(secret) {
-                Ok((value, known)) => {
-                    values.push(value);
-                    known.inspect(|known| masks.add(known));
-                }
+                Ok(value) => values.push(value),
                 Err(why) => frontend.warn(format!(
                     "The secret {} is left out: {why}. Set the variable and start again, or give it a \"command\" in your sandbox.json.",
                     secret.name
@@ -66,24 +61,29 @@ impl Secrets {
             }
         }
         let connector = LazyCell::new(Box::new(move || tls::connector(&trusted)) as Box<dyn FnOnce() -> _>);
-        Self { values, run, masks: Rc::new(masks).into(), authority, connector, audit, frontend }
+        Self { values, run, authority, connector, audit, frontend }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Secret> {
         self.values.iter().map(|value| &value.secret)
     }
 
-    pub(crate) fn masks(&self) -> Rc<Masks> {
-        self.masks.borrow().clone()
+    /// Only for the values that `target` may have got. Any other match would be chance, and spoil a download.
+    pub(crate) fn masks(&self, target: &Target) -> Rc<Masks> {
+        let mut masks = Masks::default();
+        for value in self.values.iter().filter(|value| value.secret.is_for(target)) {
+            value.known.borrow().iter().for_each(|known| masks.add(known));
+        }
+        Rc::new(masks)
     }
 
-    /// Puts in the values that `target` may get. `is_private` says that nobody else can read the connection.
+    /// Puts in the values that `target` may get. `is_confidential` says that nobody else can read the connection.
     /// An error is the reason for a refusal.
     pub(crate) async fn swap(
         &self,
         headers: &mut HeaderMap,
         target: &Target,
-        is_private: bool,
+        is_confidential: bool,
     ) -> Result<Swap<'_>, String> {
         let mut swap = Swap::default();
         for value in self.values.iter().filter(|value| value.secret.is_for(target)) {
@@ -91,12 +91,12 @@ impl Secrets {
             if !headers.iter().any(|(header, text)| swapped(header, text, &placeholder, "").is_some()) {
                 continue;
             }
-            if !is_private {
+            if !is_confidential {
                 return Err(format!(
                     "plain HTTP gets the secret {name} only on the host's loopback. Use https://"
                 ));
             }
-            let real = value.get(&self.run, |outcome| self.on_new_value(name, outcome)).await;
+            let real = value.get(&self.run, |why| self.warn_of_failure(name, why)).await;
             let real = real.map_err(|why| format!("the secret {name} has no value, because {why}"))?;
             self.audit.secret(name, target).map_err(|problem| {
                 format!(
@@ -115,13 +115,8 @@ impl Secrets {
         Ok(swap)
     }
 
-    fn on_new_value(&self, name: &str, outcome: &Outcome) {
-        match outcome {
-            Ok(value) => Rc::make_mut(&mut self.masks.borrow_mut()).add(value),
-            Err(why) => self.frontend.warn(format!(
-                "The secret {name} has no value: {why}. Run that command yourself, outside the project, to see why."
-            )),
-        }
+    fn warn_of_failure(&self, name: &str, why: &str) {
+        self.frontend.warn(format!("The secret {name} has no value: {why}. Run that command yourself, outside the project, to see why."));
     }
 }
 

@@ -1,6 +1,7 @@
 //! One secret's value: the host's variable, or what its command prints.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::env;
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
@@ -17,6 +18,9 @@ const MAX_BYTES: usize = 16 << 10;
 /// The sandbox can cause a failure or a 401 at will, and a command may prompt the user.
 const PAUSE_BETWEEN_RUNS: Duration = Duration::from_secs(5);
 
+/// How many of the values that a command has printed stay masked.
+const MAX_KNOWN: usize = 16;
+
 /// Runs a shell command of the user's on the host, and returns its stdout.
 pub type RunCommand = Box<dyn Fn(String) -> LocalBoxFuture<'static, Result<Vec<u8>, QueryError>>>;
 
@@ -26,13 +30,15 @@ pub type Outcome = Result<String, String>;
 pub struct Value {
     pub secret: Secret,
     last: Mutex<Option<(Instant, Outcome)>>,
+    /// The latest values, since a server can repeat one in a later response.
+    pub known: RefCell<VecDeque<String>>,
     /// Whether a server has rejected it, so that it may have expired.
     pub is_rejected: Cell<bool>,
 }
 
 impl Value {
-    /// Reads a variable now, and also returns its value. A command waits until a request needs it.
-    pub fn new(secret: &Secret) -> Result<(Self, Option<String>), String> {
+    /// Reads a variable now. A command waits until a request needs it.
+    pub fn new(secret: &Secret) -> Result<Self, String> {
         let known = match secret.command {
             Some(_) => None,
             None => {
@@ -42,11 +48,16 @@ impl Value {
             }
         };
         let last = Mutex::new(known.clone().map(|value| (Instant::now(), Ok(value))));
-        Ok((Self { secret: secret.clone(), last, is_rejected: false.into() }, known))
+        Ok(Self {
+            secret: secret.clone(),
+            last,
+            known: VecDeque::from_iter(known).into(),
+            is_rejected: false.into(),
+        })
     }
 
-    /// `on_new` gets the outcome of each run of the command.
-    pub async fn get(&self, run: &RunCommand, on_new: impl FnOnce(&Outcome)) -> Outcome {
+    /// `on_failure` gets the reason each time that the command gives no value.
+    pub async fn get(&self, run: &RunCommand, on_failure: impl FnOnce(&str)) -> Outcome {
         let mut last = self.last.lock().await;
         let is_due = last.as_ref().is_none_or(|(time, outcome)| {
             (outcome.is_err() || self.is_rejected.get()) && time.elapsed() >= PAUSE_BETWEEN_RUNS
@@ -56,7 +67,14 @@ impl Value {
                 Ok(output) => check(&output).map_err(|why| format!("what its command printed {why}")),
                 Err(error) => Err(format!("its command {error}")),
             };
-            on_new(&outcome);
+            match (&outcome, &mut *self.known.borrow_mut()) {
+                (Ok(value), known) if known.contains(value) => {}
+                (Ok(value), known) => {
+                    known.push_front(value.clone());
+                    known.truncate(MAX_KNOWN);
+                }
+                (Err(why), _) => on_failure(why),
+            }
             self.is_rejected.set(false);
             *last = Some((Instant::now(), outcome));
         }

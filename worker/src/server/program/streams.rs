@@ -15,7 +15,7 @@ use crate::process::Stdio;
 pub struct Streams {
     pub input: pipe::Sender,
     pub stdout: pipe::Receiver,
-    /// A terminal has only one stream of output.
+    /// There is none if it goes with stdout, as on a terminal.
     pub stderr: Option<pipe::Receiver>,
     pub window: Option<Window>,
 }
@@ -24,12 +24,14 @@ pub struct Streams {
 pub struct Window(OwnedFd);
 
 impl Streams {
-    pub fn pipes() -> io::Result<(Self, Stdio)> {
-        let ((its_input, input), (stdout, its_stdout), (stderr, its_stderr)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        let (input, stdout, stderr) = (sender(input)?, receiver(stdout)?, receiver(stderr)?);
+    pub fn pipes(merges_output: bool) -> io::Result<(Self, Stdio)> {
+        let ((its_input, input), (stdout, its_stdout)) = (io::pipe()?, io::pipe()?);
+        let (stderr, its_stderr) = match merges_output {
+            true => (None, its_stdout.try_clone()?),
+            false => io::pipe().and_then(|(ours, its)| Ok((Some(receiver(ours)?), its)))?,
+        };
         let stdio = Stdio::Apart([its_input.into(), its_stdout.into(), its_stderr.into()]);
-        Ok((Self { input, stdout, stderr: Some(stderr), window: None }, stdio))
+        Ok((Self { input: sender(input)?, stdout: receiver(stdout)?, stderr, window: None }, stdio))
     }
 
     pub fn terminal(size: WindowSize) -> io::Result<(Self, Stdio)> {
