@@ -80,7 +80,7 @@ print(r.urlopen(r.Request("${url}", headers={"Authorization": "Bearer " + os.env
 		assert.equal((await succeeds(pi, `curl -fsS ${BEARER} ${url}/everywhere`)).split(" ").at(-1), MASK);
 
 		const everything =
-			"env; cat /proc/*/{environ,cmdline}; find ~ /tmp /.pi-sbx /dev/shm . -type f ! -name pi-sbx-worker -exec cat {} +";
+			"env; cat /proc/*/{environ,cmdline}; find ~ /tmp /.pi-sbx /dev/shm . -type f ! -name pi-sbx-worker ! -name found -exec cat {} +";
 		await succeeds(pi, `(${everything}) >../found 2>&1; mv ../found found`);
 		assert.ok(world.read("found").includes(`TOKEN=${PLACEHOLDER}`));
 		assert.doesNotMatch(world.read("found"), /PRIVATE KEY/);

@@ -12,6 +12,7 @@ need_released_worker() {
 }
 
 # Unoptimised and for this machine's C library, which is the cheapest build that speaks the protocol.
+# It shares the compiled dependencies of the Rust tests, and has its own folder for the result.
 build_released_worker() {
 	if ! git -C "$root" cat-file -e "$RELEASED_COMMIT^{commit}" 2>/dev/null; then
 		say "The tests build the released worker from commit ${RELEASED_COMMIT:0:7}, which this copy does not have."
@@ -21,9 +22,9 @@ build_released_worker() {
 	say "Building the worker of commit ${RELEASED_COMMIT:0:7} in $tools"
 	mkdir -p "$1/source"
 	git -C "$root" archive "$RELEASED_COMMIT" | tar -x -C "$1/source" &&
-		cargo build --locked --manifest-path "$1/source/Cargo.toml" --target-dir "$1/source/target" \
-			--profile rough --package pi-sbx-worker &&
-		mv "$1/source/target/rough/pi-sbx-worker" "$1" &&
+		CARGO_BUILD_BUILD_DIR=$CARGO_TARGET_DIR cargo build --locked --manifest-path "$1/source/Cargo.toml" \
+			--target-dir "$1/source/target" --package pi-sbx-worker &&
+		cp "$1/source/target/debug/pi-sbx-worker" "$1" &&
 		rm -r "$1/source"
 }
 

@@ -183,22 +183,25 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 1000, failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig { cases: 250, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
         fn a_search_in_pieces_finds_the_same_lines(
             atoms in prop::collection::vec(select(ATOMS), 1..4),
-            pieces in prop::collection::vec(select(PIECES), 0..40),
+            // Several for each pattern, whose compilation takes most of the time.
+            texts in prop::collection::vec(prop::collection::vec(select(PIECES), 0..40), 8),
             max_bytes in 0..12usize,
             ignore_case: bool,
         ) {
-            let (regex, text) = (atoms.concat(), pieces.concat());
+            let regex = atoms.concat();
             let mut builder = RegexMatcherBuilder::new();
             builder.multi_line(true).line_terminator(Some(b'\n')).case_insensitive(ignore_case);
             let whole = builder.build(&regex).unwrap();
             let pattern = Pattern::new(whole.clone(), &regex, false, ignore_case).with_max_bytes(max_bytes);
             let stop = CancellationToken::new();
-            prop_assert_eq!(matching_lines(pattern.matcher(&stop), &text), matching_lines(whole, &text));
+            for text in texts.iter().map(|pieces| pieces.concat()) {
+                prop_assert_eq!(matching_lines(pattern.matcher(&stop), &text), matching_lines(&whole, &text));
+            }
         }
     }
 }
