@@ -34,7 +34,7 @@ export async function checkConformance(
 	kind: string,
 	create: (world: World, image: SandboxOptions) => Promise<Subject>,
 ): Promise<void> {
-	const { name, cwd, folder, guest, processes, cut } = await create(world, IMAGE);
+	const { name, cwd, folder, guest, hasHostsNetwork, processes, cut } = await create(world, IMAGE);
 	const shared = folder === world.workspace;
 	const shown = shared ? name : `${name} (files not shared)`;
 	const pi = await world.startPi({ args: ALL_TOOLS, env: { HOST_SECRET: "1" } });
@@ -95,7 +95,8 @@ export async function checkConformance(
 		copyFileSync(which("busybox"), join(folder, "busybox"));
 		const server = pi.shell("./busybox nc -ll -p 8080 -e ./busybox cat");
 		await until(
-			async () => (await pi.call("bash", { command: "grep -qs :1F90 /proc/net/tcp*" })).isError === false,
+			async () =>
+				(await pi.call("bash", { command: "grep -qs ':1F90 [0:]* 0A' /proc/net/tcp*" })).isError === false,
 		);
 		const port = await forward(pi, 8080);
 		const sent = AWKWARD_TEXT.repeat(30);
@@ -107,7 +108,8 @@ export async function checkConformance(
 		await server;
 	});
 
-	await t.test("gets a port of the host, with any bytes, until that is revoked", async () => {
+	const skip = hasHostsNetwork && "it has the host's ports already";
+	await t.test("gets a port of the host, with any bytes, until that is revoked", { skip }, async () => {
 		const { port } = await serve(
 			world,
 			createServer({ allowHalfOpen: true }, (socket) => socket.pipe(socket)),

@@ -17,6 +17,8 @@ export interface Subject {
 	folder: string;
 	/** None for the kind that has no image. */
 	guest?: Pick<Sandbox, "write">;
+	/** Its `localhost` is then that of the tests. */
+	hasHostsNetwork?: boolean;
 	/** What runs inside for Pi's sake. */
 	processes(): Process[];
 	/** Breaks the channel, with no word to either end. */

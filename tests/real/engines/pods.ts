@@ -43,7 +43,11 @@ export function useCluster(world: World) {
 	async function start(options: PodOptions = {}) {
 		const pod = await create(options);
 		await run("wait", "--for=condition=Ready", `pod/${pod.id}`, "--timeout=-1s");
-		return { ...pod, ...enter(world, ["kubectl", "exec", "-i", pod.id, "--"], options) };
+		return {
+			...pod,
+			hasHostsNetwork: true,
+			...enter(world, ["kubectl", "exec", "-i", pod.id, "--"], options),
+		};
 	}
 	return { run, create, start, untilStatus };
 }
