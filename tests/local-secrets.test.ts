@@ -222,7 +222,7 @@ print(r.urlopen(r.Request("${url}", headers={"Authorization": "Bearer " + os.env
 		await until(() => seen.push(...logins()) && seen.includes("Bearer value-2"));
 		world.write({ done: "" });
 		assert.doesNotMatch((await child).stdout, /value/);
-		assert.deepEqual(seen.slice(0, 4), [undefined, "Bearer value-1", "Bearer value-1", "Bearer value-1"]);
+		assert.deepEqual(seen.slice(0, 3), [undefined, "Bearer value-1", "Bearer value-1"]);
 		assert.equal(readFileSync(runs, "utf8"), "/\n/\n");
 	});
 

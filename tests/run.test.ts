@@ -97,7 +97,7 @@ describe("pi-sbx run", { concurrency: 2 }, () => {
 		);
 		assert.equal(inTurn.stdout, "50\n");
 		assert.equal(
-			(await shell(`"$0" "$@" bash -c 'exec > >(sleep 0.3; sort); seq 400000' | wc -l`)).stdout,
+			(await shell(`"$0" "$@" bash -c 'exec > >(cat; sleep 0.2; seq 400000)' | wc -l`)).stdout,
 			"400000\n",
 		);
 		assert.equal((await shell(`"$0" "$@" sh -c 'sleep 607 & echo left'`)).stdout, "left\n");

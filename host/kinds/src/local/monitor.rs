@@ -53,7 +53,10 @@ pub fn restore_all(
 /// Restores the mounts that have been made before. It needs no event, and works when all else cannot be mended.
 pub fn restore_dropped(paths: &ProtectedPaths, inside: &Inside) -> Result<(), Problem> {
     let mut operations = Vec::new();
-    for (path, entry) in paths.entries.iter().filter(|(_, entry)| entry.is_applied) {
+    // A moved seal was for one file, and not for its name.
+    for (path, entry) in
+        paths.entries.iter().filter(|(path, entry)| entry.is_applied && !paths.moved.contains(*path))
+    {
         if is_mounted(paths, inside, path, entry) == Some(false) {
             // A cover fits only a name of its own kind.
             let is_folder = inside.stat(path).is_ok_and(|found| kind(found) == FileType::Directory);
