@@ -41,6 +41,13 @@ describe("a port of the host", { concurrency: 2 }, () => {
 			await said(pi, "/sbx log"),
 			RegExp(`approved the policy file.*\\n.*reached localhost:${port}`),
 		);
+
+		await pi.command("/sbx revoke .pi/sandbox.json");
+		assert.match((await pi.shell(read)).output, /Connection refused/);
+		await pi.command(`/sbx allow --session localhost:${port}`);
+		assert.equal((await pi.shell(read)).output, "from the host\n");
+		await pi.command("/sbx revoke localhost");
+		assert.match((await pi.shell(read)).output, /Connection refused/);
 	});
 
 	test("is not given by a stored approval for the proxy, and follows the command line", async (t) => {

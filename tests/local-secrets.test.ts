@@ -80,9 +80,10 @@ print(r.urlopen(r.Request("${url}", headers={"Authorization": "Bearer " + os.env
 		assert.equal((await succeeds(pi, `curl -fsS ${BEARER} ${url}/everywhere`)).split(" ").at(-1), MASK);
 
 		const everything =
-			"env; cat /proc/*/{environ,cmdline}; find ~ /tmp /.pi-sbx /dev/shm . -type f ! -name pi-sbx-worker ! -name found -exec cat {} +";
+			"env; cat /proc/*/{environ,cmdline}; find ~ /tmp /.pi-sbx /dev/shm . -xdev -type f -size -2M ! -name found -exec cat {} +";
 		await succeeds(pi, `(${everything}) >../found 2>&1; mv ../found found`);
-		assert.ok(world.read("found").includes(`TOKEN=${PLACEHOLDER}`));
+		for (const sign of [`TOKEN=${PLACEHOLDER}`, "BEGIN CERTIFICATE", "registry=https://feed.test"])
+			assert.ok(world.read("found").includes(sign), sign);
 		assert.doesNotMatch(world.read("found"), /PRIVATE KEY/);
 		assert.match(pi.seenByModel.systemPrompt, /placeholders.*\$TOKEN \(for api.test, \*.wild.test\)/);
 		assert.match(await said(pi, "/sbx policy"), /Secrets:\n.*TOKEN for api.test/);

@@ -36,6 +36,7 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
     };
     let subject = Subject::parse(&text, &context.project, &usage)?;
     let revoked = context.policies.approvals.revoke(|approval| concerns(approval, &subject))?;
+    scene.review_host_ports(None).await?;
     let mut lines = Vec::from_iter((!revoked.is_empty()).then(|| rows("Revoked:", &revoked)));
     let mut restart = false;
     match (&subject, scene.domain_policy()) {
@@ -44,14 +45,12 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
             Err(problem) if revoked.is_empty() => return Err(problem),
             Err(problem) => lines.push(problem.to_string()),
         },
-        (Subject::Domain(_) | Subject::HostPort(..), _) => scene.review_host_ports(None).await?,
         (Subject::Path(_) | Subject::SshAgent, _) if !revoked.is_empty() => {
-            scene.review_host_ports(None).await?;
             let effect = scene.change_of_mounts();
             lines.extend((!effect.text.is_empty()).then(|| effect.text.trim_start().into()));
             restart = effect.restart;
         }
-        (Subject::Path(_) | Subject::SshAgent, _) => {}
+        _ => {}
     }
     let remains = still_allowed(scene, &subject)
         .then(|| format!("Another entry allows it: `{}` shows which.", scene.command("policy")));
