@@ -78,7 +78,7 @@ async function prepareProcess({ router, supervisor }: Services, program: unknown
 	) {
 		throw Failure.notRun("prepareProcess takes { command, args }, which are strings with no NUL.");
 	}
-	await router.until(() => ["ready", "failed", "host"].includes(router.status.phase), CALL_WAIT_MS);
+	await router.until(() => router.isSettled, CALL_WAIT_MS);
 	const { phase, which } = router.status;
 	if (phase === "host") throw Failure.notRun("sandboxing is off. `/sbx on` turns it on.");
 	if (phase !== "ready") throw Failure.notRun("there is no usable sandbox. Wait for the phase `ready`.");

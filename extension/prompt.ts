@@ -32,14 +32,13 @@ export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): voi
 /** Holds the first prompt while a sandbox connects. The system prompt cannot change during a turn. */
 async function waitForSandbox({ context, options, router, ui }: Services): Promise<void> {
 	const { waitSeconds } = options;
-	const settled = (): boolean => ["ready", "failed", "host"].includes(router.status.phase);
 	if (options.startupError !== undefined && !context.hasUI) failAtExit();
 	if (waitSeconds === undefined) {
 		const timeoutMs = context.hasUI ? CALL_WAIT_MS : UNATTENDED_WAIT_MS;
-		return router.until(() => settled() || router.state.isAbsent, timeoutMs);
+		return router.until(() => router.isSettled || router.state.isAbsent, timeoutMs);
 	}
-	await router.until(settled, waitSeconds * 1000);
-	if (!settled()) {
+	await router.until(() => router.isSettled, waitSeconds * 1000);
+	if (!router.isSettled) {
 		ui.notify(
 			"warning",
 			`No sandbox was ready within ${waitSeconds} s. The prompt goes ahead, and tools fail until one is.`,

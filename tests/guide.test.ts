@@ -2,10 +2,8 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { existsSync, readFileSync, rmSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { serve } from "./kinds/guests.ts";
 import { startSshd } from "./kinds/sshd.ts";
 import { AS_ORDINARY_USER, git, makeRepository, setPolicy } from "./local/index.ts";
 import { resolving } from "./local/servers.ts";
@@ -13,6 +11,7 @@ import { shellWord } from "./support/clients.ts";
 import { piSbx, piSbxSays } from "./support/command-line.ts";
 import { installed, piCli } from "./support/host.ts";
 import { piCommand, root, script, succeed, until, World, which, writeFiles } from "./support/index.ts";
+import { freePort } from "./support/ports.ts";
 import { SITE_NAME, startSite } from "./workflows/site.ts";
 
 const GUIDE = readFileSync(join(root, "docs/guide.md"), "utf8");
@@ -160,9 +159,7 @@ describe("the guide", { concurrency: 2 }, () => {
 		await succeed("bwrap", [...asUser, `${bin}/initdb`, "--no-sync", "-U", "postgres", data], {
 			env: world.env,
 		});
-		const probe = createServer();
-		const { port } = await serve(world, probe);
-		probe.close();
+		const port = await freePort();
 		const server = spawn(
 			"bwrap",
 			[...asUser, `${bin}/postgres`, "-D", data, "-h", "127.0.0.1", "-p", `${port}`, "-k", ""],

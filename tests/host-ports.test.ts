@@ -10,6 +10,7 @@ import { localPi, said, setPolicy } from "./local/index.ts";
 import { startServer } from "./local/servers.ts";
 import { piSbx, piSbxSays, startPiSbx } from "./support/command-line.ts";
 import { until, World, worker, writeFiles } from "./support/index.ts";
+import { freePort } from "./support/ports.ts";
 
 async function setUp(t) {
 	const world = new World(t);
@@ -115,9 +116,7 @@ describe("a port of the host", { concurrency: 2 }, () => {
 
 	test("with no server behind it is explained, and one that the sandbox has is tried again", async (t) => {
 		const { world, port, read } = await setUp(t);
-		const closed = createServer();
-		const unused = (await serve(world, closed)).port;
-		closed.close();
+		const unused = await freePort();
 		setPolicy(world, { network: { hostPorts: [unused] } });
 		const pi = await localPi(world);
 		assert.match(
@@ -156,9 +155,7 @@ describe("a port of the host", { concurrency: 2 }, () => {
 
 	test("is left alone by a worker that shares the host's network", async (t) => {
 		const world = new World(t);
-		const closed = createServer();
-		const { port } = await serve(world, closed);
-		closed.close();
+		const port = await freePort();
 		setPolicy(world, { network: { hostPorts: [port] } });
 		const socket = `${world.root}/worker.sock`;
 		void world.run(worker, ["listen", socket]);

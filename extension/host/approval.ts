@@ -14,6 +14,9 @@ import { markHostCall } from "./transcript.ts";
 const SHORT_LINES = 12;
 const SHORT_CHARACTERS = 1000;
 
+/** `obtain` logs an approved call itself, since that one must not run unlogged. */
+type Unapproved = Exclude<Decision, "approved">;
+
 export interface HostCall {
 	tool: string;
 	/** The caller's own copy, which it will run unchanged. */
@@ -77,8 +80,8 @@ export class Approvals {
 	}
 
 	/** Records a call in the audit log. If that fails, the user is warned once and the decision stands. */
-	record(call: HostCall, decision: Decision): void {
-		this.counts[decision === "host-mode" || decision === "approved" ? "ran" : "refused"] += 1;
+	record(call: HostCall, decision: Unapproved): void {
+		this.counts[decision === "host-mode" ? "ran" : "refused"] += 1;
 		try {
 			audit(this.#auditContext, { event: "call", tool: call.tool, input: effectiveInput(call), decision });
 		} catch (error) {
@@ -94,7 +97,7 @@ export class Approvals {
 		return { approved: await confirm(this.#services.context, title, shown, signal), shown };
 	}
 
-	#refuse(call: HostCall, decision: Decision, why: string): never {
+	#refuse(call: HostCall, decision: Unapproved, why: string): never {
 		this.record(call, decision);
 		throw Failure.notRun(why, { onHost: true });
 	}

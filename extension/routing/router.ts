@@ -64,6 +64,11 @@ export class Router {
 		return this.#state.status;
 	}
 
+	/** Whether the wait for a sandbox is over: it is ready, it has failed, or sandboxing is off. */
+	get isSettled(): boolean {
+		return ["ready", "failed", "host"].includes(this.status.phase);
+	}
+
 	/** Applies an event. The new state is in force, and its effects are carried out, before this returns. */
 	dispatch(event: Event): void {
 		const { state, effects } = reduce(this.#state, event, performance.now());

@@ -1,7 +1,17 @@
-// Ports that lead into a sandbox.
-import { connect } from "node:net";
+// Ports of the host's loopback, and those that lead into a sandbox.
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import type { Pi } from "./pi.ts";
+
+/** A port on which nothing listens now. */
+export async function freePort(): Promise<number> {
+	const server = createServer();
+	await once(server.listen(0, "127.0.0.1"), "listening");
+	const { port } = server.address();
+	await once(server.close(), "close");
+	return port;
+}
 
 /** Returns the host's port. */
 export async function forward(pi: Pi, port: number): Promise<number> {

@@ -24,5 +24,5 @@ pub mod text;
 pub use frontend::{Answer, CallId, Frontend, Unattended};
 pub use problem::Problem;
 pub use process::{ClientProcess, QueryError};
-pub use programs::{Programs, is_program, own_tools};
+pub use programs::{Programs, is_program, own_package, own_tools};
 pub use project::Project;

@@ -106,7 +106,12 @@ pub fn is_program(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
+/// The folder of the package that this program came with.
+pub fn own_package() -> Option<PathBuf> {
+    Some(env::current_exe().ok()?.parent()?.parent()?.into())
+}
+
 /// Where this package's scripts install programs. It is in the workspace of those who work on pi-sbx.
 pub fn own_tools() -> Option<PathBuf> {
-    Some(env::current_exe().ok()?.parent()?.parent()?.join(".tools"))
+    Some(own_package()?.join(".tools"))
 }

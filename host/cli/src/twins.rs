@@ -40,7 +40,7 @@ pub async fn run(twin: Twin) -> Result<(), Problem> {
         Twin::Policy(which) => policy::run(&scene_for(which).await?).await?,
         Twin::Allow { arguments, which } => allow::run(&scene_for(which).await?, arguments).await?.text,
         Twin::Revoke { arguments, which } => revoke::run(&scene_for(which).await?, arguments).await?.text,
-        Twin::Default(arguments) => default::run(&scene(None), arguments)?.0,
+        Twin::Default(arguments) => default::run(&scene(None), arguments)?.text,
         Twin::Log(arguments) => log::run(&scene(None), arguments).await?,
     });
     Ok(())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Frontend;
+use pi_sbx_base::text::printable;
 
 use crate::files::{FileContent, PolicyFile};
 use crate::secret::Secret;
@@ -53,6 +54,13 @@ pub struct Unapproved {
     pub(crate) digest: String,
     /// The project for which an approval is kept.
     pub(crate) project: PathBuf,
+}
+
+impl Unapproved {
+    /// The entries as the user is shown them, each on an indented line of its own.
+    pub fn listing(&self) -> String {
+        self.entries.iter().map(|entry| format!("\n  {}", printable(entry))).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default)]

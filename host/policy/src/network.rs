@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use pi_sbx_base::Frontend;
 
+use crate::approvals::Approvals;
 use crate::domain::{Pattern, Site, Target};
 use crate::merge::Policy;
 use crate::setting::Setting;
@@ -62,6 +63,12 @@ impl Rules {
             }
         }
         rules
+    }
+
+    /// Adds the domains that have been approved by now.
+    pub fn with_approved(mut self, approvals: &Approvals) -> Self {
+        self.allowed.extend(approvals.domains().iter().filter_map(|(pattern, _)| pattern.parse().ok()));
+        self
     }
 
     /// Decides on a request by its name. This comes before any DNS lookup, which alone can carry data out.

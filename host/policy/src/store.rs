@@ -101,7 +101,7 @@ impl PolicyStore {
         file: Unapproved,
         frontend: &(dyn Frontend + 'static),
     ) -> Result<(), Problem> {
-        let entries: String = file.entries.iter().map(|entry| format!("\n  {}", printable(entry))).collect();
+        let entries = file.listing();
         let (name, count) = (printable(&file.name), file.entries.len());
         let title = format!(
             "{name} would widen the sandbox's access:{entries}\nA sandbox could have written this file. Approve all {count}?"

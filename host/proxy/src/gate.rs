@@ -135,9 +135,7 @@ impl Gate {
 
     /// The policy's rules, with what has been approved by now.
     pub(crate) fn current_rules(&self) -> Rules {
-        let mut rules = self.rules.clone();
-        rules.allowed.extend(self.approvals.domains().iter().filter_map(|(pattern, _)| pattern.parse().ok()));
-        rules
+        self.rules.clone().with_approved(&self.approvals)
     }
 
     /// Decides on a request by its name, before any lookup.

@@ -3,12 +3,12 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, existsSync, mkdtempSync, openSync, readFileSync, realpathSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { removeTree, writeFiles } from "../../support/files.ts";
 import { hostPath, toolsDir, which } from "../../support/host.ts";
 import { run, until } from "../../support/index.ts";
+import { freePort } from "../../support/ports.ts";
 
 /** virtiofsd's policies: names and attributes are kept for a second, for a day, or not at all. */
 export const CACHES = ["auto", "always", "never"] as const;
@@ -155,12 +155,4 @@ export class Machine {
 	#log(name: string): string {
 		return readFileSync(join(this.#folder, `${name}.log`), "utf8").slice(-2000);
 	}
-}
-
-async function freePort(): Promise<number> {
-	const server = createServer();
-	await once(server.listen(0, "127.0.0.1"), "listening");
-	const { port } = server.address();
-	await once(server.close(), "close");
-	return port;
 }

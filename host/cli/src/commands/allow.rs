@@ -11,7 +11,7 @@ use pi_sbx_kinds::Context;
 use pi_sbx_policy::domain::{HOST_ALIAS, Pattern};
 use pi_sbx_policy::network::{Rules, Verdict};
 use pi_sbx_policy::plan::{defaults, globs};
-use pi_sbx_policy::{Approval, ApprovalScope, MAX_HOST_PORTS, PathRefusal, Unapproved};
+use pi_sbx_policy::{Approval, ApprovalScope, MAX_HOST_PORTS, PathRefusal, Policy, Unapproved};
 
 use super::scene::{Outcome, Scene};
 use super::subject::Subject;
@@ -109,7 +109,8 @@ pub async fn run(scene: &Scene, arguments: Arguments) -> Result<Outcome, Problem
                 ));
             }
             let effect = lack.map(|lack| format!(" {lack}")).unwrap_or_default();
-            built_in(vec![domain(context, &pattern)?], format!("reach {pattern}"), effect.into())?
+            let approval = domain(&context.policies.load()?, &pattern)?;
+            built_in(vec![approval], format!("reach {pattern}"), effect.into())?
         }
         Subject::HostPort(port, pattern) => host_port(scene, port, &pattern)?,
         Subject::SshAgent => {
@@ -175,7 +176,7 @@ async fn policy_file(
     scope: Option<ApprovalScope>,
 ) -> Result<Outcome, Problem> {
     let (context, path) = (scene.context(), file.path.clone());
-    let entries: String = file.entries.iter().map(|entry| format!("\n  {}", printable(entry))).collect();
+    let entries = file.listing();
     let title = format!("Approved until {} changes:", printable(&file.name));
     match scope {
         None => context.policies.ask_for_approval(file, &*context.frontend).await?,
@@ -198,8 +199,8 @@ async fn policy_file(
     })
 }
 
-fn domain(context: &Context, pattern: &Pattern) -> Result<Approval, Problem> {
-    let rules = Rules::of(&context.policies.load()?);
+fn domain(policy: &Policy, pattern: &Pattern) -> Result<Approval, Problem> {
+    let rules = Rules::of(policy);
     if let Some(Verdict::Denied { reason }) = pattern.example().map(|target| rules.judge(&target)) {
         return Err(Problem::new(format!("{pattern} stays refused: {reason}."), "Remove that entry first."));
     }
@@ -216,18 +217,23 @@ fn host_port(scene: &Scene, port: NonZeroU16, pattern: &Pattern) -> Result<Reque
             format!("`{}` lists those that you have approved.", scene.command("revoke")),
         ));
     }
+    let (through_proxy, action) = (domain(&policy, pattern)?, format!("reach {pattern}"));
     let is_built_in = scene.other_sandbox().is_none() && scene.require_built_in().is_ok();
     if is_built_in && port.get() < FIRST_UNPRIVILEGED_PORT {
         let effect = format!(
             "\nIts localhost can have no port below {FIRST_UNPRIVILEGED_PORT}, so it gets there through its proxy, as {HOST_ALIAS}:{port}."
         );
-        let (approvals, action) = (vec![domain(scene.context(), pattern)?], format!("reach {pattern}"));
-        return Ok(Request { approvals, who: "the built-in sandbox", action, effect: effect.into() });
+        return Ok(Request {
+            approvals: vec![through_proxy],
+            who: "the built-in sandbox",
+            action,
+            effect: effect.into(),
+        });
     }
     Ok(Request {
-        approvals: vec![domain(scene.context(), pattern)?, Approval::HostPort(port)],
+        approvals: vec![through_proxy, Approval::HostPort(port)],
         who: if is_built_in { "the built-in sandbox" } else { "the sandbox" },
-        action: format!("reach {pattern}"),
+        action,
         effect: format!(
             "\nThis computer's port {port} appears on localhost in each kind of sandbox, for any protocol."
         )

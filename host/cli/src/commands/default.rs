@@ -5,7 +5,7 @@ use pi_sbx_base::Problem;
 use pi_sbx_base::text::printable;
 use pi_sbx_policy::DefaultChoice;
 
-use super::scene::Scene;
+use super::scene::{Outcome, Scene};
 
 const CLEAR: &str = "clear";
 
@@ -25,8 +25,7 @@ pub fn usage(scene: &Scene) -> String {
     format!("Use `{}`.", scene.command("default [WHICH | clear] [--project]"))
 }
 
-/// Returns what to tell the user, and whether the default was changed.
-pub fn run(scene: &Scene, Arguments { which, project, clear }: Arguments) -> Result<(String, bool), Problem> {
+pub fn run(scene: &Scene, Arguments { which, project, clear }: Arguments) -> Result<Outcome, Problem> {
     let defaults = &scene.context().policies.defaults;
     let change = match (which.as_deref().filter(|text| !text.is_empty()), clear) {
         (None, false) => None,
@@ -46,9 +45,9 @@ pub fn run(scene: &Scene, Arguments { which, project, clear }: Arguments) -> Res
             Some(Some(id.to_string()))
         }
     };
-    let is_changed = change.is_some();
+    let restart = change.is_some();
     change.into_iter().try_for_each(|name| defaults.set(name, project))?;
-    Ok((describe(scene, defaults.read()?), is_changed))
+    Ok(Outcome { text: describe(scene, defaults.read()?), restart })
 }
 
 pub fn describe(scene: &Scene, DefaultChoice { for_project, for_all, .. }: DefaultChoice) -> String {

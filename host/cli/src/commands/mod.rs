@@ -12,7 +12,7 @@ pub mod revoke;
 mod scene;
 mod slash;
 mod subject;
-pub mod summary;
+mod summary;
 
 pub use scene::Scene;
 pub use slash::run as run_slash;

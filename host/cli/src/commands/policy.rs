@@ -22,22 +22,27 @@ pub fn in_force(
     context: &Context,
     EnforcedPolicy { policy, plan, waived, lost_writes }: EnforcedPolicy,
 ) -> String {
-    // An approval changes the ports while the sandbox runs.
-    let is_fixed = |entry: &&Entry| !matches!(entry.setting, Setting::HostPort(_));
-    let fixed = |policy: &Policy| {
-        policy.entries.iter().filter(is_fixed).map(|entry| entry.setting.clone()).collect::<Vec<_>>()
-    };
-    let is_current = context.policies.load().is_ok_and(|now| fixed(&now) == fixed(policy));
+    let now = context.policies.load();
+    let is_current = now.as_ref().is_ok_and(|now| fixed_settings(now).eq(fixed_settings(policy)));
     let title = match is_current {
         true => "The built-in sandbox's policy.",
         false => "The built-in sandbox's policy. Its files have changed since; `/sbx on` applies them.",
     };
-    let page = Page { context, policy, plan };
+    let page = Page { context, policy, plan, now: &now.unwrap_or_default() };
     let requests = waived.iter().map(|(target, reason)| format!("{target}: {reason}"));
     let writes = lost_writes
         .iter()
         .map(|path| format!("{}: written outside the project, and not kept", plan.short(path)));
     page.render(title, requests.chain(writes).collect())
+}
+
+/// All but the host's ports, which an approval changes while the sandbox runs.
+fn fixed_settings(policy: &Policy) -> impl Iterator<Item = &Setting> {
+    policy
+        .entries
+        .iter()
+        .map(|entry| &entry.setting)
+        .filter(|setting| !matches!(setting, Setting::HostPort(_)))
 }
 
 /// For when no sandbox that enforces the policy is running.
@@ -68,17 +73,19 @@ async fn preview(scene: &Scene) -> Result<String, Problem> {
     let (context, select) = (scene.context(), scene.command(scene.require_built_in()?));
     let policy = &context.policies.load()?;
     let plan = &context.policies.plan(policy).await?;
-    let title = match scene.selected.is_some() && scene.other_sandbox().is_none() {
+    let title = match scene.is_built_in_selected() {
         true => "The built-in sandbox's policy.".into(),
         false => format!("The built-in sandbox is not in use. With `{select}`, this would be its policy."),
     };
-    Ok(Page { context, policy, plan }.render(&title, Vec::new()))
+    Ok(Page { context, policy, plan, now: policy }.render(&title, Vec::new()))
 }
 
 struct Page<'a> {
     context: &'a Context,
     policy: &'a Policy,
     plan: &'a AccessPlan,
+    /// The policy as it stands now, which decides the host's ports.
+    now: &'a Policy,
 }
 
 impl Page<'_> {
@@ -166,8 +173,9 @@ impl Page<'_> {
         for (domain, scope) in self.context.policies.approvals.domains() {
             rows.push(format!("allowedDomains {domain}  (approved {})", scope.phrase()));
         }
-        let now = self.context.policies.load().unwrap_or_default();
-        rows.extend(now.host_ports().iter().map(|(port, origin)| format!("hostPorts {port}  ({origin})")));
+        rows.extend(
+            self.now.host_ports().iter().map(|(port, origin)| format!("hostPorts {port}  ({origin})")),
+        );
         rows.extend(self.rows(|setting| matches!(setting, Setting::AllowSshAgent(_))).pop());
         rows
     }

@@ -88,10 +88,9 @@ fn concerns(approval: &Approval, subject: &Subject) -> bool {
 fn still_allowed(scene: &Scene, subject: &Subject) -> bool {
     let policies = &scene.context().policies;
     let Ok(policy) = policies.load() else { return false };
-    let mut rules = Rules::of(&policy);
-    rules.allowed.extend(policies.approvals.domains().iter().filter_map(|(pattern, _)| pattern.parse().ok()));
     match subject {
         Subject::Domain(pattern) => {
+            let rules = Rules::of(&policy).with_approved(&policies.approvals);
             scene.other_sandbox().is_none()
                 && pattern.example().is_some_and(|target| rules.judge(&target) == Verdict::Allowed)
         }

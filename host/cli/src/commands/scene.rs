@@ -46,6 +46,10 @@ impl Scene {
         self.selected.as_ref().filter(|id| !self.kinds.of(id).capabilities().enforces_policy)
     }
 
+    pub fn is_built_in_selected(&self) -> bool {
+        self.selected.is_some() && self.other_sandbox().is_none()
+    }
+
     /// The selected sandbox's own rules on domains, if its tool keeps some.
     pub fn domain_policy(&self) -> Option<(&dyn DomainPolicy, &SandboxId)> {
         self.selected.as_ref().and_then(|id| Some((self.kinds.of(id).domain_policy()?, id)))
@@ -72,7 +76,7 @@ impl Scene {
     /// What a change of the built-in sandbox's mounts means here: the words for it, and whether to restart.
     pub fn change_of_mounts(&self) -> Outcome {
         // One that is still starting may have been planned without the change.
-        let restart = self.is_in_session() && self.selected.is_some() && self.other_sandbox().is_none();
+        let restart = self.is_in_session() && self.is_built_in_selected();
         let text = match (restart, self.is_in_session()) {
             (true, _) => {
                 " This restarts the sandbox's worker: running commands end, and its /tmp is emptied."

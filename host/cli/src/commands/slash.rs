@@ -34,11 +34,7 @@ pub fn run(
             CommandName::Revoke => {
                 revoke::run(&scene, parse_with_operand(&line, &revoke::usage(&scene))?).await
             }
-            CommandName::Default => {
-                let (text, restart) =
-                    default::run(&scene, parse_with_operand(&line, &default::usage(&scene))?)?;
-                Ok(Outcome { text, restart })
-            }
+            CommandName::Default => default::run(&scene, parse_with_operand(&line, &default::usage(&scene))?),
             CommandName::Offer => offer::run(&scene).await,
             CommandName::Forward => forward::run(&forwards, &line).await.map(Into::into),
             CommandName::Log => log::run(&scene, parse(line.split_whitespace(), "Use `/sbx log [--json]`.")?)

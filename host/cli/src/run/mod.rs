@@ -5,7 +5,6 @@ mod relay;
 mod signals;
 mod streams;
 
-use std::env;
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
@@ -13,7 +12,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use pi_sbx_base::environment::variable;
-use pi_sbx_base::{Frontend, Problem};
+use pi_sbx_base::{Frontend, Problem, own_package};
 use pi_sbx_engine::{Connection, Event, Notice, Options, Selection, Session, Timings, checks};
 use pi_sbx_protocol::Process;
 use pi_sbx_workspace::Watcher;
@@ -54,8 +53,7 @@ async fn try_to_run(arguments: RunArguments, is_shell: bool) -> Result<u8, Probl
     let id = setup.named_sandbox(which.sbx.as_deref())?;
     let Setup { kinds, timings, directory } = setup;
     frontend.keep_warnings_in(&kinds.context.audit);
-    let package = env::current_exe().ok().and_then(|own| Some(own.parent()?.parent()?.to_owned()));
-    let watcher = Watcher::new(kinds.context.project.cwd.clone(), package.unwrap_or_default());
+    let watcher = Watcher::new(kinds.context.project.cwd.clone(), own_package().unwrap_or_default());
     // It looks once, where Pi would wait for a sandbox to appear.
     let timings = Timings { search: Duration::from_secs(sbx_wait.into()), ..timings };
     let options = Options { timings, directory, watcher: Some(watcher.clone()), ..Options::default() };

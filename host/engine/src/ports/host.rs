@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::pin;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, SystemTime};
@@ -224,14 +224,15 @@ impl Listener {
             return;
         }
         let (port, Context { audit, frontend, .. }) = (self.port, &*self.context);
-        let addresses: [SocketAddr; 2] =
-            [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+        let target = Target::on_loopback(port);
+        let addresses: Vec<_> =
+            target.fixed_addresses().into_iter().map(|ip| SocketAddr::new(ip, port)).collect();
         let stream = match self.forwards.list().iter().any(|(_, host_port)| *host_port == port) {
             true => Err("that port is forwarded back into the sandbox"),
             false => TcpStream::connect(&addresses[..]).await.map_err(|_| "nothing listens there"),
         };
         let decision = if stream.is_ok() { Decision::Reached } else { Decision::Unreachable };
-        audit.network(&Target::on_loopback(port), decision, stream.as_ref().err().copied());
+        audit.network(&target, decision, stream.as_ref().err().copied());
         if let Err(why) = &stream {
             frontend.tell_model(format!("localhost:{port} leads to that port of the host, and {why}."), None);
         }

@@ -59,11 +59,11 @@ pub fn add_authority(
     let all = system().and(&extra);
     // For a program that reads no variable, or whose own settings name a file.
     named.extend(SYSTEM_BUNDLES.map(PathBuf::from));
+    let addition = [b"\n".into(), root.to_pem()].concat();
     for file in named {
-        let addition = [b"\n".into(), root.to_pem()].concat();
         match files.get_mut(&canonical(&file)) {
-            Some(copy) => copy.extend(addition),
-            None => _ = layers.amend(plan, &file, |own| [own, addition].concat()),
+            Some(copy) => copy.extend(&addition),
+            None => _ = layers.amend(plan, &file, |own| [&own[..], &addition].concat()),
         }
     }
     for store in java::trust_stores(plan, variables) {

@@ -154,7 +154,7 @@ impl Warning {
             ),
             Self::NoSshAgent => {
                 "The sandbox may use your SSH agent, but SSH_AUTH_SOCK names no socket. Start an agent, \
-                                 and then Pi from the same shell."
+                 and then Pi from the same shell."
                     .into()
             }
             Self::TooManyOffers { limit } => format!(
