@@ -89,4 +89,28 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 		assert.match((await call.result).text, /^So does this|was not run/);
 		assert.match(await succeeds(await pi.ready("local"), "venv/bin/python"), /^So does this/);
 	});
+
+	test("offers the Python of any environment that the host makes or remakes meanwhile", async (t) => {
+		const world = new World(t, {
+			files: { "api/pyproject.toml": "", "env/pyvenv.cfg": "home = /usr/bin\n" },
+		});
+		const pi = await localPi(world);
+		for (const [name, config] of [
+			["api/.venv", (folder) => `home = ${folder}\n`],
+			["env", (folder) => `version = 3\nhome = ${folder}\n`],
+			["venv", (folder) => `\ufeffhome=${folder} \r\n`],
+		]) {
+			const base = world.folder(`home/pythons/${name}`, { "bin/python3": `#!/bin/sh\necho for ${name}\n` });
+			world.write({
+				[`${name}/pyvenv.cfg`]: config(`${base}/bin`),
+				[`${name}/bin/python`]: { link: `${base}/bin/python3` },
+			});
+			const call = pi.start("bash", { command: `${name}/bin/python` });
+			const dialog = await pi.nextDialog();
+			assert.ok(dialog.title.startsWith(`${name}/pyvenv.cfg needs ${base}.`), dialog.title);
+			dialog.answer("For this session");
+			assert.match((await call.result).text, /^for |was not run/);
+			assert.equal(await succeeds(await pi.ready("local"), `${name}/bin/python`), `for ${name}`);
+		}
+	});
 });

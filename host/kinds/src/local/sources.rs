@@ -4,20 +4,17 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_policy::AccessPlan;
+use pi_sbx_policy::plan::Pointer;
 
 use super::layers::{Layer, Layers};
-
-const MAX_POINTER_BYTES: u64 = 64 << 10;
 
 pub struct Sources {
     symlinks: Vec<Symlink>,
     /// The policy's files and those of the user's settings, whether or not they exist.
-    files: Versions,
-    /// The project's files that can name a path of the host.
-    pointers: Versions,
+    files: Vec<File>,
+    pointers: Vec<(File, Pointer)>,
 }
 
 struct Symlink {
@@ -27,8 +24,22 @@ struct Symlink {
     is_chosen: bool,
 }
 
-type Versions = Vec<(PathBuf, Option<Version>)>;
+struct File {
+    path: PathBuf,
+    version: Option<Version>,
+}
+
 type Version = (u64, u64, i64, i64);
+
+impl File {
+    fn new(path: PathBuf) -> Self {
+        Self { version: version(&path), path }
+    }
+
+    fn is_edited(&self) -> bool {
+        version(&self.path) != self.version
+    }
+}
 
 fn version(file: &Path) -> Option<Version> {
     fs::metadata(file).ok().map(|it| (it.ino(), it.len(), it.mtime(), it.mtime_nsec()))
@@ -46,13 +57,8 @@ impl Sources {
             }
         }
         let files = plan.settings.sources.iter().chain(&plan.policy_files).cloned();
-        let environments = [".venv", "venv"].map(|name| plan.workspace.join(name).join("pyvenv.cfg"));
-        let alternates = plan.git_store.iter().map(|store| store.join("objects/info/alternates"));
-        Self {
-            symlinks,
-            files: with_versions(files),
-            pointers: with_versions(alternates.chain(environments)),
-        }
+        let pointers = plan.pointers.iter().map(|pointer| (File::new(pointer.file()), pointer.clone()));
+        Self { symlinks, files: files.map(File::new).collect(), pointers: pointers.collect() }
     }
 
     pub fn symlinks(&self) -> impl Iterator<Item = &Path> {
@@ -60,7 +66,7 @@ impl Sources {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().chain(&self.pointers).map(|(file, _)| file.as_path())
+        self.files.iter().chain(self.pointers.iter().map(|(file, _)| file)).map(|file| file.path.as_path())
     }
 
     /// Those that have changed, each with whether the sandbox must restart before its next call.
@@ -68,29 +74,18 @@ impl Sources {
         let relinked =
             self.symlinks.iter().filter(|each| !each.path.read_link().is_ok_and(|now| now == each.target));
         // The restart offers the path. Without it, `uv run` would delete the environment.
-        let unmet = edited(&self.pointers).filter(|file| names_unshared_path(file, layers));
+        let unmet = self
+            .pointers
+            .iter()
+            .filter(|(file, pointer)| file.is_edited() && names_unshared_path(pointer, layers));
         relinked
             .map(|each| (each.path.as_path(), each.is_chosen))
-            .chain(edited(&self.files).map(|file| (file, false)))
-            .chain(unmet.map(|file| (file, true)))
+            .chain(self.files.iter().filter(|file| file.is_edited()).map(|file| (file.path.as_path(), false)))
+            .chain(unmet.map(|(file, _)| (file.path.as_path(), true)))
     }
 }
 
-fn with_versions(files: impl Iterator<Item = PathBuf>) -> Versions {
-    files.map(|file| (file.clone(), version(&file))).collect()
-}
-
-fn edited(files: &Versions) -> impl Iterator<Item = &Path> {
-    files.iter().filter(|(file, before)| version(file) != *before).map(|(file, _)| file.as_path())
-}
-
-/// For a `pyvenv.cfg` or git's `alternates`.
-fn names_unshared_path(file: &Path, layers: &Layers) -> bool {
-    let bytes = read_bounded(file, MAX_POINTER_BYTES).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
-    let named = text.lines().map(|line| Path::new(line.strip_prefix("home = ").unwrap_or(line)));
-    named
-        .filter(|path| path.is_absolute())
-        .filter_map(|path| path.canonicalize().ok())
-        .any(|real| !matches!(layers.at(&real), Some(Layer::Shared { .. } | Layer::Cache(_))))
+fn names_unshared_path(pointer: &Pointer, layers: &Layers) -> bool {
+    let mut named = pointer.targets().into_iter().filter_map(|path| path.canonicalize().ok());
+    named.any(|real| !matches!(layers.at(&real), Some(Layer::Shared { .. } | Layer::Cache(_))))
 }

@@ -1,5 +1,6 @@
 //! The result of planning.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Frontend;
@@ -8,6 +9,7 @@ use pi_sbx_base::text::printable;
 use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRules};
 use pi_sbx_settings::Settings;
 
+use super::pointers::Pointer;
 use crate::merge::Policy;
 
 /// Each path in it is the same inside the sandbox as outside.
@@ -40,6 +42,8 @@ pub struct AccessPlan {
     pub all_denials: Vec<Matcher>,
     /// Where the policy is read from. The files need not exist.
     pub policy_files: Vec<PathBuf>,
+    /// The files whose paths are offered, and the places where the host is likely to make another.
+    pub pointers: BTreeSet<Pointer>,
     pub warnings: Vec<Warning>,
     /// The user's settings, without their secrets.
     pub settings: Settings,

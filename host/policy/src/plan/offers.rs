@@ -1,39 +1,43 @@
 //! The host's paths that only the project's own files name. The sandbox can write those files, so such a path is
 //! never shared unasked, and is offered only if it is what the file says that it is.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::is_program;
 use pi_sbx_base::paths::{ResolvedPath, normalize};
-use pi_sbx_base::text::decode;
 use pi_sbx_protocol::path_rules::PathRules;
 use pi_sbx_settings::Access;
 
 use super::access::{AccessPlan, Offer, Warning};
 use super::facts::HostFacts;
+use super::pointers::Pointer;
 use super::reach::Reach;
 use crate::merge::Policy;
 
 const MAX_OFFERS: usize = 8;
 /// The limit on the folders in which each kind of file is looked for.
 const MAX_FOLDERS: usize = 1000;
-const MAX_FILE_BYTES: u64 = 64 << 10;
 const USUAL_NAMES: [&str; 2] = [".venv", "venv"];
 const NO_PYTHON: &str = "that environment cannot run there, and `uv run` would delete it and make another";
 const NO_ENVIRONMENT: &str = "that environment cannot run there";
 const NO_OBJECTS: &str = "git cannot read the commits that are kept there";
 
 pub fn add(plan: &mut AccessPlan, facts: &HostFacts, policy: &Policy, denials: &PathRules) {
-    let mut search = Search { reach: Reach { plan, facts, policy, denials }, offers: Vec::new() };
+    let mut search = Search {
+        reach: Reach { plan, facts, policy, denials },
+        offers: Vec::new(),
+        pointers: BTreeSet::new(),
+    };
     for environment in environments(facts) {
         search.look_at_environment(&environment);
     }
     if let Some(store) = &plan.git_store {
         search.look_at_alternates(store);
     }
-    let offers = search.offers;
+    let Search { offers, pointers, .. } = search;
+    plan.pointers = pointers;
     match offers.len() {
         0..=MAX_OFFERS => plan.warnings.extend(offers.into_iter().map(Warning::NotAllowed)),
         _ => plan.warnings.push(Warning::TooManyOffers { limit: MAX_OFFERS }),
@@ -41,11 +45,17 @@ pub fn add(plan: &mut AccessPlan, facts: &HostFacts, policy: &Policy, denials: &
 }
 
 /// Python's virtual environments: any folder of the workspace, and those with a usual name one level down or above.
+/// Those that do not exist yet are left out one level down, unless a Python project is there.
 fn environments(facts: &HostFacts) -> impl Iterator<Item = PathBuf> {
     let inner = folders_in(&facts.project.workspace);
-    let holders = facts.project.folders().map(PathBuf::from).chain(inner.iter().cloned());
-    let usual: Vec<_> = holders.flat_map(|folder| USUAL_NAMES.map(|name| folder.join(name))).collect();
-    usual.into_iter().chain(inner).filter(|folder| folder.join("pyvenv.cfg").is_file())
+    let usual_in = |folder: &Path| USUAL_NAMES.map(|name| folder.join(name));
+    let exists = |folder: &PathBuf| Pointer::Environment(folder.clone()).file().is_file();
+    let mut all: Vec<_> = facts.project.folders().flat_map(usual_in).collect();
+    for folder in &inner {
+        let is_project = folder.join("pyproject.toml").is_file();
+        all.extend(usual_in(folder).into_iter().filter(|environment| is_project || exists(environment)));
+    }
+    all.into_iter().chain(inner.into_iter().filter(exists))
 }
 
 fn folders_in(folder: &Path) -> Vec<PathBuf> {
@@ -54,34 +64,26 @@ fn folders_in(folder: &Path) -> Vec<PathBuf> {
     folders.take(MAX_FOLDERS).map(|entry| entry.path()).collect()
 }
 
-fn read(file: &Path) -> String {
-    let bytes = read_bounded(file, MAX_FILE_BYTES).unwrap_or_default();
-    decode(&bytes).0.into()
-}
-
 struct Search<'a> {
     reach: Reach<'a>,
     offers: Vec<Offer>,
+    pointers: BTreeSet<Pointer>,
 }
 
 impl Search<'_> {
     fn look_at_environment(&mut self, environment: &Path) {
+        let pointer = Pointer::Environment(environment.into());
+        let config = pointer.file();
         // An environment that the user keeps elsewhere, and links into the project.
         if let Ok(target) = environment.read_link()
+            && config.is_file()
             && self.reach.is_shared(environment)
         {
             self.offer(&environment.with_file_name("").join(target), environment, NO_ENVIRONMENT);
         }
-        let config = environment.join("pyvenv.cfg");
-        if !self.reach.is_shared(&ResolvedPath::new(&config).real) {
-            return;
-        }
-        let text = read(&config);
-        let home = text.lines().filter_map(|line| line.split_once('=')).find(|(key, _)| key.trim() == "home");
+        let Some(home) = self.follow(pointer) else { return };
         let link = environment.join("bin/python");
-        let in_home = home
-            .into_iter()
-            .flat_map(|(_, home)| ["python3", "python"].map(|name| Path::new(home.trim()).join(name)));
+        let in_home = home.iter().flat_map(|home| ["python3", "python"].map(|name| home.join(name)));
         let mut candidates = [link.clone()].into_iter().filter(|_| link.is_symlink()).chain(in_home);
         let Some(python) = candidates.find(|path| path.is_absolute() && is_program(path)) else { return };
         let ResolvedPath { real, symlinks } = ResolvedPath::new(&python);
@@ -126,16 +128,13 @@ impl Search<'_> {
         }
         for index in 0..2 * MAX_FOLDERS {
             let Some(objects) = stores.get(index).cloned() else { break };
-            let file = objects.join("info/alternates");
-            if !file.is_file() || !self.reach.is_shared(&ResolvedPath::new(&file).real) {
+            let pointer = Pointer::Alternates(objects);
+            let file = pointer.file();
+            // A watch for each submodule would slow every check, and git makes the file only when it clones.
+            if index > 0 && !file.is_file() {
                 continue;
             }
-            for line in read(&file)
-                .lines()
-                .filter(|line| !line.is_empty() && !line.starts_with('#'))
-                .take(MAX_FOLDERS)
-            {
-                let other = normalize(&objects.join(line.trim_matches('"')));
+            for other in self.follow(pointer).into_iter().flatten().take(MAX_FOLDERS) {
                 let real = ResolvedPath::new(&other).real;
                 if real.ends_with("objects") && real.join("pack").is_dir() && !stores.contains(&real) {
                     self.offer(&other, &file, NO_OBJECTS);
@@ -143,6 +142,17 @@ impl Search<'_> {
                 }
             }
         }
+    }
+
+    /// What the file names, if the sandbox has it. It is watched from then on.
+    fn follow(&mut self, pointer: Pointer) -> Option<Vec<PathBuf>> {
+        let file = pointer.file();
+        if !self.reach.is_shared(&ResolvedPath::new(&file).real) {
+            return None;
+        }
+        let targets = file.is_file().then(|| pointer.targets());
+        self.pointers.insert(pointer);
+        targets
     }
 
     fn offer(&mut self, path: &Path, named_by: &Path, consequence: &'static str) {
