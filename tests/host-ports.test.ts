@@ -1,7 +1,9 @@
 // Who decides that a sandbox gets a port of the host. tests/kinds/conformance.ts carries bytes in each kind.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { rmSync } from "node:fs";
 import { createServer } from "node:net";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
 import { serve } from "./kinds/guests.ts";
@@ -49,6 +51,18 @@ describe("a port of the host", { concurrency: 2 }, () => {
 		assert.equal((await pi.shell(read)).output, "from the host\n");
 		await pi.command("/sbx revoke localhost");
 		assert.match((await pi.shell(read)).output, /Connection refused/);
+	});
+
+	test("in a file that does not parse gets a warning, however the file was saved", async (t) => {
+		const { world, port, read } = await setUp(t);
+		world.sbx.create();
+		const policy = `\ufeff{ "network": { "hostPorts": [${port}] }`;
+		for (const encoding of ["utf8", "utf16le"]) {
+			writeFiles(world.agentDir, { "sandbox.json": Buffer.from(policy, encoding) });
+			rmSync(join(world.agentDir, "pi-sbx/audit.jsonl"), { force: true });
+			assert.match((await piSbx(world, ["run", "bash", "-c", read])).stderr, /Connection refused/);
+			assert.match(await piSbxSays(world, "log"), /gets no port of the host.*sandbox\.json:1/, encoding);
+		}
 	});
 
 	test("is not given by a stored approval for the proxy, and follows the command line", async (t) => {

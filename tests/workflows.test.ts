@@ -3,6 +3,7 @@ import { describe, test } from "node:test";
 import { compare } from "./workflows/compare.ts";
 import * as git from "./workflows/git.ts";
 import { cargo, npm, pip, pnpm, shell, uv } from "./workflows/languages.ts";
+import * as logins from "./workflows/logins.ts";
 
 const PLANS = {
 	"git's global settings": git.settings,
@@ -14,6 +15,8 @@ const PLANS = {
 	pip,
 	uv,
 	Cargo: cargo,
+	"Cargo and a token": logins.cargo,
+	"uv and a token": logins.uv,
 };
 
 describe("the sandbox gives the host's result", { concurrency: 2 }, () => {

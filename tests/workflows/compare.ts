@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import type { IncomingMessage } from "node:http";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import type { TestContext } from "node:test";
@@ -32,6 +33,8 @@ export interface Workflow {
 	notice?: RegExp;
 	/** Paths in the home folder that the next sandbox must still have. */
 	cached?: string[];
+	/** The policy's secret, and its `environment.set`. The site then refuses a request without the token. */
+	secret?: { name: string; set?: Record<string, string> };
 }
 
 export type Plan = (world: World, site: Site) => Promise<Workflow>;
@@ -44,7 +47,7 @@ done 2>&1; git status --short --branch 2>&1; git submodule --quiet foreach 'git 
 
 export async function compare(t: TestContext, plan: Plan): Promise<void> {
 	const world = new World(t, { sbx: false });
-	const site = await startSite(world);
+	const site = await startSite(world, (request) => !workflow.secret || hasToken(request));
 	const workflow = await plan(world, site);
 	const user = new User(world, site, workflow);
 	for (const step of workflow.before ?? []) await user.mustRun(step);
@@ -73,10 +76,12 @@ export async function compare(t: TestContext, plan: Plan): Promise<void> {
 		`env | grep ${SECRET}; grep -rlsF ${SECRET} ~ /.pi-sbx --exclude=pi-sbx-worker`,
 	);
 	assert.equal(search.output.trim(), "");
-	assert.deepEqual(
-		site.requests.flatMap(({ headers }) => headers.authorization ?? []),
-		[],
-	);
+	if (workflow.secret) assert.ok(site.requests.some(hasToken));
+	else
+		assert.deepEqual(
+			site.requests.flatMap(({ headers }) => headers.authorization ?? []),
+			[],
+		);
 	assert.deepEqual(pi.dialogs, []);
 	const notices = pi.warnings;
 	assert.equal(notices.length, workflow.notice ? 1 : 0, notices.join("\n"));
@@ -91,6 +96,10 @@ export async function compare(t: TestContext, plan: Plan): Promise<void> {
 		);
 		assert.equal(exitCode, 0, output);
 	}
+}
+
+function hasToken({ headers }: IncomingMessage): boolean {
+	return [SECRET, `Bearer ${SECRET}`, `Basic ${btoa(`me:${SECRET}`)}`].includes(headers.authorization);
 }
 
 /** Output without what differs between any two runs on the host. */
@@ -125,7 +134,14 @@ class User {
 			"certs/ca.pem": site.authority,
 			...workflow.home,
 		});
-		setPolicy(world, { network: { allowedDomains: [`127.0.0.1:${site.port}`, SITE_NAME] } });
+		const { secret } = workflow;
+		setPolicy(world, {
+			network: { allowedDomains: [`127.0.0.1:${site.port}`, SITE_NAME] },
+			...(secret && {
+				secrets: { [secret.name]: { domains: [SITE_NAME] } },
+				environment: { set: secret.set },
+			}),
+		});
 		this.#env = {
 			PATH: [join(world.home, ".local/bin"), ...(workflow.path ?? []), world.env.PATH].join(delimiter),
 			USER: "me",
@@ -136,6 +152,7 @@ class User {
 			TZ: "NZST-12",
 			GITHUB_TOKEN: SECRET,
 			NODE_COMPILE_CACHE: undefined,
+			...(secret && { [secret.name]: SECRET }),
 			...workflow.env,
 		};
 		const etc = {

@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use pi_sbx_base::files::read_bounded;
+use pi_sbx_base::text::decode;
 use pi_sbx_base::{Problem, Project};
 use sha2::{Digest, Sha256};
 
@@ -50,8 +51,7 @@ pub fn find(project: &Project) -> Vec<PolicyFile> {
 impl PolicyFile {
     /// Whether its text has this word, even if it does not parse.
     pub fn mentions(&self, word: &str) -> bool {
-        read_bounded(&self.path, MAX_FILE_BYTES)
-            .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(word))
+        read_bounded(&self.path, MAX_FILE_BYTES).is_ok_and(|bytes| decode(&bytes).0.contains(word))
     }
 
     pub fn read(&self) -> Result<FileContent, Problem> {

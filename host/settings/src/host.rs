@@ -32,8 +32,15 @@ pub trait Access {
     /// The user's rule that hides the path, if any.
     fn denial(&self, path: &Path) -> Option<Denial>;
 
-    /// Whether the policy gives the sandbox this environment variable.
-    fn has_variable(&self, name: &str) -> bool;
+    /// The names of the environment variables that the policy gives the sandbox.
+    fn variables(&self) -> Vec<&str>;
+
+    fn has_variable(&self, name: &str) -> bool {
+        self.variables().contains(&name)
+    }
+
+    /// The values of the policy's `environment.set`.
+    fn set_values(&self) -> Vec<&str>;
 
     /// Whether git can use SSH there.
     fn has_ssh(&self) -> bool;

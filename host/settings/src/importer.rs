@@ -9,7 +9,7 @@ use pi_sbx_base::paths::{ResolvedPath, expand_home};
 use pi_sbx_base::text::decode;
 
 use crate::host::Host;
-use crate::keys::{Keys, Kind, kind_of};
+use crate::keys::{Keys, Kind, kind_of, variable_for};
 use crate::secrets::{self, has_secret, is_secret_name, without_url_secrets};
 use crate::settings::{Loss, Report, Settings};
 
@@ -50,6 +50,8 @@ struct Source {
     is_whole: bool,
     /// It lies in a folder above the workspace, where an earlier sandbox may have run. So it brings in no path.
     is_above: bool,
+    /// It refers to a variable that the policy gives, so a login may come in from it.
+    has_login: bool,
 }
 
 /// A file of settings, and where the sandbox looks for it.
@@ -104,7 +106,8 @@ impl<'a> Importer<'a> {
             let Some(text) = this.read(&place.from, MAX_FILE_BYTES) else { return false };
             let is_whole = host.access.is_shared(&from.real)
                 && (host.access.is_named(&from.real) || to == place.from && this.is_in_shared_folder(&to));
-            this.source = Source { base, is_whole, is_above, ..this.source.clone() };
+            let has_login = secrets::referenced_variables(&text).any(|name| host.access.has_variable(name));
+            this.source = Source { base, is_whole, is_above, has_login, ..this.source.clone() };
             match filter(this, &text) {
                 _ if is_whole => this.link(&to, &place.from, &from),
                 Ok(text) => drop(this.settings.files.insert(to, text.into())),
@@ -179,6 +182,10 @@ impl<'a> Importer<'a> {
             {
                 return Some(value.into());
             }
+            Kind::LoginOrVariable(prefix) if host.access.has_variable(&variable_for(prefix, key)) => {}
+            Kind::LoginOrVariable(_) => return self.filter(Kind::Login, key, value),
+            Kind::LoginSwitch if self.source.has_login => return self.clean(kind, key, value),
+            Kind::LoginSwitch => {}
             Kind::Login | Kind::LoginHelper if value.is_empty() => return None,
             Kind::Login | Kind::LoginHelper => self.lose_login(key, kind == Kind::Login),
             Kind::Signing if ["false", "no", "off", "0", ""].contains(&&*value.to_ascii_lowercase()) => {
@@ -210,7 +217,12 @@ impl<'a> Importer<'a> {
             self.lose(format!("{key}, because it seems to hold a secret"));
             return None;
         }
-        if clean != value {
+        // The policy may give the same address with a login, such as a secret's placeholder.
+        let has_login = |own: &&str| {
+            let bare = without_url_secrets(own);
+            bare != *own && bare.trim_end_matches('/') == clean.trim_end_matches('/')
+        };
+        if clean != value && !self.host.access.set_values().iter().any(has_login) {
             self.lose_login(&format!("the login in {key}"), true);
         }
         if kind != Kind::Command

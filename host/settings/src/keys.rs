@@ -16,6 +16,10 @@ pub enum Kind {
     JavaOptions,
     /// A login for a registry.
     Login,
+    /// The same, for a tool that prefers the variable whose name is this prefix and the key.
+    LoginOrVariable(&'static str),
+    /// A switch that makes a tool always send its login. With none, even a public package would be refused.
+    LoginSwitch,
     /// A way to get a login. Most users have one, and most projects do not need it.
     LoginHelper,
     /// A switch that makes git sign.
@@ -34,6 +38,11 @@ pub fn kind_of(keys: Keys, key: &str) -> Option<Kind> {
     let key = key.to_ascii_lowercase().replace('_', "-");
     let has_key = |patterns: &str| patterns.split_ascii_whitespace().any(|pattern| matches(pattern, &key));
     keys.iter().find(|(_, patterns)| has_key(patterns)).map(|(kind, _)| *kind)
+}
+
+/// The environment variable that stands for a key.
+pub fn variable_for(prefix: &str, key: &str) -> String {
+    format!("{prefix}{}", key.to_ascii_uppercase().replace(['.', '-'], "_"))
 }
 
 fn matches(pattern: &str, text: &str) -> bool {

@@ -112,6 +112,11 @@ pub fn referenced_variable(value: &str) -> Option<&str> {
     name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_').then_some(name)
 }
 
+/// Each variable that a text refers to in that way.
+pub fn referenced_variables(text: &str) -> impl Iterator<Item = &str> {
+    text.split_inclusive('}').filter_map(|part| referenced_variable(&part[part.rfind("${")?..]))
+}
+
 /// The certificates of a PEM file, without the private key that such a file may also hold.
 pub fn certificates_in(text: &str) -> String {
     let (mut kept, mut is_inside) = (String::new(), false);

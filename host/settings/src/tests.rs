@@ -39,8 +39,12 @@ impl Access for Machine {
         path.starts_with(self.path("denied")).then(|| Denial { reason: "a rule".into(), covers_home: false })
     }
 
-    fn has_variable(&self, name: &str) -> bool {
-        name == "PASSED_TOKEN"
+    fn variables(&self) -> Vec<&str> {
+        vec!["PASSED_TOKEN", "CARGO_REGISTRIES_MY_OWN_TOKEN"]
+    }
+
+    fn set_values(&self) -> Vec<&str> {
+        vec!["https://me:placeholder@set.test/simple"]
     }
 
     fn has_ssh(&self) -> bool {
@@ -133,6 +137,39 @@ const SAMPLES: [(&str, &str, &str); 11] = [
         "<offline>true</offline>",
     ),
 ];
+
+#[test]
+fn a_login_is_reported_as_lost_unless_the_policy_gives_it() {
+    let registry = |name| format!("[registries.{name}]\nindex = \"https://r.test\"\n");
+    let is_reported = |files: &[(&str, &str)]| {
+        let projects = [("code/app/Cargo.toml", ""), ("code/app/setup.py", "")];
+        let files: Vec<_> =
+            files.iter().chain(&projects).map(|(name, text)| (*name, text.as_bytes())).collect();
+        Machine::with(&files).import(&[]).losses.iter().any(|loss| loss.needs_notice)
+    };
+    for (name, host, is_lost) in [("my-own", "set.test", false), ("other", "other.test", true)] {
+        let index = format!("[global]\nindex-url = https://me:s3cr3t@{host}/simple/\n");
+        assert_eq!(is_reported(&[(".config/pip/pip.conf", &index)]), is_lost, "{host}");
+        let config = registry(name);
+        let with_token = format!("{config}token = \"s3cr3t\"\n");
+        assert_eq!(is_reported(&[(".cargo/config.toml", &with_token)]), is_lost, "{name}");
+        let apart = [(".cargo/config.toml", &*config), (".cargo/credentials.toml", "")];
+        assert_eq!(is_reported(&apart), is_lost, "{name}");
+    }
+}
+
+#[test]
+fn a_switch_that_insists_on_a_login_comes_in_only_with_one() {
+    for (file, text, switch) in [
+        (".yarnrc.yml", "npmAlwaysAuth: true\nnpmAuthToken: TOKEN\n", "npmAlwaysAuth: true"),
+        (".npmrc", "always-auth=true\n//r.test/:_authToken=TOKEN\n", "always-auth=true"),
+    ] {
+        for (token, is_kept) in [("${PASSED_TOKEN}", true), ("${PASSED_TOKEN_2}", false), (SECRET, false)] {
+            let copy = Machine::with(&[(file, text.replace("TOKEN", token).as_bytes())]).copy_of(file);
+            assert_eq!(copy.contains(switch), is_kept, "{file} with {token}");
+        }
+    }
+}
 
 #[test]
 fn settings_come_in_without_their_secrets_however_the_file_was_saved() {

@@ -14,7 +14,7 @@ use pi_sbx_policy::{AccessPlan, Approval, ApprovalScope};
 use crate::kind::Context;
 
 /// What git and the package managers print when a server wants a login.
-const REFUSALS: [&str; 8] = [
+const REFUSALS: [&str; 10] = [
     "E401",
     "ENEEDAUTH",
     "Unauthorized",
@@ -23,6 +23,8 @@ const REFUSALS: [&str; 8] = [
     "Invalid authentication",
     "could not read Username",
     "no token found for",
+    "require a credential-provider",
+    "No authentication configured",
 ];
 
 #[derive(Default)]

@@ -73,10 +73,14 @@ impl Access for Reach<'_> {
         Some(Denial { reason: denial.rule.reason.clone(), covers_home: self.plan.home.starts_with(hidden) })
     }
 
-    fn has_variable(&self, name: &str) -> bool {
+    fn variables(&self) -> Vec<&str> {
         let set = self.policy.set_variables().map(|(name, _)| name);
         let secrets = self.policy.secrets().map(|secret| secret.name.as_str());
-        self.policy.passed_variables().chain(set).chain(secrets).any(|given| given == name)
+        self.policy.passed_variables().chain(set).chain(secrets).collect()
+    }
+
+    fn set_values(&self) -> Vec<&str> {
+        self.policy.set_variables().map(|(_, value)| value).collect()
     }
 
     fn has_ssh(&self) -> bool {

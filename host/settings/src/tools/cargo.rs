@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use crate::formats::toml;
 use crate::importer::{Importer, Place};
-use crate::keys::{Keys, Kind};
+use crate::keys::{Keys, Kind, variable_for};
 
 pub const MARKERS: &str = "Cargo.toml";
+const PREFIX: &str = "CARGO_";
 
 /// `build.target-dir` is not here, since the sandbox could not write it, nor is `env`, where people keep secrets.
 pub const KEYS: Keys = &[
-    (Kind::Login, "registries.*.token registries.*.secret-key"),
+    (Kind::LoginOrVariable(PREFIX), "registries.*.token"),
+    (Kind::Login, "registries.*.secret-key"),
     // The token of crates.io is only for publishing.
     (Kind::LoginHelper, "registry.token *credential-provider*"),
     (Kind::Proxy, "http.proxy"),
@@ -44,14 +46,28 @@ pub fn import(importer: &mut Importer) {
             importer.import(place, |importer, text| toml::filter(importer, KEYS, text));
         }
     }
+    // Cargo uses a registry's token only with a provider, and the user's own is left out.
+    let registries = host
+        .access
+        .variables()
+        .into_iter()
+        .filter_map(|name| name.strip_prefix("CARGO_REGISTRIES_")?.strip_suffix("_TOKEN"));
+    for registry in registries {
+        importer
+            .settings
+            .variables
+            .insert(format!("CARGO_REGISTRIES_{registry}_CREDENTIAL_PROVIDER"), "cargo:token".into());
+    }
     // The file has nothing but tokens, so it is not even read.
     let credentials = own.join("credentials.toml");
     if credentials.exists() && !host.access.is_shared(&credentials) {
-        let is_for_installs = |key: &String| key.starts_with("registries.") && key.ends_with(".index");
-        let has_registry =
-            importer.settings.reports.iter().any(|report| report.kept.iter().any(is_for_installs));
+        let keys = importer.settings.reports.iter().flat_map(|report| &report.kept);
+        let lacks_token =
+            keys.filter_map(|key| key.strip_prefix("registries.")?.strip_suffix(".index")).any(|name| {
+                !host.access.has_variable(&variable_for(PREFIX, &format!("registries.{name}.token")))
+            });
         importer.within(&host.short(&credentials), MARKERS, |importer| {
-            importer.lose_login("each token", has_registry)
+            importer.lose_login("each token", lacks_token)
         });
     }
 }

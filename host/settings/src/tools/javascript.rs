@@ -13,6 +13,7 @@ pub const MARKERS: &str = "package.json";
 /// The keys of npm, pnpm and Yarn 1, which read each other's files.
 pub const KEYS: Keys = &[
     (Kind::Login, "-auth -authtoken -password *:-auth *:-authtoken *:-password key *:keyfile *tokenhelper"),
+    (Kind::LoginSwitch, "always-auth *:always-auth"),
     (Kind::Proxy, "proxy http-proxy https-proxy"),
     (Kind::Certificates, "cafile *:cafile"),
     (
@@ -36,6 +37,7 @@ pub const KEYS: Keys = &[
 /// The keys of Yarn 2 and later, and of pnpm's YAML file.
 const YAML_KEYS: Keys = &[
     (Kind::Login, "*npmauthtoken *npmauthident httpskeyfilepath"),
+    (Kind::LoginSwitch, "*npmalwaysauth"),
     (Kind::Proxy, "httpproxy httpsproxy"),
     (Kind::Certificates, "cafilepath httpscafilepath networksettings.*cafilepath"),
     (
