@@ -29,6 +29,7 @@ async function mirror({ url, headers }, response) {
 		response.end();
 	} else if (url === "/gzip") response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync(login));
 	else if (url === "/expired") response.writeHead(401).end();
+	else if (url === "/refusing") response.writeHead(413, { connection: "close" }).end("Too large");
 	else if (url === "/closing") response.writeHead(200, { connection: "close" }).end(login);
 	else response.end(login);
 }
@@ -185,6 +186,18 @@ print(r.urlopen(r.Request("${url}", headers={"Authorization": "Bearer " + os.env
 		const secrets = { TOKEN: { domains: ["api.test"] }, WORD: { domains: ["other.test"] } };
 		setPolicy(world, { secrets, network: { allowedDomains: ["127.0.0.1"] } });
 		assert.equal((await sh(`curl -fsS ${BEARER} ${url}`, { WORD: "Bearer" })).stdout, `Bearer ${MASK}`);
+	});
+
+	test("lets an upload have the answer of a server that refuses it unread, as a tunnel and plain HTTP do", async (t) => {
+		const { world, port, url, sh } = await setUp(t, { domains: ["api.test"] });
+		const plain = await startServer(world, mirror);
+		const targets = [url, `https://other.test:${port}`, `http://other.test:${plain.port}`];
+		const upload = `curl -s -H Expect: -T /tmp/large -o /dev/null -w '%{http_code} '`;
+		const { stdout } = await sh(
+			`truncate -s 50M /tmp/large; for url in ${targets.join(" ")}; do for _ in {1..12}; do ${upload} $url/refusing; done; done`,
+		);
+		assert.equal(stdout, "413 ".repeat(36));
+		assert.equal((await sh(`curl -fsS --http1.0 ${BEARER} ${url}`)).stdout, `Bearer ${MASK}`);
 	});
 
 	test("is masked in a WebSocket", async (t) => {

@@ -21,6 +21,7 @@ use tokio::io::BufReader;
 
 use crate::client::{Client, Delivery};
 use crate::dialer::DialError;
+use crate::early_response::close_gently;
 use crate::headers::{ask_for_plain_bytes, connection_options, drop_hop_headers, stays_at, target_of};
 use crate::outbound::{Inside, Outbound, over_head_limit};
 use crate::proxy::Proxy;
@@ -76,7 +77,7 @@ impl<'a> ProxyConnection<'a> {
     }
 
     async fn serve_requests(&self, stream: AnyStream) {
-        let served = server::conn::http1::Builder::new()
+        let mut serving = server::conn::http1::Builder::new()
             .preserve_header_case(true)
             .auto_date_header(false)
             .half_close(true)
@@ -85,9 +86,14 @@ impl<'a> ProxyConnection<'a> {
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(stream), service_fn(|request| self.answer(request)))
             .with_upgrades();
-        if served.await.is_err_and(|error| error.is_parse_too_large()) {
-            let note = format!("The sandbox's proxy refused a request: {}.", over_head_limit());
-            self.proxy.gate.explain(&note, self.client).await;
+        match ((&mut serving).await, serving.into_parts()) {
+            (Ok(()), Some(parts)) => close_gently(parts.io.into_inner()).await,
+            (Err(error), rest) if error.is_parse_too_large() => {
+                drop(rest);
+                let note = format!("The sandbox's proxy refused a request: {}.", over_head_limit());
+                self.proxy.gate.explain(&note, self.client).await;
+            }
+            _ => {}
         }
     }
 

@@ -12,6 +12,7 @@
 mod client;
 mod commands;
 mod dialer;
+mod early_response;
 mod gate;
 mod headers;
 mod http;

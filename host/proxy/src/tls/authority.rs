@@ -51,7 +51,7 @@ impl Authority {
         let builder =
             ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
         let mut config = builder.with_no_client_auth().with_single_cert(chain, key)?;
-        config.alpn_protocols = vec![HTTP_1.into()];
+        config.alpn_protocols = vec![HTTP_1.into(), b"http/1.0".into()];
         config.send_tls13_tickets = 0;
         Ok(Arc::new(config).into())
     }
