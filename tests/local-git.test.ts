@@ -1,6 +1,6 @@
 // Git in the built-in sandbox: what of its config reaches the host, and commands that pass a protected path.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import {
@@ -16,7 +16,8 @@ import {
 	staysInside,
 	succeeds,
 } from "./local/index.ts";
-import { until, World, writeFiles } from "./support/index.ts";
+import { piSbxSays } from "./support/command-line.ts";
+import { succeed, until, World, writeFiles } from "./support/index.ts";
 
 const ordinaryPi = (world: World) => localPi(world, { env: controllerWith(world, AS_ORDINARY_USER) });
 
@@ -303,6 +304,50 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 		for (const path of [".env", "config/key", "config/later"])
 			await fails(pi, `cat ${path}`, /Permission denied.*hides/s);
 		assert.equal(await git(world, "status", "--porcelain"), "");
+	});
+
+	test("commits past a hidden file that a checkout wrote in the same tick as the index", async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n", "b.txt": "one\n", ".env": "secret" } });
+		await makeRepository(world);
+		setPolicy(world, { filesystem: { denyRead: [".env"] } });
+		const checkOut = async (second: number, then: string) => {
+			const touch = `touch -d @${second}.25`;
+			const script = `${touch} *.txt .env && git update-index --refresh && ${then} && ${touch} *.txt .git/index`;
+			await succeed("sh", ["-c", script], { cwd: world.workspace, env: world.env });
+		};
+		await checkOut(1_700_000_000, "true");
+		await piSbxSays(world, "run", "--sbx=local", "sh", "-c", "echo two >>a.txt && git commit -qam Second");
+		assert.equal(await git(world, "show", "--format=", "--name-status"), "M\ta.txt");
+
+		// One that was saved anew in that tick keeps the index's time where it is.
+		await checkOut(1_700_000_001, "sed -i s/one/two/ b.txt");
+		await piSbxSays(world, "run", "--sbx=local", "true");
+		assert.equal(statSync(world.path(".git/index")).mtimeMs, 1_700_000_001_250);
+	});
+
+	test("fetches with a filter, and the host's git can then get the rest, or is told how", async (t) => {
+		const world = new World(t, { files: { "a.txt": "one\n", ".gitignore": "remote\n" } });
+		await makeRepository(world);
+		await git(world, "clone", "--quiet", ".", "remote");
+		await git(world, "-C", "remote", "config", "uploadpack.allowFilter", "true");
+		await git(world, "remote", "add", "origin", `file://${world.path("remote")}`);
+		const pi = await localPi(world);
+		for (const [option, text] of ["refused", "approved"].entries()) {
+			world.write({ "remote/a.txt": text });
+			await git(world, "-C", "remote", "commit", "--quiet", "--all", "--message=More");
+			const output = succeeds(pi, "git fetch -q --filter=blob:none origin");
+			const dialog = await pi.nextDialog();
+			assert.match(dialog.title, /remote\.origin\.promisor = true/);
+			dialog.answer(dialog.options[option]);
+			await output;
+			if (text === "refused") {
+				await pi.untilNotice(/lacks objects.*`git fetch --refetch REMOTE`/, "warning");
+				await git(world, "fetch", "--quiet", "--refetch", "origin");
+				await restarted(pi, () => pi.command("/sbx on"));
+			}
+			await git(world, "merge", "--quiet", "origin/main");
+			assert.equal(world.read("a.txt"), text);
+		}
 	});
 
 	test("spares 205 worktrees and seals 220 submodules", async (t) => {

@@ -38,6 +38,9 @@ pub fn judge(change: &Change, known: &Known) -> Verdict {
     if !values.iter().all(|value| str::from_utf8(value).is_ok_and(is_valid)) {
         return Verdict::Stays;
     }
+    if is_for_partial_fetch(key) && !values.is_empty() {
+        return Verdict::NeedsApproval;
+    }
     if !is_url(key) || values.is_empty() {
         return Verdict::Passes;
     }
@@ -47,6 +50,11 @@ pub fn judge(change: &Change, known: &Known) -> Verdict {
 
 pub fn is_url(key: &Key) -> bool {
     matches!((&key.section[..], &key.name[..]), ("remote" | "submodule", "url" | "pushurl"))
+}
+
+/// With either key, git fetches a missing object from that remote whenever it needs one, unasked.
+pub fn is_for_partial_fetch(key: &Key) -> bool {
+    matches!((&key.section[..], &key.name[..]), ("remote", "promisor" | "partialclonefilter"))
 }
 
 /// The remote that a change makes git use. Git takes the name of a remote with no URL for a path, where
@@ -98,7 +106,8 @@ fn value_check(key: &Key, name: &str) -> Option<fn(&str) -> bool> {
         ("remote", true, "url" | "pushurl") | ("submodule", true, "url") => is_line,
         ("remote", true, "fetch") => is_tracking_refspec,
         ("remote", true, "tagopt") => |value| matches!(value, "--tags" | "--no-tags"),
-        ("remote", true, "prune" | "gh-resolved") => is_word,
+        ("remote", true, "prune" | "gh-resolved" | "promisor") => is_word,
+        ("remote", true, "partialclonefilter") => is_line,
         ("remote", false, "pushdefault") => is_remote_name,
         ("submodule", true, "active" | "ignore" | "fetchrecursesubmodules") => is_word,
         ("submodule", true, "update") => |value| matches!(value, "checkout" | "rebase" | "merge" | "none"),
@@ -173,6 +182,8 @@ mod tests {
             ("[branch \"fix/é\"]merge=refs/heads/fix/é", Passes),
             ("[remote \"origin\"]url=https://b.test/r", NeedsApproval),
             ("[remote \"origin\"]pushurl=https://b.test/r", NeedsApproval),
+            ("[remote \"origin\"]promisor=true", NeedsApproval),
+            ("[remote \"origin\"]partialclonefilter=blob:none", NeedsApproval),
             ("[remote \"gone\"]url=https://b.test/r", NeedsApproval),
             ("[remote \"new\"]url=https://b.test/r\nurl=../r", NeedsApproval),
             ("[remote \"new\"]url=./a:b", NeedsApproval),

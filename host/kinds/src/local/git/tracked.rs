@@ -92,10 +92,21 @@ impl Indexes {
         }
         for index in indexes {
             if self.examined.borrow_mut().insert((index.into(), real.mtime())) {
-                avoid_racy_index(index, &real, tree);
+                avoid_racy_index(index, &real, tree, |time| self.inodes_with(time));
             }
         }
         Some(Cover::like(&real))
+    }
+
+    /// The inodes that the indexes list with this file's time. An entry has its time, its device, then its inode.
+    fn inodes_with(&self, time: &Metadata) -> BTreeSet<u32> {
+        let time = [time.mtime(), time.mtime_nsec()].map(|part| (part as u32).to_be_bytes()).concat();
+        let mut inodes = BTreeSet::new();
+        for (_, bytes) in &self.files {
+            let fields = memmem::find_iter(bytes, &time).filter_map(|at| bytes.get(at + 12..)?.first_chunk());
+            inodes.extend(fields.copied().map(u32::from_be_bytes).take(MAX_WALKED));
+        }
+        inodes
     }
 
     /// Stand-ins for the tracked names in folders that are hidden but for some paths in them. Git would
@@ -127,7 +138,12 @@ pub fn partly_hidden<'a>(layers: &'a Layers, tree: &'a Path) -> impl Iterator<It
 
 /// Git rereads a file that is from the same second as its index, as after a clone, since it could have
 /// changed again within that second. If no file did, the index's time is moved to the next second.
-fn avoid_racy_index(index: &Path, hidden: &Metadata, tree: &Path) -> Option<()> {
+fn avoid_racy_index(
+    index: &Path,
+    hidden: &Metadata,
+    tree: &Path,
+    inodes_with: impl Fn(&Metadata) -> BTreeSet<u32>,
+) -> Option<()> {
     let opened = open_without_symlinks(CWD, index).ok()?;
     let written = fs::metadata(name_of(&opened))
         .ok()
@@ -135,13 +151,20 @@ fn avoid_racy_index(index: &Path, hidden: &Metadata, tree: &Path) -> Option<()> 
     let next_second = UNIX_EPOCH + Duration::from_secs(written.mtime().unsigned_abs() + 1);
     let wait = next_second.duration_since(SystemTime::now()).unwrap_or_default();
     sleep(wait.min(Duration::from_secs(1)));
-    let doubtful = written.modified().ok()?..next_second;
+    // File times move in ticks of some milliseconds, so the last files of a checkout have the index's very time.
+    let (doubtful, checked_out) = (written.modified().ok()?..next_second, inodes_with(&written));
+    let may_have_changed = |file: &Metadata| {
+        file.modified().map_or(true, |time| {
+            doubtful.contains(&time)
+                && !(time == doubtful.start && checked_out.contains(&(file.ino() as u32)))
+        })
+    };
     let (mut folders, mut walked) = (vec![tree.to_owned()], 0);
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).ok()?.flatten().filter(|entry| entry.file_name() != ".git") {
             let found = entry.metadata().ok()?;
             walked += 1;
-            if walked > MAX_WALKED || (!found.is_dir() && doubtful.contains(&found.modified().ok()?)) {
+            if walked > MAX_WALKED || (!found.is_dir() && may_have_changed(&found)) {
                 return None;
             }
             folders.extend(found.is_dir().then(|| entry.path()));

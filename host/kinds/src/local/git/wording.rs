@@ -4,6 +4,7 @@ use std::path::Path;
 
 use pi_sbx_base::git::layout::SET_ASIDE;
 use pi_sbx_base::text::{listed, printable};
+use pi_sbx_policy::git_keys;
 
 use super::write_back::{Proposal, Report};
 
@@ -76,7 +77,7 @@ impl Report {
                     .into(),
             );
         }
-        notes.extend(self.failures().chain(self.sparse_checkout()));
+        notes.extend(self.failures().chain(self.sparse_checkout()).chain(self.partial_fetch()));
         notes
     }
 
@@ -86,13 +87,21 @@ impl Report {
         let removal = (!removed.is_empty()).then(|| {
             format!("The sandbox removed this from git's config: {}", printable(&listed(&removed, MAX_NAMED)))
         });
-        self.failures().chain(removal).chain(self.sparse_checkout()).collect()
+        self.failures().chain(removal).chain(self.sparse_checkout()).chain(self.partial_fetch()).collect()
     }
 
     fn sparse_checkout(&self) -> Option<String> {
         self.unlisted.iter().any(|key| key.to_string() == "extensions.worktreeconfig").then(|| {
             "If the sandbox made this a sparse checkout, git on the host does not know it, though the files are gone \
              there too. `git sparse-checkout set` or `disable` on the host mends that."
+                .into()
+        })
+    }
+
+    fn partial_fetch(&self) -> Option<String> {
+        self.unapproved.iter().any(git_keys::is_for_partial_fetch).then(|| {
+            "If the sandbox fetched with --filter, the repository lacks objects, and git on the host does not know where \
+             to get them. `git fetch --refetch REMOTE` on the host mends that."
                 .into()
         })
     }
