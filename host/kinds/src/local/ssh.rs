@@ -1,12 +1,15 @@
 //! Leads ssh through the proxy, once the user has allowed their agent. No key comes in.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use pi_sbx_base::Frontend;
 use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_base::text::decode;
 use pi_sbx_policy::AccessPlan;
+use pi_sbx_policy::plan::globs;
+use pi_sbx_protocol::path_rules::Effect;
 
 use super::environment::{PROXY_PORT, Variables};
 use super::launch::WORKER;
@@ -23,7 +26,8 @@ pub fn use_agent(layers: &mut Layers, files: &mut Files, variables: &mut Variabl
     let Some(agent) = &plan.ssh_agent else { return };
     let own =
         format!("ProxyCommand {WORKER} tunnel {PROXY_PORT} '%h' %p\nGlobalKnownHostsFile {KNOWN_HOSTS}\n");
-    let config = own + &known_settings(&read(plan, &plan.home.join(".ssh/config")));
+    let mut includes = Includes { plan, files, copies: BTreeMap::new() };
+    let config = own + &includes.filter(&plan.home.join(".ssh/config"));
     let lists = [plan.home.join(".ssh/known_hosts"), Path::new(SYSTEM_FOLDER).join("ssh_known_hosts")];
     files.insert(KNOWN_HOSTS.into(), lists.map(|file| read(plan, &file) + "\n").concat().into());
     // The system's ssh finds it in place of the host's folder, which is hidden. Git tells any other ssh of it.
@@ -69,14 +73,65 @@ fn read(plan: &AccessPlan, path: &Path) -> String {
     decode(&bytes.flatten().unwrap_or_default()).0.into()
 }
 
+/// Gives each included file a filtered copy of its own, so that ssh itself decides which of them apply.
+struct Includes<'a> {
+    plan: &'a AccessPlan,
+    files: &'a mut Files,
+    copies: BTreeMap<PathBuf, String>,
+}
+
+impl Includes<'_> {
+    fn filter(&mut self, file: &Path) -> String {
+        known_settings(&read(self.plan, file), |glob| {
+            let copies: Vec<_> = self.matches(glob).into_iter().map(|file| self.copy(file)).collect();
+            copies.iter().map(|copy| format!("Include {copy}\n")).collect()
+        })
+    }
+
+    fn matches(&self, glob: &str) -> Vec<PathBuf> {
+        let (home, mut found) = (&self.plan.home, Vec::new());
+        for matcher in globs::rules(Effect::AllowRead, glob, &home.join(".ssh"), home, "").unwrap_or_default()
+        {
+            let base = matcher.rule.base.as_path();
+            match matcher.rule.glob {
+                Some(_) => {
+                    let all = globs::expand(base, &[&matcher]).into_iter().flatten().map(|(file, _)| file);
+                    // As in a shell, a glob passes over an editor's hidden files.
+                    found.extend(all.filter(|file| {
+                        !file.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".")
+                    }));
+                }
+                None => found.push(base.to_owned()),
+            }
+        }
+        found.sort();
+        found
+    }
+
+    fn copy(&mut self, file: PathBuf) -> String {
+        let name = format!("{CONFIG}-{}", self.copies.len());
+        if let Some(known) = self.copies.get(&file) {
+            return known.clone();
+        }
+        self.copies.insert(file.clone(), name.clone());
+        let text = self.filter(&file);
+        self.files.insert(name.clone().into(), text.into());
+        name
+    }
+}
+
 /// The lines of an ssh config that have one of the keywords. A `Match` can run a program, so its block is left out.
-fn known_settings(config: &str) -> String {
+/// `include` gives the lines for one argument of an `Include`.
+fn known_settings(config: &str, mut include: impl FnMut(&str) -> String) -> String {
     let (mut kept, mut is_in_match) = (String::new(), false);
     for line in config.lines().map(str::trim) {
         let keyword = line.split([' ', '\t', '=']).next().unwrap_or_default().to_ascii_lowercase();
         is_in_match = keyword == "match" || is_in_match && keyword != "host";
         if !is_in_match && KEYWORDS.contains(&keyword.as_str()) {
             kept.extend([line, "\n"]);
+        } else if !is_in_match && keyword == "include" {
+            let arguments = shlex::split(line[keyword.len()..].trim_start_matches([' ', '\t', '=']));
+            kept.extend(arguments.iter().flatten().map(|glob| include(glob)));
         }
     }
     kept
@@ -89,7 +144,11 @@ mod tests {
     #[test]
     fn only_where_a_name_leads_is_kept_of_a_config() {
         let config = "Host work\r\n  HostName=git.test\r\n\tport 22\r\n IdentityFile ~/.ssh/a\r\n ProxyCommand sshpass -p pw\r\n\
-                      Match exec \"x\"\n User a\n# User b\nHOST *\n User c\n SetEnv TOKEN=d";
-        assert_eq!(known_settings(config), "Host work\nHostName=git.test\nport 22\nHOST *\nUser c\n");
+                      Match exec \"x\"\n User a\n Include a\n# User b\nHOST *\n User c\n SetEnv TOKEN=d\n\
+                      include = d/* \"e f\" # g";
+        assert_eq!(
+            known_settings(config, |glob| format!("<{glob}>")),
+            "Host work\nHostName=git.test\nport 22\nHOST *\nUser c\n<d/*><e f>"
+        );
     }
 }
