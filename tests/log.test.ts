@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { localPi, restarted, said } from "./local/index.ts";
+import { localPi, makeRepository, restarted, said } from "./local/index.ts";
 import { lastLog, piSbx, piSbxSays } from "./support/command-line.ts";
 import { World } from "./support/index.ts";
 
@@ -43,4 +43,29 @@ test("the log has the project's last session, with host calls, approvals and rep
 	const json = await piSbxSays(world, "log", "--json");
 	assert.doesNotMatch(shown + json, /[^\n\P{Cc}]|\u202e/u);
 	assert.equal(JSON.parse(json)[0].input.command, "echo '\x1b[2J\u009b\u202e'");
+});
+
+test("a revocation takes the policy file that it names, and each name of the loopback", async (t) => {
+	const policy = (domain: string) => JSON.stringify({ network: { allowedDomains: [domain] } });
+	const files = { ".pi/sandbox.json": policy("top.test"), "sub/.pi/sandbox.json": policy("sub.test") };
+	const world = new World(t, { files });
+	await makeRepository(world);
+	const inSub = async (...words: string[]) => (await piSbx(world, words, { cwd: world.path("sub") })).stdout;
+	await piSbxSays(world, "allow", "--project", ".pi/sandbox.json");
+	const onlyTop = `Your approvals:\n  the policy file ${world.path(".pi/sandbox.json")}  (for this project)\n`;
+	for (const revoke of [
+		() => piSbxSays(world, "revoke", "./sub/.pi/sandbox.json"),
+		() => inSub("revoke", ".pi/sandbox.json"),
+	]) {
+		assert.match(await inSub("allow", "--project", ".pi/sandbox.json"), /sub\.test/);
+		assert.match(await revoke(), /^Revoked:\n.*\n.*restarts/);
+		assert.equal(await inSub("revoke"), onlyTop);
+	}
+	assert.match((await piSbx(world, ["revoke", "./nowhere/sandbox.json"])).stderr, /no approval of/);
+	assert.match(await inSub("revoke", "../.pi/sandbox.json"), /^Revoked/);
+
+	await piSbxSays(world, "allow", "--project", "[::1]:15433");
+	assert.match(await piSbxSays(world, "allow", "--project", "localhost"), /every port of this computer/);
+	await piSbxSays(world, "revoke", "localhost");
+	assert.match(await inSub("revoke"), /approved nothing/);
 });

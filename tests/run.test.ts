@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
-import { AS_ORDINARY_USER, controllerWith, setPolicy } from "./local/index.ts";
+import { AS_ORDINARY_USER, controllerWith, makeRepository, setPolicy } from "./local/index.ts";
 import { resolving, startServer } from "./local/servers.ts";
 import { lastLog, piSbx, piSbxSays, startPiSbx } from "./support/command-line.ts";
 import { controller, root, signal, until, World, writeFiles } from "./support/index.ts";
@@ -75,8 +75,14 @@ describe("pi-sbx run", { concurrency: 2 }, () => {
 		const log = await piSbxSays(world, "log");
 		assert.match(
 			log,
-			/warning: .pi\/sandbox.json is not approved.*\n.*refused one.test:80.*\n.*can run code.*\.envrc/,
+			/warning: .pi\/sandbox.json is not approved.*\n.*refused one.test:80.*\n.*hides \.env.*\n.*can run code.*\.envrc/,
 		);
+
+		await piSbxSays(world, ...RUN, "sh", "-c", "echo lost >../out.txt");
+		assert.match(await piSbxSays(world, "log"), /warning: .*out\.txt/);
+		await makeRepository(world);
+		await piSbxSays(world, ...RUN, "git", "config", "core.hooksPath", ".husky");
+		assert.match(await piSbxSays(world, "log"), /warning: .*only in the sandbox.*core\.hookspath/);
 	});
 
 	test("passes on arguments that are no text, and is a good part of a pipeline", async (t) => {
@@ -127,6 +133,13 @@ print("ready", flush=True); time.sleep(604)`;
 		const program = world.processes().find(({ command }) => /^\S*python3 -c/.test(command));
 		child.kill("SIGKILL");
 		await until(() => !existsSync(`/proc/${program.pid}`));
+	});
+
+	test("dies of an interrupt that ended its program, so that a script ends too", async (t) => {
+		const child = startPiSbx(new World(t), [...RUN, "sh", "-c", "echo ready; exec sleep 605"]);
+		await once(child.stdout, "data");
+		child.kill("SIGINT");
+		assert.deepEqual(await once(child, "exit"), [null, "SIGINT"]);
 	});
 
 	test("says so when the connection is lost, and never runs the program again", async (t) => {

@@ -37,6 +37,11 @@ impl ShellFrontend {
         }
     }
 
+    fn audit(&self) -> Option<Rc<Audit>> {
+        let Warnings::OnTerminalOrInLog(audit) = &self.warnings else { return None };
+        audit.get()?.upgrade()
+    }
+
     fn usable_terminal(&self) -> Option<&Terminal> {
         self.terminal.as_deref().filter(|terminal| terminal.is_ours())
     }
@@ -47,9 +52,7 @@ impl Frontend for ShellFrontend {
         match (&self.warnings, self.usable_terminal()) {
             (Warnings::OnStderr, _) => eprintln!("pi-sbx: {text}"),
             (Warnings::OnTerminalOrInLog(_), Some(terminal)) => terminal.say(&text),
-            (Warnings::OnTerminalOrInLog(audit), None) => {
-                audit.get().and_then(Weak::upgrade).iter().for_each(|audit| audit.warning(&text))
-            }
+            (Warnings::OnTerminalOrInLog(_), None) => _ = self.audit().inspect(|audit| audit.warning(&text)),
         }
     }
 
@@ -60,7 +63,10 @@ impl Frontend for ShellFrontend {
         let mut last = self.last_note.borrow_mut();
         if !last.as_ref().is_some_and(|(known, time)| *known == text && time.elapsed() < PAUSE_BEFORE_REPEAT)
         {
-            self.usable_terminal().inspect(|terminal| terminal.say(&text));
+            match self.usable_terminal() {
+                Some(terminal) => terminal.say(&text),
+                None => _ = self.audit().inspect(|audit| audit.note(&text)),
+            }
             *last = Some((text, Instant::now()));
         }
     }

@@ -147,6 +147,11 @@ impl Pattern {
         self.port.filter(|port| self.names_loopback(*port))
     }
 
+    /// Whether it names every port of the host's loopback.
+    pub fn is_whole_loopback(&self) -> bool {
+        self.port.is_none() && self.example().is_some_and(|target| self.names_loopback(target.port))
+    }
+
     /// A request that it matches, if it is about one site.
     pub fn example(&self) -> Option<Target> {
         let Sites::One(site) = &self.sites else { return None };

@@ -135,8 +135,10 @@ impl Policy {
     /// Messages on all that was written and is not in force.
     pub(crate) fn warnings(&self, frontend: &dyn Frontend) -> Vec<String> {
         let unapproved = self.unapproved.iter().map(|Unapproved { name, entries, .. }| {
-            let (entries, again) = (entries.join(", "), frontend.command("on"));
-            format!("{name} is not approved, so these entries are left out: {entries}. `{again}` asks again.")
+            let (entries, again) = (entries.join(", "), frontend.command(&format!("allow {name}")));
+            format!(
+                "{name} is not approved, so these entries are left out: {entries}. `{again}` approves it."
+            )
         });
         self.notices.iter().cloned().chain(unapproved).collect()
     }

@@ -35,7 +35,9 @@ impl Secret {
         SecretEntry { domains, command, username }: SecretEntry,
     ) -> Result<Self, &'static str> {
         let username = username.unwrap_or(DEFAULT_USERNAME.into());
-        if domains.is_empty() || domains.iter().any(Pattern::is_any_site) {
+        if ["HOME", "PATH"].contains(&name.as_str()) {
+            Err("commands need that variable, so give the secret another name")
+        } else if domains.is_empty() || domains.iter().any(Pattern::is_any_site) {
             Err("name each domain that may get it, such as \"github.com\"")
         } else if command.as_ref().is_some_and(|text| text.trim().is_empty() || text.contains('\0')) {
             Err("its command must be a line for the shell")

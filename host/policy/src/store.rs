@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_base::paths::{ResolvedPath, canonical};
 use pi_sbx_base::text::printable;
 use pi_sbx_base::{Answer, Frontend, Problem, Project};
 use pi_sbx_protocol::path_rules::PathRules;
@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use crate::approvals::{Approval, ApprovalScope, Approvals};
 use crate::audit::Audit;
 use crate::defaults::Defaults;
-use crate::files::{self, PolicyFile};
+use crate::files::{self, PROJECT_FILE, PolicyFile};
 use crate::identity::ProjectIdentity;
 use crate::merge::{ApprovedPath, Entry, Policy, Unapproved};
 use crate::plan::{AccessPlan, HostFacts, Warning};
@@ -117,6 +117,32 @@ impl PolicyStore {
         self.approvals
             .for_project(self.names_of(&file.project))
             .add(Approval::Policy(file.digest), ApprovalScope::Project)
+    }
+
+    /// Takes back each approval of the policy file at this path, whatever it held then.
+    pub fn revoke_file(&self, path: &Path) -> Result<Vec<(Approval, ApprovalScope)>, Problem> {
+        // The approval of the user's own file is stored with the workspace's, so only its digest tells it apart.
+        let own = files::find(&self.project).into_iter().find(|file| file.project.is_none());
+        let own_approval = own.as_ref().and_then(|file| Some(Approval::Policy(file.read().ok()?.digest)));
+        let is_own = |approval: &Approval| Some(approval) == own_approval.as_ref();
+        if own.is_some_and(|file| canonical(&file.path) == canonical(path)) {
+            return self.approvals.for_project(self.names_of(&self.project.workspace)).revoke(is_own);
+        }
+        let Some(folder) = path.ancestors().nth(2).filter(|_| path.ends_with(PROJECT_FILE)) else {
+            return Ok(Vec::new());
+        };
+        self.approvals
+            .for_project(self.names_of(&canonical(folder)))
+            .revoke(|approval| matches!(approval, Approval::Policy(_)) && !is_own(approval))
+    }
+
+    /// An approval in words. That of a policy file has the file's name, if one that counts here has that content.
+    pub fn describe(&self, approval: &Approval) -> String {
+        let Approval::Policy(digest) = approval else { return approval.to_string() };
+        let mut files = files::find(&self.project).into_iter();
+        files
+            .find(|file| file.read().is_ok_and(|read| read.digest == *digest))
+            .map_or_else(|| approval.to_string(), |file| format!("the policy file {}", file.name))
     }
 
     /// Plans on another thread, since globs can take long to expand.

@@ -108,7 +108,13 @@ pub async fn run(scene: &Scene, arguments: Arguments) -> Result<Outcome, Problem
                     "With `--project` or `--always`, the approval is kept for the built-in sandbox.",
                 ));
             }
-            let effect = lack.map(|lack| format!(" {lack}")).unwrap_or_default();
+            let mut effect = lack.map(|lack| format!(" {lack}")).unwrap_or_default();
+            if pattern.is_whole_loopback() {
+                effect += &format!(
+                    "\nThat is every port of this computer, through the proxy, as {HOST_ALIAS}. Add :PORT to put just \
+                     one on the sandbox's localhost."
+                );
+            }
             let approval = domain(&context.policies.load()?, &pattern)?;
             built_in(vec![approval], format!("reach {pattern}"), effect.into())?
         }

@@ -30,14 +30,20 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
         return Ok(if all.is_empty() {
             "You have approved nothing for this project.".into()
         } else {
-            rows("Your approvals:", &all)
+            rows(scene, "Your approvals:", &all)
         }
         .into());
     };
     let subject = Subject::parse(&text, &context.project, &usage)?;
-    let revoked = context.policies.approvals.revoke(|approval| concerns(approval, &subject))?;
-    scene.review_host_ports(None).await?;
-    let mut lines = Vec::from_iter((!revoked.is_empty()).then(|| rows("Revoked:", &revoked)));
+    let mut revoked = context.policies.approvals.revoke(|approval| concerns(approval, &subject))?;
+    if let Subject::Path(path) = &subject {
+        revoked.extend(context.policies.revoke_file(path)?);
+    }
+    let mut lines = Vec::from_iter((!revoked.is_empty()).then(|| rows(scene, "Revoked:", &revoked)));
+    // The approvals are gone by now, so a failure must not keep the sandbox from restarting without them.
+    if let Err(problem) = scene.review_host_ports(None).await {
+        context.frontend.warn(problem.to_string());
+    }
     let mut restart = false;
     match (&subject, scene.domain_policy()) {
         (Subject::Domain(pattern), Some((policy, id))) => match policy.revoke(&id.name, pattern).await {
@@ -66,7 +72,11 @@ fn concerns(approval: &Approval, subject: &Subject) -> bool {
     match (approval, subject) {
         (Approval::Domain(own), Subject::Domain(pattern)) => {
             // A yes to a question is stored with its port.
-            own.parse::<Pattern>().is_ok_and(|own| own == *pattern || own.without_port() == *pattern)
+            own.parse::<Pattern>().is_ok_and(|own| {
+                own == *pattern
+                    || own.without_port() == *pattern
+                    || own.loopback_port().is_some_and(|port| pattern.names_loopback(port))
+            })
         }
         (Approval::Domain(own), Subject::HostPort(port, _)) => is_port(own, port.get()),
         (Approval::HostPort(own), Subject::Domain(pattern) | Subject::HostPort(_, pattern)) => {
@@ -78,7 +88,6 @@ fn concerns(approval: &Approval, subject: &Subject) -> bool {
         (Approval::Read(own) | Approval::Write(own) | Approval::Symlinks(own), Subject::Path(path)) => {
             Path::new(own) == path || ResolvedPath::new(own.as_ref()).real == ResolvedPath::new(path).real
         }
-        (Approval::Policy(_), Subject::Path(path)) => path.ends_with("sandbox.json"),
         (Approval::SshAgent, Subject::SshAgent) => true,
         _ => false,
     }
@@ -103,9 +112,9 @@ fn still_allowed(scene: &Scene, subject: &Subject) -> bool {
     }
 }
 
-fn rows(title: &str, approvals: &[(Approval, ApprovalScope)]) -> String {
+fn rows(scene: &Scene, title: &str, approvals: &[(Approval, ApprovalScope)]) -> String {
     let row = |(approval, scope): &(Approval, ApprovalScope)| {
-        format!("\n  {}  ({})", printable(&approval.to_string()), scope.phrase())
+        format!("\n  {}  ({})", printable(&scene.context().policies.describe(approval)), scope.phrase())
     };
     title.to_owned() + &approvals.iter().map(row).collect::<String>()
 }

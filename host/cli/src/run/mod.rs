@@ -87,7 +87,7 @@ async fn try_to_run(arguments: RunArguments, is_shell: bool) -> Result<u8, Probl
     };
     let outcome = running.await;
     session.close().await;
-    if terminal.is_some() && outcome == Ok(128 + libc::SIGINT as u8) {
+    if outcome == Ok(128 + libc::SIGINT as u8) {
         signals.end_by_interrupt();
     }
     outcome

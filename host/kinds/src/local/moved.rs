@@ -20,8 +20,9 @@ const MAX_TABLE_BYTES: u64 = 64 << 20;
 
 /// Gives each moved seal an entry, and drops the entries of those that have gone. Returns the new ones that no rule names.
 pub fn follow(paths: &mut ProtectedPaths, plan: &AccessPlan, inside: &Inside) -> Vec<PathBuf> {
-    let table =
-        read_bounded(&name_of(&inside.root).join("proc/1/mountinfo"), MAX_TABLE_BYTES).unwrap_or_default();
+    let Ok(table) = read_bounded(&name_of(&inside.root).join("proc/1/mountinfo"), MAX_TABLE_BYTES) else {
+        return Vec::new();
+    };
     let seals: Vec<_> = table.split(|byte| *byte == b'\n').filter_map(read_only_mount).collect();
     for gone in paths.moved.extract_if(.., |path| seals.iter().all(|(point, _)| point != path)) {
         paths.entries.remove(&gone);

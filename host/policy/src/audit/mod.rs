@@ -84,6 +84,8 @@ pub struct Audit {
     frontend: Rc<dyn Frontend>,
     tallies: RefCell<BTreeMap<Topic, Tally>>,
     warnings: RefCell<BTreeSet<String>>,
+    /// Apart from the warnings, so that they cannot crowd one out.
+    notes: RefCell<BTreeSet<String>>,
     has_warned: Cell<bool>,
 }
 
@@ -97,6 +99,7 @@ impl Audit {
             frontend,
             tallies: RefCell::default(),
             warnings: RefCell::default(),
+            notes: RefCell::default(),
             has_warned: false.into(),
         })
     }
@@ -111,9 +114,23 @@ impl Audit {
 
     /// Keeps a warning that nobody was there to see, once.
     pub fn warning(&self, text: &str) {
-        let mut warnings = self.warnings.borrow_mut();
-        if warnings.len() < MAX_WARNINGS && warnings.insert(text.into()) {
-            let last = (warnings.len() == MAX_WARNINGS).then_some("No more warnings of this run are kept.");
+        self.keep(&mut self.warnings.borrow_mut(), text, "No more warnings of this run are kept.");
+    }
+
+    /// The same for a note on a command, unless it is about a failed request that has its own record.
+    pub fn note(&self, text: &str) {
+        let tallies = self.tallies.borrow();
+        let failures = [Decision::Refused, Decision::Unreachable]
+            .map(|decision| tallies.get(&Topic::Network { decision }));
+        let mut targets = failures.into_iter().flatten().flat_map(Tally::keys).flatten();
+        if !targets.any(|target| text.contains(&target.to_string())) {
+            self.keep(&mut self.notes.borrow_mut(), text, "No more notes of this run are kept.");
+        }
+    }
+
+    fn keep(&self, kept: &mut BTreeSet<String>, text: &str, at_limit: &str) {
+        if kept.len() < MAX_WARNINGS && kept.insert(text.into()) {
+            let last = (kept.len() == MAX_WARNINGS).then_some(at_limit);
             self.write([text].into_iter().chain(last).map(|text| Event::Warning { text })).ok();
         }
     }
