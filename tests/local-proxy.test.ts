@@ -1,7 +1,7 @@
 // The built-in sandbox's proxy as a carrier of HTTP, and under load.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import http from "node:http";
 import net, { type AddressInfo, type Socket } from "node:net";
 import { join } from "node:path";
@@ -59,7 +59,22 @@ test("the proxy carries what a direct connection would", async (t) => {
 			socket.resume().on("end", () => setTimeout(() => socket.end("the last word"), 1000)),
 		),
 	);
-	const allowedDomains = [web, silent, slowReader, lastWord].map(({ target }) => target);
+	const cutting = await listen(
+		world,
+		net.createServer((socket) =>
+			socket.once("data", async (request) => {
+				const [, path] = String(request).split(" ");
+				const head =
+					path === "/chunked" ? "1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n9" : "1.0 200 OK\r\n";
+				socket.write(`HTTP/${head}\r\npart`);
+				await until(() => existsSync(world.path("part")));
+				rmSync(world.path("part"));
+				if (path === "/reset") socket.resetAndDestroy();
+				else socket.end();
+			}),
+		),
+	);
+	const allowedDomains = [cutting, web, silent, slowReader, lastWord].map(({ target }) => target);
 	setPolicy(world, { network: { allowedDomains } });
 	const pi = await localPi(world);
 	const client = (...words: unknown[]) => succeeds(pi, `python3 client.py ${words.join(" ")}`);
@@ -92,6 +107,20 @@ test("the proxy carries what a direct connection would", async (t) => {
 		assert.equal(await client("upgrade", web.target), "101 echo hello");
 		assert.match(await client("half-close", `${web.target}/slow`), /^HTTP\/1\.1 200 OK/);
 		assert.equal(await client("half-close-tunnel", lastWord.target), "the last word");
+	});
+
+	await t.test("a body with no length fails if it is cut", async () => {
+		const status = (options: string, path: string) =>
+			succeeds(pi, `${curl(`${cutting.target}/${path}`)} -N -o part ${options} 2>/dev/null; echo $?`);
+		assert.deepEqual(
+			[
+				await status("", "whole"),
+				await status("", "reset"),
+				await status("", "chunked"),
+				await status("-0", "chunked"),
+			],
+			["0", "56", "18", "56"],
+		);
 	});
 
 	await t.test("many headers pass both ways, and the limit on them is named", async () => {

@@ -3,8 +3,9 @@
 //! A tunnel is copied as it is, unless it leads to a domain that gets a secret. Then the proxy ends its TLS, and
 //! serves the requests in it as it serves plain ones.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use http_body_util::{Either, Full};
@@ -12,7 +13,7 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::service::service_fn;
 use hyper::upgrade::{self, OnUpgrade};
-use hyper::{Method, Request, Response, StatusCode, server};
+use hyper::{Method, Request, Response, StatusCode, Version, server};
 use hyper_util::rt::TokioIo;
 use pi_sbx_policy::audit::Decision;
 use pi_sbx_policy::domain::Target;
@@ -51,11 +52,23 @@ pub struct ProxyConnection<'a> {
     client: &'a dyn Client,
     outbound: Outbound<'a>,
     next: RefCell<Option<Next>>,
+    /// Whether only the connection's end will end the last response's body, as in HTTP/1.0 with no length.
+    ends_by_closing: Cell<bool>,
+    /// Whether such a body has failed.
+    pub is_cut: Arc<AtomicBool>,
 }
 
 impl<'a> ProxyConnection<'a> {
     pub fn new(proxy: &'a Proxy, client: &'a dyn Client, delivery: Arc<Delivery>) -> Self {
-        Self { proxy, client, outbound: Outbound::new(proxy, client, delivery), next: RefCell::default() }
+        let (next, ends_by_closing, is_cut) = Default::default();
+        Self {
+            proxy,
+            client,
+            outbound: Outbound::new(proxy, client, delivery),
+            next,
+            ends_by_closing,
+            is_cut,
+        }
     }
 
     pub async fn serve(&self, mut stream: AnyStream) -> Option<()> {
@@ -93,7 +106,8 @@ impl<'a> ProxyConnection<'a> {
                 let note = format!("The sandbox's proxy refused a request: {}.", over_head_limit());
                 self.proxy.gate.explain(&note, self.client).await;
             }
-            _ => {}
+            (Err(_), Some(_open)) => self.is_cut.store(self.ends_by_closing.get(), Ordering::Relaxed),
+            (_, None) => {}
         }
     }
 
@@ -214,7 +228,10 @@ impl<'a> ProxyConnection<'a> {
         request.headers_mut().insert(header::HOST, host);
         let client = wants_upgrade.then(|| upgrade::on(&mut request));
 
+        let version = request.version();
         let mut response = self.outbound.send(request, target, rules).await?;
+        let has_length = response.headers().contains_key(header::CONTENT_LENGTH);
+        self.ends_by_closing.set(!has_length && version.min(response.version()) == Version::HTTP_10);
         let masks = secrets.map(|secrets| secrets.masks(target));
         let is_upgraded = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if is_upgraded {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pi_sbx_policy::domain::Target;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
@@ -15,6 +14,7 @@ use crate::client::{Client, Delivery, until_abandoned};
 use crate::dialer::Dialer;
 use crate::gate::Gate;
 use crate::http::ProxyConnection;
+use crate::reset::{ClientStream, ToClient};
 use crate::secrets::Secrets;
 
 /// The limit on connections that are served. Each takes two descriptors, and the controller must keep some.
@@ -44,16 +44,12 @@ impl Proxy {
     }
 
     /// Serves one client until it closes or leaves. Dropping the future also ends its connection to a server.
-    pub async fn serve(
-        self: Rc<Self>,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        client: impl Client,
-    ) {
+    pub async fn serve(self: Rc<Self>, stream: impl ClientStream, client: impl Client) {
         let delivery = Arc::<Delivery>::default();
         let connection = ProxyConnection::new(&self, &client, delivery.clone());
         let serving = async {
             let _slot = self.take_slot(&client).await;
-            connection.serve(Box::new(stream)).await
+            connection.serve(Box::new(ToClient { stream, is_cut: connection.is_cut.clone() })).await
         };
         tokio::select! {
             _ = serving => {}

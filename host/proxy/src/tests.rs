@@ -65,6 +65,10 @@ fn proxy(allowed: &[&str], upstream: Matcher) -> (Rc<Proxy>, Rc<Cell<u8>>) {
 
 struct Staying;
 
+impl crate::ClientStream for tokio::io::DuplexStream {
+    fn reset_when_closed(&self) {}
+}
+
 impl Client for Staying {
     fn find_call(&self) -> LocalBoxFuture<'_, Option<CallId>> {
         Box::pin(async { None })
