@@ -315,7 +315,7 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 			const script = `${touch} *.txt .env && git update-index --refresh && ${then} && ${touch} *.txt .git/index`;
 			await succeed("sh", ["-c", script], { cwd: world.workspace, env: world.env });
 		};
-		await checkOut(1_700_000_000, "true");
+		await checkOut(1_700_000_000, "touch -d @1700000000.5 untracked.log");
 		await piSbxSays(world, "run", "--sbx=local", "sh", "-c", "echo two >>a.txt && git commit -qam Second");
 		assert.equal(await git(world, "show", "--format=", "--name-status"), "M\ta.txt");
 
@@ -341,13 +341,28 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 			dialog.answer(dialog.options[option]);
 			await output;
 			if (text === "refused") {
-				await pi.untilNotice(/lacks objects.*`git fetch --refetch REMOTE`/, "warning");
-				await git(world, "fetch", "--quiet", "--refetch", "origin");
-				await restarted(pi, () => pi.command("/sbx on"));
+				await pi.untilNotice(/lacks objects.*`git config remote.NAME.promisor true`/, "warning");
+				await git(world, "config", "remote.origin.promisor", "true");
 			}
 			await git(world, "merge", "--quiet", "origin/main");
 			assert.equal(world.read("a.txt"), text);
+			if (text === "refused") {
+				await git(world, "config", "--remove-section", "remote.origin");
+				await git(world, "remote", "add", "origin", `file://${world.path("remote")}`);
+				await restarted(pi, () => pi.command("/sbx on"));
+			}
 		}
+		await pi.close();
+
+		// With nobody to ask, a renamed remote keeps those keys, and another comes back without them.
+		const unattended = (script: string) => piSbxSays(world, "run", "--sbx=local", "sh", "-ec", script);
+		const remotes = () => git(world, "config", "--get-regexp", "^remote.*(url|promisor)");
+		await unattended("git remote rename origin old");
+		assert.match(await remotes(), /old\.promisor true/);
+		await unattended(
+			"git remote remove old; git remote add fork https://fork.test/r; git config remote.fork.promisor true",
+		);
+		assert.equal(await remotes(), "remote.fork.url https://fork.test/r");
 	});
 
 	test("spares 205 worktrees and seals 220 submodules", async (t) => {

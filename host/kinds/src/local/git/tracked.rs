@@ -30,6 +30,8 @@ const MAX_INDEX_BYTES: u64 = 512 << 20;
 /// and says so.
 const MAX_WALKED: usize = 200_000;
 const MAX_IN_FOLDER: usize = 500;
+/// The same for the untracked files from an index's second, each of which takes a search of the indexes.
+const MAX_UNTRACKED: usize = 100;
 
 /// The indexes of a repository, its submodules and its worktrees.
 pub struct Indexes {
@@ -92,10 +94,46 @@ impl Indexes {
         }
         for index in indexes {
             if self.examined.borrow_mut().insert((index.into(), real.mtime())) {
-                avoid_racy_index(index, &real, tree, |time| self.inodes_with(time));
+                self.avoid_racy_index(index, &real, tree);
             }
         }
         Some(Cover::like(&real))
+    }
+
+    /// Git rereads a file that is from the same second as its index, as after a clone, since it could have
+    /// changed again within that second. If no tracked file did, the index's time is moved to the next second.
+    fn avoid_racy_index(&self, index: &Path, hidden: &Metadata, tree: &Path) -> Option<()> {
+        let opened = open_without_symlinks(CWD, index).ok()?;
+        let written = fs::metadata(name_of(&opened))
+            .ok()
+            .filter(|found| found.is_file() && found.mtime() == hidden.mtime())?;
+        let next_second = UNIX_EPOCH + Duration::from_secs(written.mtime().unsigned_abs() + 1);
+        let wait = next_second.duration_since(SystemTime::now()).unwrap_or_default();
+        sleep(wait.min(Duration::from_secs(1)));
+        // File times move in ticks of some milliseconds, so the last files of a checkout have the index's very time.
+        let (doubtful, checked_out) = (written.modified().ok()?..next_second, self.inodes_with(&written));
+        let may_have_changed = |file: &Metadata| {
+            file.modified().map_or(true, |time| {
+                doubtful.contains(&time)
+                    && !(time == doubtful.start && checked_out.contains(&(file.ino() as u32)))
+            })
+        };
+        let (mut folders, mut walked, mut searched) = (vec![tree.to_owned()], 0, 0);
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).ok()?.flatten().filter(|entry| entry.file_name() != ".git") {
+                let found = entry.metadata().ok()?;
+                walked += 1;
+                let is_doubtful = !found.is_dir() && may_have_changed(&found);
+                searched += usize::from(is_doubtful);
+                let is_tracked =
+                    || searched > MAX_UNTRACKED || self.listing(&entry.path(), &found).next().is_some();
+                if walked > MAX_WALKED || (is_doubtful && is_tracked()) {
+                    return None;
+                }
+                folders.extend(found.is_dir().then(|| entry.path()));
+            }
+        }
+        File::open(name_of(&opened)).ok()?.set_modified(next_second).ok()
     }
 
     /// The inodes that the indexes list with this file's time. An entry has its time, its device, then its inode.
@@ -134,41 +172,4 @@ impl Indexes {
 /// The worktree's folders that are hidden but for some paths in them.
 pub fn partly_hidden<'a>(layers: &'a Layers, tree: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
     layers.below(tree).filter(|(_, layer)| **layer == Layer::EmptyReadOnly).map(|(root, _)| root)
-}
-
-/// Git rereads a file that is from the same second as its index, as after a clone, since it could have
-/// changed again within that second. If no file did, the index's time is moved to the next second.
-fn avoid_racy_index(
-    index: &Path,
-    hidden: &Metadata,
-    tree: &Path,
-    inodes_with: impl Fn(&Metadata) -> BTreeSet<u32>,
-) -> Option<()> {
-    let opened = open_without_symlinks(CWD, index).ok()?;
-    let written = fs::metadata(name_of(&opened))
-        .ok()
-        .filter(|found| found.is_file() && found.mtime() == hidden.mtime())?;
-    let next_second = UNIX_EPOCH + Duration::from_secs(written.mtime().unsigned_abs() + 1);
-    let wait = next_second.duration_since(SystemTime::now()).unwrap_or_default();
-    sleep(wait.min(Duration::from_secs(1)));
-    // File times move in ticks of some milliseconds, so the last files of a checkout have the index's very time.
-    let (doubtful, checked_out) = (written.modified().ok()?..next_second, inodes_with(&written));
-    let may_have_changed = |file: &Metadata| {
-        file.modified().map_or(true, |time| {
-            doubtful.contains(&time)
-                && !(time == doubtful.start && checked_out.contains(&(file.ino() as u32)))
-        })
-    };
-    let (mut folders, mut walked) = (vec![tree.to_owned()], 0);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).ok()?.flatten().filter(|entry| entry.file_name() != ".git") {
-            let found = entry.metadata().ok()?;
-            walked += 1;
-            if walked > MAX_WALKED || (!found.is_dir() && may_have_changed(&found)) {
-                return None;
-            }
-            folders.extend(found.is_dir().then(|| entry.path()));
-        }
-    }
-    File::open(name_of(&opened)).ok()?.set_modified(next_second).ok()
 }

@@ -37,10 +37,17 @@ pub fn question(proposals: &[Proposal], workspace: &Path) -> Option<String> {
     }
     let can_be_shown =
         (1..=MAX_URLS).contains(&rows.len()) && rows.iter().all(|row| row.len() <= MAX_URL_BYTES);
+    let mut keys = proposals.iter().flat_map(Proposal::needing_approval).map(|change| &change.key);
+    let partial = match keys.any(git_keys::is_for_partial_fetch) {
+        true => {
+            " After a fetch with --filter it needs these keys, and then fetches missing objects by itself."
+        }
+        false => "",
+    };
     can_be_shown.then(|| {
         format!(
             "The sandbox changed where git fetches and pushes. Change it on the host too?{}\nGit on the host will use \
-             your credentials there, and a local or ext:: URL can run code on your computer.",
+             your credentials there, and a local or ext:: URL can run code on your computer.{partial}",
             rows.concat()
         )
     })
@@ -99,9 +106,9 @@ impl Report {
     }
 
     fn partial_fetch(&self) -> Option<String> {
-        self.unapproved.iter().any(git_keys::is_for_partial_fetch).then(|| {
+        self.unapproved.iter().chain(&self.unlisted).any(git_keys::is_for_partial_fetch).then(|| {
             "If the sandbox fetched with --filter, the repository lacks objects, and git on the host does not know where \
-             to get them. `git fetch --refetch REMOTE` on the host mends that."
+             to get them. `git config remote.NAME.promisor true` on the host, with that remote's name, mends that."
                 .into()
         })
     }

@@ -78,9 +78,13 @@ fn judge(configs: &ConfigCopies, file: &Path, changes: Vec<Change>) -> Proposal 
     let git_dir = file.parent().unwrap_or(file);
     // As when a remote is renamed.
     let is_url_of_remote = |change: &Change| {
+        let url_of = |key: &Key| Key { name: "url".into(), ..key.clone() };
+        let new_url = changes.iter().find(|other| other.key == url_of(&change.key));
+        let has_same_url = |key: &Key| new_url.is_some_and(|url| host.get(&url_of(key)) == url.values);
         let mut others = changes.iter().map(|other| &other.key).filter(|key| key.section == "remote");
         change.key.section == "remote"
-            && others.any(|key| key.name == change.key.name && host.get(key) == change.values)
+            && others
+                .any(|key| key.name == change.key.name && host.get(key) == change.values && has_same_url(key))
     };
     let verdict = |change: &Change| match git_keys::judge(change, &known) {
         _ if host.get(&change.key) == change.values || host_config::is_own_worktree(git_dir, change) => {
@@ -117,7 +121,7 @@ pub fn carry_out(
     report: &mut Report,
 ) {
     // Half of a change, such as a renamed remote's removal, would do harm.
-    let is_refused = !is_approved && proposal.needing_approval().next().is_some();
+    let is_refused = !is_approved && proposal.needing_approval().any(|change| git_keys::is_url(&change.key));
     let Proposal { file, host, changes } = proposal;
     let judged: Vec<_> = changes.iter().map(|(change, _)| change.clone()).collect();
     let has_url = |remote: &[u8]| {
@@ -129,7 +133,8 @@ pub fn carry_out(
     };
     let (mut passing, mut kept) = (Vec::new(), Vec::new());
     for (change, verdict) in changes.iter().filter(|(change, _)| host.get(&change.key) != change.values) {
-        if *verdict != Verdict::Stays && !is_refused && git_keys::needed_remote(change).is_none_or(has_url) {
+        let may_pass = *verdict == Verdict::Passes || (*verdict == Verdict::NeedsApproval && is_approved);
+        if may_pass && !is_refused && git_keys::needed_remote(change).is_none_or(has_url) {
             passing.push(change.clone());
             continue;
         }
