@@ -90,7 +90,9 @@ describe("the guide", { concurrency: 2 }, () => {
 		await makeRepository(world);
 		await git(world, "remote", "add", "origin", "work:/tmp/app.git");
 		writeFiles(world.home, {
-			".ssh/config": "Include missing config.d/*\n",
+			".ssh/config": "Match all\nInclude missing .more*/*\n",
+			".ssh/.more": { link: "config.d" },
+			".ssh/config.d/.work.swp": "Host work\n  Port 1\n",
 			".ssh/config.d/work": `Host work\n  HostName ${SITE_NAME}\n  Port ${port}\n  User agent\n  IdentityFile ~/.ssh/key\n  IdentitiesOnly yes\n`,
 			".ssh/known_hosts": readFileSync(knownHosts, "utf8").replace("127.0.0.1", SITE_NAME),
 			".ssh/key": readFileSync(userKey),

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use glob::{MatchOptions, Pattern};
 use pi_sbx_base::Frontend;
 use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_base::text::decode;
 use pi_sbx_policy::AccessPlan;
 use pi_sbx_policy::plan::globs;
-use pi_sbx_protocol::path_rules::Effect;
 
 use super::environment::{PROXY_PORT, Variables};
 use super::launch::WORKER;
@@ -88,23 +88,15 @@ impl Includes<'_> {
         })
     }
 
+    /// As in a shell: in the order of their bytes, and a hidden name only where the glob has its dot.
     fn matches(&self, glob: &str) -> Vec<PathBuf> {
-        let (home, mut found) = (&self.plan.home, Vec::new());
-        for matcher in globs::rules(Effect::AllowRead, glob, &home.join(".ssh"), home, "").unwrap_or_default()
-        {
-            let base = matcher.rule.base.as_path();
-            match matcher.rule.glob {
-                Some(_) => {
-                    let all = globs::expand(base, &[&matcher]).into_iter().flatten().map(|(file, _)| file);
-                    // As in a shell, a glob passes over an editor's hidden files.
-                    found.extend(all.filter(|file| {
-                        !file.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".")
-                    }));
-                }
-                None => found.push(base.to_owned()),
-            }
-        }
-        found.sort();
+        let home = PathBuf::from(Pattern::escape(&self.plan.home.to_string_lossy()));
+        let glob = globs::absolute(glob, &home.join(".ssh"), &home);
+        let Ok(pattern) = Pattern::new(&glob.to_string_lossy()) else { return Vec::new() };
+        let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+        let all = glob::glob(pattern.as_str()).into_iter().flatten().flatten();
+        let mut found: Vec<_> = all.filter(|file| pattern.matches_path_with(file, options)).collect();
+        found.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
         found
     }
 
@@ -125,6 +117,8 @@ impl Includes<'_> {
 fn known_settings(config: &str, mut include: impl FnMut(&str) -> String) -> String {
     let (mut kept, mut is_in_match) = (String::new(), false);
     for line in config.lines().map(str::trim) {
+        let is_match_all = line.to_ascii_lowercase().split_whitespace().eq(["match", "all"]);
+        let line = if is_match_all { "Host *" } else { line };
         let keyword = line.split([' ', '\t', '=']).next().unwrap_or_default().to_ascii_lowercase();
         is_in_match = keyword == "match" || is_in_match && keyword != "host";
         if !is_in_match && KEYWORDS.contains(&keyword.as_str()) {
