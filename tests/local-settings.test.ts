@@ -112,5 +112,13 @@ describe("the built-in sandbox", { concurrency: 2 }, () => {
 			assert.match((await call.result).text, /^for |was not run/);
 			assert.equal(await succeeds(await pi.ready("local"), `${name}/bin/python`), `for ${name}`);
 		}
+
+		const elsewhere = world.folder("home/environments/app", { "pyvenv.cfg": "home = /usr/bin\n" });
+		world.write({ ".venv": { link: elsewhere } });
+		const call = pi.start("bash", { command: "true" });
+		const dialog = await pi.nextDialog();
+		assert.ok(dialog.title.startsWith(`.venv needs ${elsewhere}.`), dialog.title);
+		dialog.answer("No");
+		await call.result;
 	});
 });

@@ -58,9 +58,11 @@ test("a revocation takes the policy file that it names, and each name of the loo
 		() => inSub("revoke", ".pi/sandbox.json"),
 	]) {
 		assert.match(await inSub("allow", "--project", ".pi/sandbox.json"), /sub\.test/);
-		assert.match(await revoke(), /^Revoked:\n.*\n.*restarts/);
+		assert.match(await revoke(), /^Revoked:\n {2}the policy file \S*\.pi\/sandbox\.json .*\n.*restarts/);
 		assert.equal(await inSub("revoke"), onlyTop);
 	}
+	const fromAbove = await piSbx(world, ["allow", "--project", "./sub/.pi/sandbox.json"]);
+	assert.match(fromAbove.stderr, /nothing to approve here/);
 	assert.match((await piSbx(world, ["revoke", "./nowhere/sandbox.json"])).stderr, /no approval of/);
 	assert.match(await inSub("revoke", "../.pi/sandbox.json"), /^Revoked/);
 

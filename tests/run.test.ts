@@ -142,6 +142,13 @@ print("ready", flush=True); time.sleep(604)`;
 		assert.deepEqual(await once(child, "exit"), [null, "SIGINT"]);
 	});
 
+	test("leaves a signal ignored that its caller ignores", async (t) => {
+		const script = `trap "" INT HUP; "$0" "$@" sh -c 'touch ready; exec sleep 606' &
+			until [ -e ready ]; do sleep 0.05; done; kill -INT $!; kill -HUP $!; kill -TERM $!; wait $!`;
+		const { code } = await new World(t).run("bash", ["-c", script, controller, ...RUN], { detached: true });
+		assert.equal(code, 143);
+	});
+
 	test("says so when the connection is lost, and never runs the program again", async (t) => {
 		const world = new World(t);
 		world.sbx.create();

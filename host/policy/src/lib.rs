@@ -31,6 +31,7 @@ mod store;
 
 pub use approvals::{Approval, ApprovalScope, Approvals};
 pub use defaults::{DefaultChoice, Defaults};
+pub use files::PROJECT_FILE;
 pub use merge::{Entry, MAX_HOST_PORTS, Policy, Unapproved};
 pub use plan::AccessPlan;
 pub use secret::Secret;

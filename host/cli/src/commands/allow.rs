@@ -11,7 +11,7 @@ use pi_sbx_kinds::Context;
 use pi_sbx_policy::domain::{HOST_ALIAS, Pattern};
 use pi_sbx_policy::network::{Rules, Verdict};
 use pi_sbx_policy::plan::{defaults, globs};
-use pi_sbx_policy::{Approval, ApprovalScope, MAX_HOST_PORTS, PathRefusal, Policy, Unapproved};
+use pi_sbx_policy::{Approval, ApprovalScope, MAX_HOST_PORTS, PROJECT_FILE, PathRefusal, Policy, Unapproved};
 
 use super::scene::{Outcome, Scene};
 use super::subject::Subject;
@@ -129,6 +129,19 @@ pub async fn run(scene: &Scene, arguments: Arguments) -> Result<Outcome, Problem
                 unapproved.find(|file| !arguments.write && canonical(&file.path) == canonical(&given))
             {
                 return policy_file(scene, file, arguments.scope()).await;
+            }
+            // The sandbox reads it anyway, so it was meant as a policy.
+            if !arguments.write
+                && given.ends_with(PROJECT_FILE)
+                && given.starts_with(&context.project.workspace)
+            {
+                return Err(Problem::new(
+                    format!("{text} has nothing to approve here."),
+                    format!(
+                        "It is approved already, widens nothing, or counts only in its own folder. There, `{}` shows which.",
+                        scene.command("policy")
+                    ),
+                ));
             }
             scene.require_built_in()?;
             let (approvals, action) = path(context, &given, arguments.write).await?;

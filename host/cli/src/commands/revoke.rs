@@ -28,9 +28,9 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
     let Some(text) = subject.filter(|text| !text.is_empty()) else {
         let all = context.policies.approvals.all();
         return Ok(if all.is_empty() {
-            "You have approved nothing for this project.".into()
+            "You have approved nothing that counts here.".into()
         } else {
-            rows(scene, "Your approvals:", &all)
+            rows("Your approvals:", &all, |approval| context.policies.describe(approval))
         }
         .into());
     };
@@ -39,7 +39,11 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
     if let Subject::Path(path) = &subject {
         revoked.extend(context.policies.revoke_file(path)?);
     }
-    let mut lines = Vec::from_iter((!revoked.is_empty()).then(|| rows(scene, "Revoked:", &revoked)));
+    let describe = |approval: &Approval| match approval {
+        Approval::Policy(_) => format!("the policy file {text}"),
+        other => other.to_string(),
+    };
+    let mut lines = Vec::from_iter((!revoked.is_empty()).then(|| rows("Revoked:", &revoked, describe)));
     // The approvals are gone by now, so a failure must not keep the sandbox from restarting without them.
     if let Err(problem) = scene.review_host_ports(None).await {
         context.frontend.warn(problem.to_string());
@@ -112,9 +116,13 @@ fn still_allowed(scene: &Scene, subject: &Subject) -> bool {
     }
 }
 
-fn rows(scene: &Scene, title: &str, approvals: &[(Approval, ApprovalScope)]) -> String {
+fn rows(
+    title: &str,
+    approvals: &[(Approval, ApprovalScope)],
+    describe: impl Fn(&Approval) -> String,
+) -> String {
     let row = |(approval, scope): &(Approval, ApprovalScope)| {
-        format!("\n  {}  ({})", printable(&scene.context().policies.describe(approval)), scope.phrase())
+        format!("\n  {}  ({})", printable(&describe(approval)), scope.phrase())
     };
     title.to_owned() + &approvals.iter().map(row).collect::<String>()
 }

@@ -37,7 +37,8 @@ pub struct Signals {
 
 impl Signals {
     pub fn listen() -> Self {
-        let wanted = ALL.into_iter().filter(|(number, _)| *number != libc::SIGHUP || !is_under_nohup());
+        // As under nohup, or in a script's background job.
+        let wanted = ALL.into_iter().filter(|(number, _)| !is_ignored(*number));
         let streams = wanted.filter_map(|(number, meaning)| {
             Some((number, meaning, signal(SignalKind::from_raw(number)).ok()?))
         });
@@ -90,11 +91,11 @@ pub async fn suspend() {
 }
 
 #[expect(unsafe_code, reason = "no safe call tells whether a signal is ignored")]
-fn is_under_nohup() -> bool {
+fn is_ignored(number: i32) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: with no new action it only fills in `action`, for which zeroes are valid too.
     unsafe {
-        libc::sigaction(libc::SIGHUP, ptr::null(), action.as_mut_ptr());
+        libc::sigaction(number, ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
     }
 }

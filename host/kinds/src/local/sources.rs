@@ -85,7 +85,9 @@ impl Sources {
     }
 }
 
+/// The file itself counts too, since its folder may be a symlink.
 fn names_unshared_path(pointer: &Pointer, layers: &Layers) -> bool {
-    let mut named = pointer.targets().into_iter().filter_map(|path| path.canonicalize().ok());
+    let mut named =
+        pointer.targets().into_iter().chain([pointer.file()]).filter_map(|path| path.canonicalize().ok());
     named.any(|real| !matches!(layers.at(&real), Some(Layer::Shared { .. } | Layer::Cache(_))))
 }

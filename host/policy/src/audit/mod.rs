@@ -114,7 +114,9 @@ impl Audit {
 
     /// Keeps a warning that nobody was there to see, once.
     pub fn warning(&self, text: &str) {
-        self.keep(&mut self.warnings.borrow_mut(), text, "No more warnings of this run are kept.");
+        if !self.notes.borrow().contains(text) {
+            self.keep(&mut self.warnings.borrow_mut(), text, "No more warnings of this run are kept.");
+        }
     }
 
     /// The same for a note on a command, unless it is about a failed request that has its own record.
@@ -123,7 +125,8 @@ impl Audit {
         let failures = [Decision::Refused, Decision::Unreachable]
             .map(|decision| tallies.get(&Topic::Network { decision }));
         let mut targets = failures.into_iter().flatten().flat_map(Tally::keys).flatten();
-        if !targets.any(|target| text.contains(&target.to_string())) {
+        if !self.warnings.borrow().contains(text) && !targets.any(|target| text.contains(&target.to_string()))
+        {
             self.keep(&mut self.notes.borrow_mut(), text, "No more notes of this run are kept.");
         }
     }
