@@ -16,6 +16,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
+use crate::early_response::Grace;
+
 /// Most connections end before the first check.
 const FIRST_CHECK: Duration = Duration::from_millis(250);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -60,6 +62,7 @@ pub async fn until_abandoned(client: &dyn Client, delivery: &Delivery) {
 pub struct WatchedStream {
     pub stream: TcpStream,
     pub delivery: Arc<Delivery>,
+    pub grace: Grace,
 }
 
 impl AsyncRead for WatchedStream {
@@ -85,7 +88,7 @@ impl AsyncWrite for WatchedStream {
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         self.delivery.is_blocked.store(written.is_pending(), Ordering::Relaxed);
         self.delivery.has_progressed.fetch_or(written.is_ready(), Ordering::Relaxed);
-        written
+        written.map(|written| self.grace.apply(written, slices.iter().map(|slice| slice.len()).sum()))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -3,12 +3,10 @@
 //! A peer that closes with bytes unread resets the connection. The next write to it fails, and would end the
 //! exchange while the response is still waiting to be read.
 
-use std::io::{self, ErrorKind, IoSlice};
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, copy, sink};
+use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::time::timeout;
 
 use crate::tunnel::AnyStream;
@@ -25,59 +23,19 @@ pub async fn close_gently(mut client: AnyStream) {
     timeout(LINGER_TIME, closing).await.ok();
 }
 
-/// A server's stream, which for a while drops what the server no longer takes.
-pub struct ToServer<S> {
-    stream: S,
-    reset_at: Option<Instant>,
-}
+/// For a while after a server's reset, drops what it no longer takes.
+#[derive(Default)]
+pub struct Grace(Option<Instant>);
 
-impl<S> ToServer<S> {
-    pub fn new(stream: S) -> Self {
-        Self { stream, reset_at: None }
-    }
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for ToServer<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        into: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, into)
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for ToServer<S> {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, slices));
-        let is_reset = written
-            .as_ref()
-            .is_err_and(|error| matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset));
-        Poll::Ready(
-            match is_reset && self.reset_at.get_or_insert_with(Instant::now).elapsed() < LINGER_TIME {
-                true => Ok(slices.iter().map(|slice| slice.len()).sum()),
-                false => written,
-            },
-        )
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+impl Grace {
+    /// The outcome of a write of so many bytes, as the writer should see it.
+    pub fn apply(&mut self, written: io::Result<usize>, bytes: usize) -> io::Result<usize> {
+        written.or_else(|error| {
+            let is_reset = matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset);
+            match is_reset && self.0.get_or_insert_with(Instant::now).elapsed() < LINGER_TIME {
+                true => Ok(bytes),
+                false => Err(error),
+            }
+        })
     }
 }

@@ -43,7 +43,7 @@ impl<'a> Outbound<'a> {
             gate.admit_addresses(target, &found, rules, self.client).await.map_err(DialError::Refused)?;
         let (stream, route) = dialer.connect(target, scheme, &passed).await?;
         let link = Link::new(
-            WatchedStream { stream, delivery: self.delivery.clone() },
+            WatchedStream { stream, delivery: self.delivery.clone(), grace: Default::default() },
             route,
             target.clone(),
             passed,

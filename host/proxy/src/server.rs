@@ -21,7 +21,6 @@ use tokio_rustls::TlsConnector;
 
 use crate::client::WatchedStream;
 use crate::dialer::{DialError, Route};
-use crate::early_response::ToServer;
 use crate::tunnel::AnyStream;
 
 /// The limit on the headers of a request, and of a response.
@@ -47,7 +46,7 @@ impl Link {
             stream.stream.peer_addr().ok().filter(|_| matches!(route, Route::Direct)).map(|peer| peer.ip());
         let is_confidential = peer.is_some_and(|peer| peer.is_loopback());
         Self {
-            stream: Box::new(ToServer::new(stream)),
+            stream: Box::new(stream),
             target,
             addresses: peer.map_or(addresses, |peer| vec![peer]),
             route,

@@ -229,7 +229,10 @@ fn only_listed_variables_come_in_and_of_a_pem_file_only_its_certificates() {
         ("PIP_INDEX_URL", "https://me:s3cr3t@r.test"),
     ]);
     let names: Vec<_> = settings.variables.keys().filter(|name| !name.starts_with("pnpm")).collect();
-    assert_eq!(names, ["PIP_INDEX_URL", "SSL_CERT_FILE", "TZ"]);
+    assert_eq!(
+        names,
+        ["CARGO_REGISTRIES_MY_OWN_CREDENTIAL_PROVIDER", "PIP_INDEX_URL", "SSL_CERT_FILE", "TZ"]
+    );
     assert_eq!(settings.files[&file], certificate.as_bytes());
 }
 
