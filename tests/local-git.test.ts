@@ -332,7 +332,7 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 		await git(world, "-C", "remote", "config", "uploadpack.allowFilter", "true");
 		await git(world, "remote", "add", "origin", `file://${world.path("remote")}`);
 		const pi = await localPi(world);
-		for (const [option, text] of ["refused", "approved"].entries()) {
+		const fetch = async (text: string, option: number) => {
 			world.write({ "remote/a.txt": text });
 			await git(world, "-C", "remote", "commit", "--quiet", "--all", "--message=More");
 			const output = succeeds(pi, "git fetch -q --filter=blob:none origin");
@@ -340,18 +340,20 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 			assert.match(dialog.title, /remote\.origin\.promisor = true/);
 			dialog.answer(dialog.options[option]);
 			await output;
-			if (text === "refused") {
-				await pi.untilNotice(/lacks objects.*`git config remote.NAME.promisor true`/, "warning");
-				await git(world, "config", "remote.origin.promisor", "true");
-			}
-			await git(world, "merge", "--quiet", "origin/main");
-			assert.equal(world.read("a.txt"), text);
-			if (text === "refused") {
-				await git(world, "config", "--remove-section", "remote.origin");
-				await git(world, "remote", "add", "origin", `file://${world.path("remote")}`);
-				await restarted(pi, () => pi.command("/sbx on"));
-			}
-		}
+		};
+
+		await fetch("refused", 0);
+		await pi.untilNotice(/lacks objects.*`git config remote.NAME.promisor true`/, "warning");
+		await git(world, "config", "remote.origin.promisor", "true");
+		await git(world, "merge", "--quiet", "origin/main");
+		assert.equal(world.read("a.txt"), "refused");
+
+		await git(world, "config", "--remove-section", "remote.origin");
+		await git(world, "remote", "add", "origin", `file://${world.path("remote")}`);
+		await restarted(pi, () => pi.command("/sbx on"));
+		await fetch("approved", 1);
+		await git(world, "merge", "--quiet", "origin/main");
+		assert.equal(world.read("a.txt"), "approved");
 		await pi.close();
 
 		// With nobody to ask, a renamed remote keeps those keys, and another comes back without them.

@@ -24,7 +24,7 @@ pub struct Known<'a> {
 impl Known<'_> {
     /// Whether the remote or the submodule of this key has no URL, and has had none.
     pub fn is_new_url(&self, key: &Key) -> bool {
-        let url = Key { name: "url".into(), ..key.clone() };
+        let url = url_of(key);
         self.settings.get(&url).is_empty() && !self.removed_urls.contains(&url)
     }
 }
@@ -46,6 +46,11 @@ pub fn judge(change: &Change, known: &Known) -> Verdict {
     }
     let are_remote = values.iter().all(|value| str::from_utf8(value).is_ok_and(is_network_url));
     if known.is_new_url(key) && are_remote { Verdict::Passes } else { Verdict::NeedsApproval }
+}
+
+/// The `url` of the remote or the submodule that this key belongs to.
+pub fn url_of(key: &Key) -> Key {
+    Key { name: "url".into(), ..key.clone() }
 }
 
 pub fn is_url(key: &Key) -> bool {

@@ -106,6 +106,7 @@ impl<'a> ProxyConnection<'a> {
                 let note = format!("The sandbox's proxy refused a request: {}.", over_head_limit());
                 self.proxy.gate.explain(&note, self.client).await;
             }
+            // The stream is still open here, and reads the flag when it is dropped.
             (Err(_), Some(_open)) => self.is_cut.store(self.ends_by_closing.get(), Ordering::Relaxed),
             (_, None) => {}
         }

@@ -1,6 +1,6 @@
 //! An HTTP and CONNECT proxy that holds a sandbox to its network rules.
 //!
-//! - [`Proxy`] serves one client connection at a time, on any [`ClientStream`].
+//! - [`Proxy`] serves one client connection at a time, on a TCP stream that it is handed.
 //! - [`Client`] is what a kind of sandbox can tell of the program behind such a stream.
 //! - [`Gate`] decides on each request, and asks the user where the rules do not say.
 //! - [`Dialer`] resolves a name once and connects, also through the host's own proxy.
@@ -31,6 +31,5 @@ pub use client::Client;
 pub use dialer::Dialer;
 pub use gate::Gate;
 pub use proxy::{MAX_CONNECTIONS, Proxy};
-pub use reset::ClientStream;
 pub use secrets::{RunCommand, Secrets};
 pub use tls::{Authority, Certificates};

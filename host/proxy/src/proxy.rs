@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pi_sbx_policy::domain::Target;
+use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
@@ -14,7 +15,7 @@ use crate::client::{Client, Delivery, until_abandoned};
 use crate::dialer::Dialer;
 use crate::gate::Gate;
 use crate::http::ProxyConnection;
-use crate::reset::{ClientStream, ToClient};
+use crate::reset::ToClient;
 use crate::secrets::Secrets;
 
 /// The limit on connections that are served. Each takes two descriptors, and the controller must keep some.
@@ -44,7 +45,7 @@ impl Proxy {
     }
 
     /// Serves one client until it closes or leaves. Dropping the future also ends its connection to a server.
-    pub async fn serve(self: Rc<Self>, stream: impl ClientStream, client: impl Client) {
+    pub async fn serve(self: Rc<Self>, stream: TcpStream, client: impl Client) {
         let delivery = Arc::<Delivery>::default();
         let connection = ProxyConnection::new(&self, &client, delivery.clone());
         let serving = async {

@@ -9,34 +9,21 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use crate::tunnel::Stream;
-
-/// What a client reaches the proxy on.
-pub trait ClientStream: Stream + 'static {
-    fn reset_when_closed(&self);
-}
-
-impl ClientStream for TcpStream {
-    fn reset_when_closed(&self) {
-        self.set_zero_linger().ok();
-    }
-}
-
 /// A client's stream, which is reset if `is_cut` is set when it is dropped.
-pub struct ToClient<S: ClientStream> {
-    pub stream: S,
+pub struct ToClient {
+    pub stream: TcpStream,
     pub is_cut: Arc<AtomicBool>,
 }
 
-impl<S: ClientStream> Drop for ToClient<S> {
+impl Drop for ToClient {
     fn drop(&mut self) {
         if self.is_cut.load(Ordering::Relaxed) {
-            self.stream.reset_when_closed();
+            self.stream.set_zero_linger().ok();
         }
     }
 }
 
-impl<S: ClientStream> AsyncRead for ToClient<S> {
+impl AsyncRead for ToClient {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -46,7 +33,7 @@ impl<S: ClientStream> AsyncRead for ToClient<S> {
     }
 }
 
-impl<S: ClientStream> AsyncWrite for ToClient<S> {
+impl AsyncWrite for ToClient {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }

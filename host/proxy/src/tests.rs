@@ -12,8 +12,8 @@ use pi_sbx_base::{CallId, Project, Unattended};
 use pi_sbx_policy::Approvals;
 use pi_sbx_policy::audit::Audit;
 use pi_sbx_policy::network::Rules;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
-use tokio::net::TcpListener;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{LocalSet, spawn_local};
 
 use crate::client::Client;
@@ -65,10 +65,6 @@ fn proxy(allowed: &[&str], upstream: Matcher) -> (Rc<Proxy>, Rc<Cell<u8>>) {
 
 struct Staying;
 
-impl crate::ClientStream for tokio::io::DuplexStream {
-    fn reset_when_closed(&self) {}
-}
-
 impl Client for Staying {
     fn find_call(&self) -> LocalBoxFuture<'_, Option<CallId>> {
         Box::pin(async { None })
@@ -79,15 +75,17 @@ impl Client for Staying {
     }
 }
 
-/// A client's end of a stream in memory.
-fn connect(proxy: &Rc<Proxy>) -> DuplexStream {
-    let (client, server) = duplex(4096);
+/// A client's end of a connection that the proxy serves.
+async fn connect(proxy: &Rc<Proxy>) -> TcpStream {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+    let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+    let (server, _) = listener.accept().await.unwrap();
     spawn_local(proxy.clone().serve(server, Staying));
     client
 }
 
 async fn exchange(proxy: &Rc<Proxy>, head: &str) -> String {
-    let mut stream = connect(proxy);
+    let mut stream = connect(proxy).await;
     stream.write_all(format!("{head}\r\nConnection: close\r\n\r\n").as_bytes()).await.unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).await.unwrap();
@@ -135,7 +133,7 @@ async fn the_hosts_own_proxy_gets_what_is_allowed_with_its_login() {
             ("GET http://far.test/x HTTP/1.1", "get http://far.test/x "),
             ("CONNECT far.test:443 HTTP/1.1", "connect far.test:443 "),
         ] {
-            let mut stream = connect(&proxy);
+            let mut stream = connect(&proxy).await;
             stream.write_all(format!("{request}\r\n\r\n").as_bytes()).await.unwrap();
             let mut answer = Vec::new();
             while !String::from_utf8_lossy(&answer).contains("Basic bWU6cHc=") {

@@ -71,10 +71,8 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
 }
 
 fn concerns(approval: &Approval, subject: &Subject) -> bool {
-    let is_port =
-        |text: &str, port: u16| text.parse::<Pattern>().is_ok_and(|own| own.loopback_port() == Some(port));
     match (approval, subject) {
-        (Approval::Domain(own), Subject::Domain(pattern)) => {
+        (Approval::Domain(own), Subject::Domain(pattern) | Subject::HostPort(_, pattern)) => {
             // A yes to a question is stored with its port.
             own.parse::<Pattern>().is_ok_and(|own| {
                 own == *pattern
@@ -82,7 +80,6 @@ fn concerns(approval: &Approval, subject: &Subject) -> bool {
                     || own.loopback_port().is_some_and(|port| pattern.names_loopback(port))
             })
         }
-        (Approval::Domain(own), Subject::HostPort(port, _)) => is_port(own, port.get()),
         (Approval::HostPort(own), Subject::Domain(pattern) | Subject::HostPort(_, pattern)) => {
             pattern.names_loopback(own.get())
         }

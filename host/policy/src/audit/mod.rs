@@ -83,9 +83,11 @@ pub struct Audit {
     cwd: String,
     frontend: Rc<dyn Frontend>,
     tallies: RefCell<BTreeMap<Topic, Tally>>,
-    warnings: RefCell<BTreeSet<String>>,
-    /// Apart from the warnings, so that they cannot crowd one out.
-    notes: RefCell<BTreeSet<String>>,
+    /// The warnings and the notes that have been written.
+    texts: RefCell<BTreeSet<String>>,
+    /// They are counted apart, so that notes cannot crowd out a warning.
+    warnings: Cell<usize>,
+    notes: Cell<usize>,
     has_warned: Cell<bool>,
 }
 
@@ -98,8 +100,9 @@ impl Audit {
             cwd,
             frontend,
             tallies: RefCell::default(),
-            warnings: RefCell::default(),
-            notes: RefCell::default(),
+            texts: RefCell::default(),
+            warnings: 0.into(),
+            notes: 0.into(),
             has_warned: false.into(),
         })
     }
@@ -114,9 +117,7 @@ impl Audit {
 
     /// Keeps a warning that nobody was there to see, once.
     pub fn warning(&self, text: &str) {
-        if !self.notes.borrow().contains(text) {
-            self.keep(&mut self.warnings.borrow_mut(), text, "No more warnings of this run are kept.");
-        }
+        self.keep(&self.warnings, text, "No more warnings of this run are kept.");
     }
 
     /// The same for a note on a command, unless it is about a failed request that has its own record.
@@ -125,15 +126,15 @@ impl Audit {
         let failures = [Decision::Refused, Decision::Unreachable]
             .map(|decision| tallies.get(&Topic::Network { decision }));
         let mut targets = failures.into_iter().flatten().flat_map(Tally::keys).flatten();
-        if !self.warnings.borrow().contains(text) && !targets.any(|target| text.contains(&target.to_string()))
-        {
-            self.keep(&mut self.notes.borrow_mut(), text, "No more notes of this run are kept.");
+        if !targets.any(|target| text.contains(&target.to_string())) {
+            self.keep(&self.notes, text, "No more notes of this run are kept.");
         }
     }
 
-    fn keep(&self, kept: &mut BTreeSet<String>, text: &str, at_limit: &str) {
-        if kept.len() < MAX_WARNINGS && kept.insert(text.into()) {
-            let last = (kept.len() == MAX_WARNINGS).then_some(at_limit);
+    fn keep(&self, count: &Cell<usize>, text: &str, at_limit: &str) {
+        if count.get() < MAX_WARNINGS && self.texts.borrow_mut().insert(text.into()) {
+            count.set(count.get() + 1);
+            let last = (count.get() == MAX_WARNINGS).then_some(at_limit);
             self.write([text].into_iter().chain(last).map(|text| Event::Warning { text })).ok();
         }
     }

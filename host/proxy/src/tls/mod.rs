@@ -11,7 +11,7 @@ pub use certificates::Certificates;
 use rustls::crypto::CryptoProvider;
 pub use verifier::connector;
 
-/// The proxy speaks only this, on both sides.
+/// What the proxy speaks on both sides. A client may also ask for HTTP/1.0.
 const HTTP_1: &[u8] = b"http/1.1";
 
 #[expect(

@@ -7,7 +7,8 @@ use crate::importer::{Importer, Place};
 use crate::keys::{Keys, Kind, variable_for};
 
 pub const MARKERS: &str = "Cargo.toml";
-const PREFIX: &str = "CARGO_";
+/// That of Cargo's environment variables.
+pub const PREFIX: &str = "CARGO_";
 
 /// `build.target-dir` is not here, since the sandbox could not write it, nor is `env`, where people keep secrets.
 pub const KEYS: Keys = &[

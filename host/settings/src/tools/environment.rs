@@ -72,7 +72,7 @@ const FAMILIES: [(&str, Keys, &str); 10] = [
     ("YARN_", YARN, javascript::MARKERS),
     ("PIP_", python::PIP_KEYS, python::MARKERS),
     ("UV_", python::UV_KEYS, python::MARKERS),
-    ("CARGO_", CARGO, cargo::MARKERS),
+    (cargo::PREFIX, CARGO, cargo::MARKERS),
 ];
 
 pub fn import(importer: &mut Importer) {

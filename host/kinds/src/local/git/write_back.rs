@@ -4,7 +4,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::git::settings::{Change, Key, Settings};
-use pi_sbx_policy::git_keys::{self, Known, Verdict};
+use pi_sbx_policy::git_keys::{self, Known, Verdict, url_of};
 
 use super::config_copies::ConfigCopies;
 use super::host_config;
@@ -78,7 +78,6 @@ fn judge(configs: &ConfigCopies, file: &Path, changes: Vec<Change>) -> Proposal 
     let git_dir = file.parent().unwrap_or(file);
     // As when a remote is renamed.
     let is_url_of_remote = |change: &Change| {
-        let url_of = |key: &Key| Key { name: "url".into(), ..key.clone() };
         let new_url = changes.iter().find(|other| other.key == url_of(&change.key));
         let has_same_url = |key: &Key| new_url.is_some_and(|url| host.get(&url_of(key)) == url.values);
         let mut others = changes.iter().map(|other| &other.key).filter(|key| key.section == "remote");
