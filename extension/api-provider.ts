@@ -7,28 +7,31 @@ import { API_EVENT, API_REQUEST_EVENT, type CommandLine, type SandboxApi, type S
 import { CALL_WAIT_MS } from "./generated.ts";
 import { Failure } from "./link/failure.ts";
 import type { Services } from "./services.ts";
+import type { Session } from "./session.ts";
 import { messageOf, visible } from "./text.ts";
 import { isRouted, type ToolName } from "./tools/names.ts";
 import { runInSandbox, streamCommand } from "./tools/sandboxed.ts";
+
+const TURN_LABEL = "a call of another extension";
 
 /** Publishes the API. Returns the function to call when the state may have changed. */
 export function offerApi(
 	pi: ExtensionAPI,
 	schemas: Record<ToolName, TSchema>,
-	session: () => Services | undefined,
+	session: () => Session | undefined,
 ): () => void {
 	const listeners = new Set<(state: SandboxState) => void>();
 	const state = (): SandboxState => {
 		const { phase = "waiting", which, sandbox } = session()?.router.status ?? {};
 		return { phase, name: which, cwd: sandbox?.cwd, folders: structuredClone(sandbox?.folders ?? []) };
 	};
-	const requireSession = (): Services => {
+	const requireSession = (): Session => {
 		const services = session();
 		if (!services) throw Failure.notRun("pi-sbx has no session yet. Wait for the phase `ready`.");
 		return services;
 	};
 	/** Validates a call and returns the session for it. Pi validates the model's input, but not an extension's. */
-	const servicesFor = (name: string, input: unknown): Services => {
+	const servicesFor = (name: string, input: unknown): Session => {
 		const error = validationError(schemas, name, input);
 		if (error) throw Failure.notRun(visible(`it is not a valid sandboxed call of "${name}": ${error}.`));
 		return requireSession();
@@ -40,11 +43,17 @@ export function offerApi(
 			listeners.add(listener);
 			return () => void listeners.delete(listener);
 		},
-		exec: async (command, { signal, timeout, onData = () => {} } = {}) =>
-			streamCommand(servicesFor("bash", { command, timeout }), command, { signal, timeout, onData }),
+		exec: async (command, { signal, timeout, onData = () => {} } = {}) => {
+			const services = servicesFor("bash", { command, timeout });
+			return services.turns.during(TURN_LABEL, () =>
+				streamCommand(services, command, { signal, timeout, onData }),
+			);
+		},
 		runTool: async (name, input, { signal } = {}) => {
 			const services = servicesFor(name, input);
-			return runInSandbox(name, input, { pi, services, context: services.context, signal });
+			return services.turns.during(TURN_LABEL, () =>
+				runInSandbox(name, input, { pi, services, context: services.context, signal }),
+			);
 		},
 		prepareProcess: async (program) => prepareProcess(requireSession(), program),
 	});
@@ -69,7 +78,10 @@ export function offerApi(
 	};
 }
 
-async function prepareProcess({ router, supervisor }: Services, program: unknown): Promise<CommandLine> {
+async function prepareProcess(
+	{ copy, router, supervisor }: Services,
+	program: unknown,
+): Promise<CommandLine> {
 	const { command, args = [] } = (program ?? {}) as Record<string, unknown>;
 	const words: unknown[] = Array.isArray(args) ? [command, ...args] : [undefined];
 	if (
@@ -81,6 +93,8 @@ async function prepareProcess({ router, supervisor }: Services, program: unknown
 	await router.until(() => router.isSettled, CALL_WAIT_MS);
 	const { phase, which } = router.status;
 	if (phase === "host") throw Failure.notRun("sandboxing is off. `/sbx on` turns it on.");
+	if (copy.id)
+		throw Failure.notRun("this session works on a private copy, and a process would get the project itself.");
 	if (phase !== "ready") throw Failure.notRun("there is no usable sandbox. Wait for the phase `ready`.");
 	// The terminal is Pi's, so the process must not ask on it.
 	const options = [`--sbx=${which}`, "--no-input", ...supervisor.locationArguments()];

@@ -38,6 +38,29 @@ const SUBCOMMANDS: Record<string, Subcommand> = {
 	on: { description: "Reconnect to the saved sandbox, or find one", standsAlone: true, run: turnOn },
 	off: { description: "Run tools on the host", standsAlone: true, run: turnOff },
 	host: { description: "The same as off", standsAlone: true, run: turnOff },
+	diff: {
+		usage: "[TURNS] [PATH…]",
+		description: "Show the last turn's changes, or all of the copy's",
+		run: inController("diff"),
+	},
+	undo: {
+		usage: "[TURNS]",
+		description: "Take back the last turn's changes to files",
+		run: betweenTurns("undo"),
+	},
+	redo: { usage: "[TURNS]", description: "Take back the last undo", run: betweenTurns("redo") },
+	copy: {
+		usage: "[ID | off]",
+		description: "Work on a private copy of the project",
+		run: betweenTurns("copy"),
+	},
+	copies: { description: "List the project's private copies", run: inController("copies") },
+	apply: {
+		usage: "[PATH…]",
+		description: "Bring the copy's changes into the project",
+		run: betweenTurns("apply"),
+	},
+	discard: { description: "Drop the copy, with its unapplied changes", run: betweenTurns("discard") },
 	doctor: { usage: "[NAME]", description: "Check each step to a working tool call", run: doctor },
 	policy: {
 		description: "Show the sandbox's rules, and where each came from",
@@ -127,6 +150,21 @@ async function chooseByName({ router, supervisor, ui }: Session, which: string):
 
 function inController(name: CommandName, mayRestart?: (services: Services) => boolean): Subcommand["run"] {
 	return (session, argument) => runInController(session, name, argument, mayRestart);
+}
+
+/** For a subcommand that would change files under the agent's hands. */
+function betweenTurns(name: CommandName): Subcommand["run"] {
+	return (session, argument) => {
+		if (session.turns.isUnderWay) {
+			throw new Error(
+				`Nothing changed: \`/sbx ${name}\` cannot run during a turn or a command. Wait for its end, or stop it with Escape.`,
+			);
+		}
+		if (name === "copy" && argument !== "off" && session.router.choice.host) {
+			throw new Error("A private copy needs a sandbox, and sandboxing is off. `/sbx on` turns it on.");
+		}
+		return runInController(session, name, argument);
+	};
 }
 
 /** The last menu's sandboxes. Completion must not wait for a listing. */

@@ -1,6 +1,7 @@
 /** Runs the subcommands that the controller carries out, and shows what came of them. */
 
 import type { CommandName } from "./generated.ts";
+import { showDiff } from "./history/diff-viewer.ts";
 import type { Services } from "./services.ts";
 
 /** `mayRestart` is asked after the command, which may have waited for the user. */
@@ -10,10 +11,16 @@ export async function runInController(
 	argument: string,
 	mayRestart: (services: Services) => boolean = () => true,
 ): Promise<void> {
-	const { router, supervisor, ui } = services;
-	const { level, text, restart } = await supervisor.ask<"outcome">({ type: "command", name, argument });
-	if (text !== "") ui.notify(level, text);
-	if (restart && mayRestart(services)) router.dispatch({ type: "reselect" });
+	const { closed, context, router, supervisor, ui } = services;
+	const { level, text, restart, isDiff, copy } = await supervisor.ask<"outcome">({
+		type: "command",
+		name,
+		argument,
+	});
+	if (isDiff && context.mode === "tui") await ui.queueDialog(() => showDiff(context, text, closed));
+	else if (text !== "") ui.notify(level, text);
+	if (copy) services.copy.switch(copy);
+	if (copy || (restart && mayRestart(services))) router.dispatch({ type: "reselect" });
 }
 
 /** Whether nothing names a sandbox and none has been found, so that a new default may apply at once. */

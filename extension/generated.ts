@@ -1,6 +1,6 @@
 // Made from the Rust types by `UPDATE_GENERATED=1 cargo test --workspace generated`.
 
-export const LINK_VERSION = 5;
+export const LINK_VERSION = 6;
 export const HEADER_BYTES = 1048576;
 export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
@@ -10,7 +10,7 @@ export const CALL_WAIT_MS = 2000;
 export const HOST_WORDS: string[] = ["off","host"];
 export const NAMELESS_KINDS: { name: string, description: string, platform: string }[] = [{"description":"The built-in sandbox","name":"local","platform":"linux"}];
 
-export type ToController = { "type": "select", generation: number, selection: Selection, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
+export type ToController = { "type": "select", generation: number, selection: Selection, copy?: string, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "endTurn", label: string, anchor?: string, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
 
 export type Selection = { "mode": "host" } | { "mode": "sandbox", which?: string, } | { "mode": "recover", which: string, worker: string, };
 
@@ -32,7 +32,7 @@ export type FromController = { "type": "status", generation: number, phase: Phas
 /**
  * Of the kind that is selected or searched. Host mode has none.
  */
-capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, } | { "type": "question", question: number, title: string, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, } | { "type": "notAllowed", call: number, arguments: string, };
+capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, isDiff: boolean, copy: CopySwitch | null, } | { "type": "news", text: string, } | { "type": "question", question: number, title: string, message: string | null, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, } | { "type": "notAllowed", call: number, arguments: string, };
 
 export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
 
@@ -50,7 +50,15 @@ briefing: Briefing | null,
 /**
  * The host's ports that are on its loopback.
  */
-hostPorts: Array<number>, };
+hostPorts: Array<number>, copy: ReadyCopy | null, };
+
+export type ReadyCopy = {
+/**
+ * Whether the sandbox has no way to write the project itself.
+ */
+isProtected: boolean, };
+
+export type CopySwitch = "new" | { "use": string } | "leave" | "discarded";
 
 export type SharedFolder = {
 /**
@@ -90,7 +98,7 @@ isExclusive: boolean, };
 
 export type FailureKind = "notRun" | "interrupted" | "aborted" | "timedOut" | "tool";
 
-export type CommandName = "policy" | "allow" | "revoke" | "default" | "forward" | "log" | "offer" | "summary";
+export type CommandName = "policy" | "allow" | "revoke" | "default" | "forward" | "log" | "diff" | "undo" | "redo" | "copy" | "copies" | "apply" | "discard" | "offer" | "summary" | "changed" | "travel" | "checkpoint";
 
 export type UserAnswer = { "picked": number } | "dismissed" | "absent";
 

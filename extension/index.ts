@@ -13,6 +13,8 @@ import { warnOfChanges } from "./guards/changes.ts";
 import { guardContextFiles } from "./guards/context-files.ts";
 import { guardReload } from "./guards/reload/index.ts";
 import { guardToolCalls } from "./guards/tool-calls.ts";
+import { offerToFollowBranches } from "./history/branches.ts";
+import { followTurns } from "./history/turns.ts";
 import { showHostCalls } from "./host/transcript.ts";
 import { listenToLauncher } from "./launcher.ts";
 import { Failure } from "./link/failure.ts";
@@ -34,6 +36,8 @@ export default function piSbx(pi: ExtensionAPI): void {
 	const schemas = registerTools(pi, current, changes);
 	routeUserBash(pi, current, changes);
 	guardToolCalls(pi, current, schemas);
+	followTurns(pi, current);
+	offerToFollowBranches(pi, current);
 	registerFlags(pi);
 	registerCommand(pi, current);
 	describeInPrompt(pi, current);
@@ -44,7 +48,7 @@ export default function piSbx(pi: ExtensionAPI): void {
 
 	pi.on("session_start", (event, context) => {
 		session?.close();
-		session = createSession(pi, context, onChange);
+		session = createSession(pi, context, event.reason === "reload", onChange);
 		const resumed = event.reason === "reload" ? carried.choice : undefined;
 		carried.choice = undefined;
 		session.start(resumed);

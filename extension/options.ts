@@ -13,6 +13,7 @@ export interface Options {
 	waitSeconds?: number;
 	timeoutSeconds?: number;
 	strict: boolean;
+	copy: boolean;
 	/** Why no sandbox can be used, whatever is selected. */
 	startupError?: string;
 }
@@ -24,6 +25,10 @@ export function registerFlags(pi: ExtensionAPI): void {
 	text("sbx-cwd", "The working directory inside the sandbox");
 	text("sbx-wait", "Hold the first prompt for up to this many seconds, until the sandbox is ready");
 	text("sbx-timeout", "A default timeout for sandboxed commands, in seconds");
+	pi.registerFlag("sbx-copy", {
+		type: "boolean",
+		description: "Work on a private copy, so that the project changes only with /sbx apply",
+	});
 	pi.registerFlag("sbx-strict", {
 		type: "boolean",
 		description: "Block host calls and every tool that is not sandboxed",
@@ -50,15 +55,19 @@ export function readOptions(pi: ExtensionAPI): Options {
 		waitSeconds: seconds("sbx-wait"),
 		timeoutSeconds: seconds("sbx-timeout"),
 		strict: Boolean(pi.getFlag("sbx-strict")),
+		copy: Boolean(pi.getFlag("sbx-copy")),
 		startupError,
 	};
 }
 
 /** Returns a warning if Pi dropped an argument. It takes the word after any extension's flag for its value. */
 export function swallowedArgument(argv: string[]): string | undefined {
-	const next = argv.find((argument, index) => argv[index - 1] === "--sbx-strict" && !/^[-@]/.test(argument));
-	if (next === undefined) return undefined;
-	return `Pi took "${visible(next)}" for the value of --sbx-strict, and dropped it. Put the prompt first, or write --sbx-strict=on.`;
+	const at = argv.findIndex(
+		(flag, at) => /^--sbx-(strict|copy)$/.test(flag) && !/^[-@]/.test(argv[at + 1] ?? "-"),
+	);
+	if (at < 0) return undefined;
+	const [flag, next] = argv.slice(at);
+	return `Pi took "${visible(next)}" for the value of ${flag}, and dropped it. Put the prompt first, or write ${flag}=on.`;
 }
 
 export function unsupported(platform: string, piVersion: string): string | undefined {

@@ -14,6 +14,8 @@ const UNSAFE_IN_PROMPT = /[\p{Cc}\p{Zl}\p{Zp}\u202A-\u202E\u2066-\u2069<]/gu;
 /** How long a Pi with no UI waits. It covers a listing, a stopped sandbox's start and its startup hooks. */
 const UNATTENDED_WAIT_MS = 135_000;
 const TOOLS = "bash, read, write, edit, grep, find and ls";
+const COPY =
+	"That is a private copy of the user's project: work only there. The user reviews its changes and applies them; its commits and ignored files never reach the project, and calls on the host do not see it.";
 
 export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): void {
 	let isFirstPrompt = true;
@@ -55,7 +57,10 @@ function describe(services: Services, hostTools: string[]): string[] {
 	const lines = sandbox
 		? [
 				`${TOOLS} run in the Linux sandbox ${quoted(which ?? "")}, in ${quoted(sandbox.cwd)}.`,
-				sharing(sandbox.folders, sharesWorkspace(services)),
+				...(sandbox.copy ? [COPY] : []),
+				...(sandbox.copy && sandbox.folders.length === 0
+					? []
+					: [sharing(sandbox.folders, sandbox.copy !== null || sharesWorkspace(services))]),
 				...(sandbox.briefing ? [sandbox.briefing.files, sandbox.briefing.network] : []),
 				...hostPorts(sandbox.hostPorts),
 			]

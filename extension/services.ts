@@ -1,6 +1,7 @@
 /** The parts of a session that its tools, guards and dialogs share. */
 
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { CopyChoice } from "./history/copy-choice.ts";
 import { isWithin, realPath } from "./host/files.ts";
 import type { Supervisor } from "./link/supervisor.ts";
 import type { Options } from "./options.ts";
@@ -19,6 +20,7 @@ export interface Services {
 	ui: Ui;
 	/** Notes whose command is unknown or has ended. They are added to the next command that ends. */
 	unclaimedNotes: Notes;
+	copy: CopyChoice;
 }
 
 /** Whether the ready sandbox mounts Pi's working directory. It may mount only other folders. */

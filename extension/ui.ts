@@ -39,10 +39,14 @@ export class Ui {
 	}
 }
 
-function footer({ phase, which = "no sandbox", progress }: Status, sharesWorkspace: boolean): string {
+function footer(
+	{ phase, which = "no sandbox", progress, sandbox }: Status,
+	sharesWorkspace: boolean,
+): string {
 	if (progress) return progress;
 	if (phase === "host") return "host (disabled)";
 	if (phase === "waiting") return "waiting for sandbox";
 	if (phase !== "ready") return `${phase}: ${which}`;
+	if (sandbox?.copy) return `${which} (copy${sandbox.copy.isProtected ? "" : "; project not protected"})`;
 	return sharesWorkspace ? which : `${which} (files not shared)`;
 }

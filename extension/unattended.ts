@@ -1,7 +1,7 @@
 /** How a Pi with no user ends: its summary on stderr, and its exit status. */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { NOT_RUN_STATUS } from "./generated.ts";
+import { type CommandName, NOT_RUN_STATUS } from "./generated.ts";
 import type { CurrentSession, Session } from "./session.ts";
 import { visible } from "./text.ts";
 
@@ -23,8 +23,13 @@ export function summariseAtEnd(pi: ExtensionAPI, current: CurrentSession): void 
 
 /** There is none for a session that made no call. */
 async function summary({ approvals, router, supervisor }: Session): Promise<string | undefined> {
-	const query = { type: "command", name: "summary", argument: "" } as const;
-	const network = (await supervisor.running?.ask<"outcome">(query).catch(() => undefined))?.text ?? "";
+	const ask = async (name: CommandName): Promise<string> => {
+		const outcome = await supervisor.running
+			?.ask<"outcome">({ type: "command", name, argument: "" })
+			.catch(() => undefined);
+		return outcome?.level === "info" ? outcome.text : "";
+	};
+	const network = await ask("summary");
 	const { made, notRun } = router.counts;
 	const { ran, refused } = approvals.counts;
 	const parts = [
@@ -35,7 +40,7 @@ async function summary({ approvals, router, supervisor }: Session): Promise<stri
 	].filter(Boolean);
 	if (parts.length === 0) return undefined;
 	const hasRecords = network !== "" || ran + refused > 0;
-	return `Summary: ${parts.join(", ")}.${network}${hasRecords ? " `pi-sbx log` has the record." : ""}`;
+	return `Summary: ${parts.join(", ")}.${network}${hasRecords ? " `pi-sbx log` has the record." : ""}${await ask("changed")}`;
 }
 
 function calls(count: number): string {

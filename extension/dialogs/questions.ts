@@ -3,8 +3,8 @@
 import type { UserAnswer } from "../generated.ts";
 import type { Message } from "../link/controller.ts";
 import type { Services } from "../services.ts";
-import { visibleLines } from "../text.ts";
-import { select } from "./ask.ts";
+import { visible, visibleLines } from "../text.ts";
+import { confirm, select } from "./ask.ts";
 
 export class Questions {
 	readonly #services: Services;
@@ -14,7 +14,7 @@ export class Questions {
 		this.#services = services;
 	}
 
-	async ask({ question, title, options }: Message<"question">): Promise<void> {
+	async ask({ question, title, message, options }: Message<"question">): Promise<void> {
 		const { context, closed, supervisor, ui } = this.#services;
 		const controller = supervisor.running;
 		if (!controller) return;
@@ -23,6 +23,8 @@ export class Questions {
 		const signal = AbortSignal.any([withdrawn.signal, closed]);
 		const show = async (): Promise<UserAnswer> => {
 			if (signal.aborted) return "dismissed";
+			if (message !== null)
+				return { picked: Number(await confirm(context, visible(title), visibleLines(message), signal)) };
 			const picked = await select(context, visibleLines(title), options, signal);
 			return picked === undefined ? "dismissed" : { picked };
 		};

@@ -21,6 +21,8 @@ export interface ControllerOptions {
 	agentDir: string;
 	/** What the audit log calls this session. */
 	sessionId: string;
+	sessionFile?: string;
+	strict: boolean;
 	sandboxCwd?: string;
 	waitSeconds?: number;
 	/** Why no controller may start, such as an unsupported platform or a bad flag. */
@@ -109,6 +111,8 @@ export class Supervisor {
 			`--link-version=${LINK_VERSION}`,
 			`--package-dir=${PACKAGE_DIR}`,
 			`--wait-seconds=${Math.ceil(this.#options.waitSeconds ?? 0)}`,
+			...(this.#options.sessionFile === undefined ? [] : [`--session-file=${this.#options.sessionFile}`]),
+			...(this.#options.strict ? ["--strict"] : []),
 			...this.locationArguments(),
 		];
 		this.running = new Controller(executable, args, {

@@ -18,6 +18,8 @@ export interface RouterHooks {
 	/** Throws if the record cannot be written. */
 	auditHostMode(on: boolean, source: Source): void;
 	isSessionFileIn(folder: string): boolean;
+	/** The id of the private copy that the session works on, if any. */
+	copy(): string | undefined;
 }
 
 interface UnsentCall {
@@ -156,7 +158,7 @@ export class Router {
 					.catch((error: unknown) => this.dispatch(startFailed(effect.generation, error)));
 				break;
 			case "select":
-				this.#supervisor.running?.send(effect);
+				this.#supervisor.running?.send({ ...effect, copy: this.#hooks.copy() });
 				break;
 			case "sendCall":
 				this.#takeCall(effect.id)?.send(effect.generation);

@@ -60,6 +60,7 @@ function route(
 			const settings = toolSettings(pi);
 			await changes.catchUp();
 			const shown = await approvals.obtain({ tool: name, input, settings }, signal);
+			if (name === "bash" || name === "write" || name === "edit") await session.turns.beforeHostCall();
 			const result = await (shown === undefined
 				? piTool(name, settings).execute(id, input, signal, onUpdate, context)
 				: runPinned(name, input as ToolInputs[ToolName], {

@@ -31,12 +31,15 @@ export function routeUserBash(pi: ExtensionAPI, current: CurrentSession, changes
 			const command = bypass ? typed.slice(BYPASS.length) : typed;
 			const settings = toolSettings(pi);
 			const shown = await approvals.obtain({ tool: "!", input: { command }, settings }, options.signal);
+			await session.turns.beforeHostCall();
 			const folder = shown === undefined ? undefined : pinFolder(shown);
 			return createLocalBashOperations(settings)
 				.exec(withPrefix(command, settings), folder?.path ?? cwd, options)
 				.finally(() => folder?.close());
 		};
-		return { operations: { exec } };
+		return {
+			operations: { exec: async (...call) => current().turns.during(`!${typed}`, () => exec(...call)) },
+		};
 	});
 }
 

@@ -49,12 +49,15 @@ export async function startSshd(world: World, { shell = "bash", config = "", ...
 		},
 	});
 
-	const logins = { count: 0, log: "" };
+	const logins = { count: 0, bytes: 0, log: "" };
 	const server = createServer((socket) => {
 		logins.count++;
 		const child = guest.exec([sshd, "-i", "-e", "-f", "/etc/ssh/sshd_config"]);
 		child.stderr.on("data", (text) => {
 			logins.log += text;
+		});
+		socket.on("data", (chunk) => {
+			logins.bytes += chunk.length;
 		});
 		socket.setNoDelay().pipe(child.stdin);
 		child.stdout.pipe(socket);

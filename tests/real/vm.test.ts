@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { after, before, test } from "node:test";
+import { answering, tree, workOnCopy } from "../history/index.ts";
+import { succeeds } from "../local/index.ts";
 import { edit, read, write } from "../parity/case.ts";
 import { assertSame } from "../parity/compare.ts";
 import { openTwins } from "../parity/twins.ts";
@@ -45,6 +47,26 @@ for (const cache of CACHES) {
 		await mixChangesAndCalls(call, world.workspace, SEED, STEPS);
 	});
 }
+
+test("a turn is undone on the host, and the guest sees that through its cache", async (t) => {
+	const world = worldIn(t, machine, "always");
+	world.write({ "src/a.txt": "one\n", "b.txt": "two\n" });
+	createSandbox(machine, "always", world);
+	const [pi, before] = [await (await world.startPi()).ready(), tree(world.workspace)];
+	await succeeds(pi, "rm -r src && echo changed >b.txt && cat b.txt");
+	await answering(pi, "/sbx undo", true);
+	assert.deepEqual(tree(world.workspace), before);
+	assert.equal((await pi.call("read", { path: "b.txt" })).text, "two\n");
+	assert.equal((await pi.call("read", { path: "src/a.txt" })).text, "one\n");
+});
+
+test("a private copy lies on the guest's own disk", async (t) => {
+	const world = worldIn(t, machine, "auto");
+	createSandbox(machine, "auto", world);
+	const pi = await (await world.startPi({ args: ["--sbx-copy"] })).ready("box (copy; project not protected)");
+	await workOnCopy(world, pi);
+	assert.notEqual(await succeeds(pi, "findmnt -no FSTYPE -T ."), "virtiofs");
+});
 
 for (const cache of ["auto", "always"]) {
 	test(`with cache=${cache}, a call gives Pi's result just after the host`, async (t) => {

@@ -6,6 +6,7 @@
 //! - [`tools::run`] runs one file tool, and blocks. A command runs under a keeper process, which can
 //!   end its whole process tree.
 //! - [`confine`] applies the built-in sandbox's rules before any call.
+//! - [`serve_copy`] keeps a private copy of the project, in a process of its own.
 //! - [`tunnel`] leads ssh through that sandbox's proxy.
 //! - [`self_check`] tells an image's author whether the image will work.
 //!
@@ -15,6 +16,7 @@
 //! of the three.
 
 mod confined;
+mod copy;
 mod image;
 pub mod js;
 mod listen;
@@ -28,6 +30,7 @@ pub mod tools;
 mod tunnel;
 
 pub use confined::confine;
+pub use copy::serve_copy;
 pub use image::Image;
 pub use listen::{ListenError, listen};
 pub use self_check::{SelfCheckReport, StartupState, self_check};

@@ -1,6 +1,6 @@
 use std::error::Error;
 use std::io::{self, Write};
-use std::os::fd::{FromRawFd, RawFd};
+use std::os::fd::{AsFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,7 +8,9 @@ use std::{env, fs};
 
 use clap::{Parser, Subcommand};
 use pi_sbx_protocol::{content_hash, version_text};
-use pi_sbx_worker::{ControllerChannel, Image, StartupState, confine, listen, self_check, serve, tunnel};
+use pi_sbx_worker::{
+    ControllerChannel, Image, StartupState, confine, listen, self_check, serve, serve_copy, tunnel,
+};
 
 /// musl's own allocator has one lock for all threads, and maps each large buffer afresh.
 #[cfg(target_env = "musl")]
@@ -50,6 +52,9 @@ enum Action {
     /// Reach a server through the built-in sandbox's proxy, as ssh's ProxyCommand
     #[command(hide = true)]
     Tunnel { proxy_port: u16, host: String, port: u16 },
+    /// Keep a private copy of the project for the controller on standard input and output
+    #[command(hide = true)]
+    Copy,
 }
 
 fn main() -> ExitCode {
@@ -79,6 +84,10 @@ fn run(command: Action) -> Result<ExitCode, Box<dyn Error>> {
             unsafe { serve(ControllerChannel::from_stdio()?, Image::current()) }?
         }
         Action::Verify { hash } => verify(&hash)?,
+        // Not `Stdout`, which looks for line ends.
+        Action::Copy => {
+            serve_copy(io::stdin().lock(), fs::File::from(io::stdout().as_fd().try_clone_to_owned()?))?
+        }
         Action::Tunnel { proxy_port, host, port } => tunnel(proxy_port, &host, port)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -13,6 +13,16 @@ pub enum Answer<T> {
     CannotAsk,
 }
 
+impl<T> Answer<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Answer<U> {
+        match self {
+            Self::Picked(value) => Answer::Picked(change(value)),
+            Self::Dismissed => Answer::Dismissed,
+            Self::CannotAsk => Answer::CannotAsk,
+        }
+    }
+}
+
 /// What the user works in, such as Pi or a shell. All text given to it is already safe to print.
 pub trait Frontend {
     fn warn(&self, text: String);
@@ -22,6 +32,14 @@ pub trait Frontend {
         self.warn(text);
     }
 
+    /// Says what is happening, where nothing is wrong.
+    fn inform(&self, text: String) {
+        self.warn(text);
+    }
+
+    /// Adds a message to the model's conversation, which it sees with the next prompt.
+    fn tell_model_later(&self, _text: String) {}
+
     /// Adds a note for the model to the result of `call`, or else of the next command to end.
     fn tell_model(&self, text: String, call: Option<CallId>);
 
@@ -30,6 +48,12 @@ pub trait Frontend {
 
     /// Asks for the index of one option. Dropping the future withdraws the question.
     fn ask(&self, title: String, options: Vec<String>) -> Pin<Box<dyn Future<Output = Answer<usize>> + '_>>;
+
+    /// Asks for a yes or a no.
+    fn confirm(&self, title: String, message: String) -> Pin<Box<dyn Future<Output = Answer<bool>> + '_>> {
+        let asking = self.ask(format!("{title}\n{message}"), vec!["No".into(), "Yes".into()]);
+        Box::pin(async { asking.await.map(|index| index == 1) })
+    }
 
     /// How the user types a subcommand here, for messages that name a fix.
     fn command(&self, words: &str) -> String;

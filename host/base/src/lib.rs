@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod accept;
+pub mod code_sources;
 pub mod environment;
 pub mod files;
 mod frontend;

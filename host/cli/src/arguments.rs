@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
 use pi_sbx_kinds::Architecture;
 
+use crate::commands::history::{apply, clean, copies, diff, undo};
 use crate::commands::{allow, default, log, revoke};
 use crate::location::Location;
 
@@ -44,6 +45,8 @@ pub enum Command {
     Shell(RunArguments),
     #[command(flatten)]
     Twin(Twin),
+    #[command(flatten)]
+    History(HistoryTwin),
     /// List the sandboxes that could serve this folder
     Ls {
         /// Also list those that do not mount this folder
@@ -102,6 +105,25 @@ pub enum Twin {
     Log(log::Arguments),
 }
 
+/// Those for checkpoints and private copies.
+#[derive(Subcommand)]
+pub enum HistoryTwin {
+    /// Show the last turn's changes, or what a private copy would change
+    Diff(diff::Arguments),
+    /// Take back the last turn's changes to the project's files, or the last apply
+    Undo(undo::Arguments),
+    /// Take back the last undo
+    Redo(undo::Arguments),
+    /// List this project's private copies
+    Copies(copies::ListArguments),
+    /// Bring a private copy's changes into the project
+    Apply(apply::Arguments),
+    /// Drop a private copy, with its unapplied changes
+    Discard(copies::DiscardArguments),
+    /// Show and free the checkpoints and caches of all projects
+    Clean(clean::Arguments),
+}
+
 #[derive(Args)]
 pub struct Which {
     /// The sandbox, as for Pi's --sbx [default: the one that Pi would choose]
@@ -134,6 +156,10 @@ pub struct ServeArguments {
     pub package_dir: PathBuf,
     #[arg(long, default_value_t = 0)]
     pub wait_seconds: u32,
+    #[arg(long)]
+    pub session_file: Option<PathBuf>,
+    #[arg(long)]
+    pub strict: bool,
     #[command(flatten)]
     pub location: Location,
 }

@@ -14,6 +14,7 @@ mod completions;
 mod doctor;
 mod exit_status;
 mod export;
+mod history_twins;
 mod inspector;
 mod link;
 mod location;
@@ -72,6 +73,9 @@ async fn run(command: Command) -> Result<ExitCode, Problem> {
         Command::Shell(arguments) => Ok(run::run(arguments, true).await),
         Command::Twin(twin) => {
             interruptible(async { twins::run(twin).await.map_or_else(report, |()| ExitCode::SUCCESS) }).await
+        }
+        Command::History(twin) => {
+            interruptible(async { history_twins::run(twin).await.unwrap_or_else(report) }).await
         }
         Command::Completions { shell } => {
             completions::run(shell);

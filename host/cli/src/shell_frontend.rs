@@ -82,7 +82,8 @@ impl Frontend for ShellFrontend {
 
     fn command(&self, words: &str) -> String {
         match words.split(' ').next().unwrap_or_default() {
-            "allow" | "default" | "doctor" | "log" | "policy" | "revoke" => format!("pi-sbx {words}"),
+            "allow" | "default" | "doctor" | "log" | "policy" | "revoke" | "diff" | "undo" | "redo"
+            | "copies" | "apply" | "discard" => format!("pi-sbx {words}"),
             "forward" => format!("{SLASH_COMMAND} {words}"),
             // Each run starts anew, and is told its sandbox.
             "on" => "pi-sbx run".into(),

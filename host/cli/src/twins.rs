@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use pi_sbx_base::Problem;
+use pi_sbx_engine::{Recorder, RecorderOptions, project_root};
 use pi_sbx_kinds::{Discovery, HOST_WORDS};
 
 use crate::arguments::{Twin, Which};
@@ -16,7 +17,17 @@ use crate::terminal::Terminal;
 pub async fn run(twin: Twin) -> Result<(), Problem> {
     let frontend = Rc::new(ShellFrontend::new(Terminal::open(), Warnings::OnStderr));
     let setup = Setup::new(Location::default(), frontend)?;
-    let scene = |selected| Scene { kinds: setup.kinds.clone(), selected, host_ports: None };
+    let recorder = Recorder::new(
+        setup.kinds.clone(),
+        project_root(&setup.kinds.context.project),
+        RecorderOptions::default(),
+    );
+    let scene = |selected| Scene {
+        kinds: setup.kinds.clone(),
+        selected,
+        host_ports: None,
+        recorder: recorder.clone(),
+    };
     let scene_for = async |Which { sbx }| {
         // As in Pi's host mode, the rules are then the built-in sandbox's.
         if sbx.is_none() && name_from_environment().is_some_and(|name| HOST_WORDS.contains(&name.as_str())) {

@@ -62,6 +62,7 @@ pub fn failure(failure: Failure) -> String {
         Failure::NotRun(NotRun::Unprotected(problem)) => {
             not_run(format!("the sandbox is not protected. {problem}"))
         }
+        Failure::NotRun(NotRun::NoCopy(problem)) => not_run(format!("it needs the private copy. {problem}")),
         Failure::NotRun(NotRun::Refused(refusal)) => not_run(format!("{refusal}.")),
     }
 }

@@ -15,6 +15,7 @@ use crate::channel::WorkerChannel;
 use crate::connection::Connection;
 use crate::machine::{Attempt, Input};
 use crate::ports::HostPorts;
+use crate::recorder::Recorder;
 use crate::timings::Timings;
 
 pub enum Progress {
@@ -30,6 +31,7 @@ pub struct Settings {
     pub directory: Option<String>,
     pub watcher: Option<Watcher>,
     pub host_ports: Rc<HostPorts>,
+    pub recorder: Option<Rc<Recorder>>,
 }
 
 pub struct Attempts {
@@ -90,12 +92,18 @@ struct Task {
 
 impl Task {
     async fn discover(self, wanted: Option<SandboxId>) {
-        let Settings { kinds, directory, host_ports, .. } = &*self.settings;
+        let Settings { kinds, directory, host_ports, recorder, .. } = &*self.settings;
         let discovery = async {
-            let discovery = kinds.discover(wanted.as_ref(), directory.is_some()).await;
+            let has_copy = recorder.as_ref().is_some_and(|recorder| recorder.copy_id().is_some());
+            let mut discovery = kinds.discover(wanted.as_ref(), directory.is_some() || has_copy).await;
             // The user is asked here, since connecting has a deadline.
-            if let Discovery::Found(sandbox) = &discovery {
+            if let Discovery::Found(sandbox) = &mut discovery {
                 host_ports.prepare(sandbox).await;
+                if let Some(recorder) = recorder
+                    && let Err(problem) = recorder.prepare(sandbox).await
+                {
+                    return Discovery::Failed(problem);
+                }
             }
             discovery
         };
@@ -126,19 +134,23 @@ impl Task {
     }
 
     async fn serve(&self, channel: &mut WorkerChannel<'_>, sandbox: &Sandbox) -> Problem {
-        let (attempt, Settings { kinds, directory, .. }) = (self.attempt, &*self.settings);
+        let (attempt, Settings { kinds, directory, recorder, .. }) = (self.attempt, &*self.settings);
         let worker =
             match channel.ready(|| self.report(Progress::Input(Input::Initializing { attempt }))).await {
                 Ok(worker) => worker,
                 Err(problem) => return problem,
             };
-        let connection = Rc::new(Connection::new(
-            &kinds.context.project,
-            sandbox.clone(),
-            directory.as_deref(),
-            channel,
-            worker,
-        ));
+        let directory = directory.as_deref();
+        let mut connection =
+            Connection::new(&kinds.context.project, sandbox.clone(), directory, channel, worker);
+        if let Some(recorder) = recorder {
+            tokio::select! {
+                biased;
+                entered = recorder.enter_copy(&mut connection, directory) => if let Err(problem) = entered { return problem },
+                problem = channel.run() => return problem,
+            }
+        }
+        let connection = Rc::new(connection);
         self.report(Progress::Ready(attempt, connection.clone()));
         let problem = channel.run().await;
         connection.loss.get_or_init(|| problem).clone()

@@ -81,6 +81,10 @@ pub fn unenforced_policy(kinds: &Kinds, sandbox: &Sandbox) -> Option<Finding> {
 /// Checks that the sandbox can write the working directory and use its repository. That costs at most
 /// two commands when all is well. A call that fails is no finding, since the user's own will say why.
 pub async fn workspace(kinds: &Kinds, connection: &Connection) -> Vec<Finding> {
+    // A copy is the sandbox user's own, and may still be on its way.
+    if connection.sandbox.copy.is_some() {
+        return Vec::new();
+    }
     let writing = if connection.is_known_writable { None } else { check_writing(kinds, connection).await };
     writing.into_iter().chain(check_git(kinds, connection).await).collect()
 }

@@ -61,7 +61,12 @@ impl Connection {
         Self {
             is_directory_typed: directory.is_some() || sandbox.mounts.is_empty(),
             is_known_writable: channel.writable.as_ref() == Some(&cwd),
-            paths: PathMap { mounts: sandbox.mounts.clone(), cwd, home: worker.home.clone() },
+            paths: PathMap {
+                mounts: sandbox.mounts.clone(),
+                redirects: Vec::new(),
+                cwd,
+                home: worker.home.clone(),
+            },
             running: channel.running.clone(),
             client: channel.client.clone(),
             loss: OnceCell::new(),
@@ -101,6 +106,16 @@ impl Connection {
 
     /// Runs a tool on a folder for the controller itself, and waits for the whole answer.
     pub async fn run(&self, folder: &SandboxPath, tool: Tool, body: &str) -> Result<Answer, Failure> {
+        self.run_within(folder, tool, body, CHECK_TIME).await
+    }
+
+    async fn run_within(
+        &self,
+        folder: &SandboxPath,
+        tool: Tool,
+        body: &str,
+        time: Duration,
+    ) -> Result<Answer, Failure> {
         let request = CallRequest {
             tool,
             path: String::new(),
@@ -108,7 +123,7 @@ impl Connection {
             body_bytes: body.len() as u32,
         };
         let call = self.send(&Scope::check_in(folder), request)?;
-        match timeout(CHECK_TIME, call.finish(body.as_bytes())).await {
+        match timeout(time, call.finish(body.as_bytes())).await {
             Ok(Some(Answer { reply: Reply::Failed { message }, .. })) => Err(Failure::Tool(message)),
             Ok(Some(answer)) => Ok(answer),
             Ok(None) => Err(self.interruption()),
@@ -118,8 +133,17 @@ impl Connection {
 
     /// Runs a command for the controller itself. Returns its exit code and its output.
     pub async fn shell(&self, folder: &SandboxPath, command: &str) -> Result<(i32, String), Failure> {
+        self.shell_within(folder, command, CHECK_TIME).await
+    }
+
+    pub(crate) async fn shell_within(
+        &self,
+        folder: &SandboxPath,
+        command: &str,
+        time: Duration,
+    ) -> Result<(i32, String), Failure> {
         let tool = Tool::Bash { timeout: None, variables: Vec::new(), output: BashOutput::Tail };
-        match self.run(folder, tool, command).await? {
+        match self.run_within(folder, tool, command, time).await? {
             Answer { reply: Reply::Ran { exit_code, text_bytes, .. }, body } => {
                 Ok((exit_code, String::from_utf8_lossy(&body[text_bytes as usize..]).into_owned()))
             }

@@ -35,6 +35,8 @@ pub enum NotRun {
     Unavailable { phase: Phase, id: Option<SandboxId>, cause: Option<Box<Cause>> },
     /// The sandbox's protection could not be put in place.
     Unprotected(Problem),
+    /// The private copy that it was to run in could not be made.
+    NoCopy(Problem),
     /// It is over one of the channel's limits, or the channel has just closed.
     Refused(Refusal),
 }

@@ -4,6 +4,7 @@
 //! - A [`Connection`] is a sandbox whose worker is ready.
 //! - A [`Failure`] says why a call has no result, and whether it may have run.
 //! - [`Forwards`] and [`HostPorts`] carry TCP into the sandbox and out of it.
+//! - A [`Recorder`] takes checkpoints around the calls, and keeps the session's private copy.
 //! - [`Timings`] has the deadlines of a search, a connection and a call.
 //!
 //! Inside, `machine` decides as a pure state machine, and the session carries out its effects. This
@@ -20,6 +21,7 @@ mod diagnosis;
 mod failure;
 mod machine;
 mod ports;
+mod recorder;
 mod relay;
 mod session;
 mod status;
@@ -30,6 +32,7 @@ mod timings;
 pub use connection::{CallRequest, Connection};
 pub use failure::{Failure, NotRun};
 pub use ports::{ForwardError, Forwards, HostPorts};
+pub use recorder::{Job, Recorder, RecorderOptions, describe_conflicts, history_home, project_root};
 pub use relay::CallOutput;
 pub use session::{Event, Options, Selection, Session};
 pub use status::{Cause, Generation, Notice, Phase};

@@ -16,7 +16,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::{CallRequest, Connection};
-use crate::failure::Failure;
+use crate::failure::{Failure, NotRun};
+use crate::recorder::HeldCall;
 
 /// How much of a command's start, and of the end of its output, the kind is shown.
 const EXCERPT_BYTES: usize = 8192;
@@ -97,6 +98,26 @@ impl Relay {
             cancelled: cancelled.clone(),
         };
         (Self { scope, request, pipes: Pipes { id, output, body, credit, controls, cancelled } }, handle)
+    }
+
+    pub fn changes_files(&self) -> bool {
+        matches!(self.request.tool, Tool::Bash { .. } | Tool::Process(_) | Tool::Write | Tool::Edit { .. })
+    }
+
+    /// Sends the call once the recorder has cleared it.
+    pub async fn send_after(self, mut held: HeldCall, connection: Rc<Connection>, abort_time: Duration) {
+        let refusal = match self.pipes.cancelled.run_until_cancelled(&mut held.cleared).await {
+            Some(_) if !held.is_for(&connection) => Some(NotRun::SelectionChanged),
+            Some(cleared) => cleared.expect("the recorder does not panic").err().map(NotRun::NoCopy),
+            None => Some(NotRun::Aborted),
+        };
+        drop(held);
+        match refusal {
+            Some(reason) => {
+                _ = self.pipes.output.send((self.pipes.id, CallOutput::Done(Err(Failure::NotRun(reason)))))
+            }
+            None => self.send(connection, abort_time).await,
+        }
     }
 
     /// Sends the call now, which keeps calls in order. The future relays it until it ends.

@@ -12,16 +12,20 @@ use pi_sbx_protocol::{ProcessControl, Tool, WorkerIdentity};
 use pi_sbx_workspace::{Scope, Watcher};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::attempts::{Attempts, Progress, Settings};
 use crate::connection::{CallRequest, Connection, parse_worker_token};
 use crate::failure::Failure;
 use crate::machine::{Choice, Effect, Input, Machine};
 use crate::ports::{Forwards, HostPorts};
+use crate::recorder::Recorder;
 use crate::relay::{CallOutput, OutputSender, Relay, RelayHandle};
 use crate::status::{Generation, Notice, Phase};
 use crate::timings::Timings;
+
+/// A turn that has no last checkpoint by then gets it at the next start.
+const LAST_CHECKPOINT_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Options {
@@ -32,6 +36,8 @@ pub struct Options {
     pub directory: Option<String>,
     /// Is given each sandbox's mounts before the sandbox gets a call.
     pub watcher: Option<Watcher>,
+    /// Takes checkpoints around the calls. Its own `select` comes before the session's.
+    pub recorder: Option<Rc<Recorder>>,
 }
 
 pub enum Selection {
@@ -75,6 +81,7 @@ pub struct Session {
     last_worker: Option<(SandboxId, WorkerIdentity)>,
     forwards: Rc<Forwards>,
     host_ports: Rc<HostPorts>,
+    recorder: Option<Rc<Recorder>>,
     calls: HashMap<CallId, RelayHandle>,
     unsent: HashMap<CallId, Relay>,
     relays: JoinSet<()>,
@@ -85,7 +92,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(kinds: Rc<Kinds>, options: Options) -> Self {
-        let Options { timings, first_search_time, directory, watcher } = options;
+        let Options { timings, first_search_time, directory, watcher, recorder } = options;
         let forwards = Rc::new(Forwards::new(kinds.context.frontend.clone()));
         let host_ports = Rc::new(HostPorts::new(kinds.clone(), forwards.clone()));
         let (attempts, progress) = Attempts::new(Settings {
@@ -94,11 +101,13 @@ impl Session {
             directory,
             watcher,
             host_ports: host_ports.clone(),
+            recorder: recorder.clone(),
         });
         let (output_sender, outputs) = unbounded_channel();
         Self {
             forwards,
             host_ports,
+            recorder,
             machine: Machine::new(timings, first_search_time),
             kinds,
             timings,
@@ -225,7 +234,18 @@ impl Session {
     /// Ends the worker and its running commands, and waits for that.
     pub async fn close(self) {
         self.host_ports.pause();
+        // A copy in the sandbox can be scanned only over the channel. Other files are, once nothing changes them.
+        let copy = self.connection.as_ref().and_then(|connection| connection.sandbox.copy.as_ref());
+        if let Some(recorder) =
+            self.recorder.as_ref().filter(|_| copy.is_some_and(|copy| copy.on_host.is_none()))
+        {
+            self.calls.values().for_each(RelayHandle::cancel);
+            timeout(LAST_CHECKPOINT_TIME, recorder.finish()).await.ok();
+        }
         self.attempts.finish().await;
+        if let Some(recorder) = &self.recorder {
+            timeout(LAST_CHECKPOINT_TIME, recorder.finish()).await.ok();
+        }
         self.kinds.context.audit.flush();
     }
 
@@ -239,6 +259,7 @@ impl Session {
                 self.last_worker = Some((connection.sandbox.id.clone(), connection.worker.identity.clone()));
                 self.forwards.retarget(&connection.sandbox.id, &connection.client);
                 self.host_ports.retarget(&connection.sandbox.id, &connection.client);
+                self.recorder.iter().for_each(|recorder| recorder.start(&connection));
                 self.connection = Some(connection);
                 self.step(Input::Connected { attempt });
             }
@@ -270,9 +291,13 @@ impl Session {
             Effect::Send { id } => {
                 let connection =
                     self.connection.clone().expect("the machine sends only on a ready connection");
-                if let Some(relay) = self.unsent.remove(&id) {
-                    self.relays.spawn_local(relay.send(connection, self.timings.abort));
-                }
+                let Some(relay) = self.unsent.remove(&id) else { return };
+                match self.recorder.as_ref().and_then(|recorder| recorder.admit(relay.changes_files())) {
+                    Some(held) => {
+                        self.relays.spawn_local(relay.send_after(held, connection, self.timings.abort))
+                    }
+                    None => self.relays.spawn_local(relay.send(connection, self.timings.abort)),
+                };
             }
             Effect::Refuse { id, reason } => {
                 tracing::debug!(id, "refused a call");

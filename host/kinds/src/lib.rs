@@ -34,7 +34,7 @@ pub use running::{
     Action, Alarm, Briefing, Channel, Diagnostics, EndedCall, EnforcedPolicy, FarEnd, RejectIfPresent,
     Running,
 };
-pub use sandbox::{Capabilities, Sandbox, WorkingDirectory};
+pub use sandbox::{Capabilities, PrivateCopy, Sandbox, WorkingDirectory};
 pub use sbx::parse_listing as parse_sbx_listing;
 pub use shortage::Shortage;
 pub use workers::Architecture;

@@ -1,5 +1,6 @@
 //! What is known of a sandbox before it is connected.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use pi_sbx_base::Project;
@@ -20,6 +21,19 @@ pub struct Sandbox {
     pub is_asleep: bool,
     /// Whether it has only a copy of the workspace.
     pub works_on_copy: bool,
+    /// The engine sets it before opening, if the session works on a private copy.
+    pub copy: Option<Box<PrivateCopy>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PrivateCopy {
+    pub id: String,
+    /// The folder of which it is a copy.
+    pub root: PathBuf,
+    /// For a kind that can mount it: where it lies on the host. The sandbox must have that in place of `root`.
+    pub on_host: Option<PathBuf>,
+    /// Whether the sandbox has no way to write the original.
+    pub is_protected: bool,
 }
 
 /// Where tools work in a sandbox, unless the user says otherwise.
@@ -42,6 +56,8 @@ pub struct Capabilities {
     pub is_restorable: bool,
     /// Nothing runs in it but what this controller starts.
     pub is_exclusive: bool,
+    /// It can mount a private copy in the place of the project.
+    pub can_mount_copy: bool,
     /// How long its worker has to start.
     pub start_time: Duration,
 }
@@ -53,6 +69,7 @@ impl Default for Capabilities {
             uses_host_system: false,
             is_restorable: false,
             is_exclusive: false,
+            can_mount_copy: false,
             start_time: Duration::from_secs(15),
         }
     }
@@ -69,6 +86,7 @@ impl Sandbox {
             capabilities,
             is_asleep: false,
             works_on_copy: false,
+            copy: None,
         }
     }
 

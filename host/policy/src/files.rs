@@ -12,7 +12,8 @@ use crate::parse::{self, ParseError, Parsed};
 
 pub const PROJECT_FILE: &str = ".pi/sandbox.json";
 pub const USER_FILE: &str = "sandbox.json";
-const MAX_FILE_BYTES: u64 = 256 << 10;
+pub const INCLUDE_FILE: &str = ".worktreeinclude";
+pub const MAX_FILE_BYTES: u64 = 256 << 10;
 
 pub struct PolicyFile {
     pub path: PathBuf,

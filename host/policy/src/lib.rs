@@ -5,6 +5,7 @@
 //! - [`Defaults`] keeps the sandbox to use when none is named, and [`audit`] the record of what happened.
 //! - [`network::Rules`] decides on a domain or an address.
 //! - [`git_keys`] decides which changes to git's config reach the host.
+//! - [`HistoryRules`] are its settings for checkpoints and private copies.
 //! - [`AccessPlan`] is what a policy means on this machine now: the paths to share, and the rules that
 //!   narrow them. Planning only reads.
 //!
@@ -18,6 +19,7 @@ pub mod domain;
 mod files;
 mod foreign;
 pub mod git_keys;
+mod history;
 mod identity;
 mod locked;
 mod merge;
@@ -31,7 +33,8 @@ mod store;
 
 pub use approvals::{Approval, ApprovalScope, Approvals};
 pub use defaults::{DefaultChoice, Defaults};
-pub use files::PROJECT_FILE;
+pub use files::{INCLUDE_FILE, PROJECT_FILE};
+pub use history::HistoryRules;
 pub use merge::{Entry, MAX_HOST_PORTS, Policy, Unapproved};
 pub use plan::AccessPlan;
 pub use secret::Secret;

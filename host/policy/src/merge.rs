@@ -51,6 +51,8 @@ pub struct Unapproved {
     pub name: String,
     pub entries: Vec<String>,
     pub has_host_ports: bool,
+    pub has_history_settings: bool,
+    pub has_check: bool,
     pub(crate) digest: String,
     /// The project for which an approval is kept.
     pub(crate) project: PathBuf,
@@ -108,6 +110,8 @@ impl Policy {
                 name: name.clone(),
                 entries: left_out.iter().map(describe_for_approval).collect(),
                 has_host_ports: left_out.iter().any(|setting| matches!(setting, Setting::HostPort(_))),
+                has_history_settings: left_out.iter().any(Setting::is_of_history),
+                has_check: left_out.iter().any(|setting| matches!(setting, Setting::Check(_))),
                 digest: read.digest,
                 project,
             });
@@ -116,13 +120,20 @@ impl Policy {
 
     fn is_widened_by(&self, setting: &Setting) -> bool {
         match setting {
-            Setting::DenyRead(_) | Setting::DenyWrite(_) | Setting::DenyDomain(_) => false,
+            Setting::DenyRead(_) | Setting::DenyWrite(_) | Setting::DenyDomain(_) | Setting::ApplyPath(_) => {
+                false
+            }
             Setting::AllowRead(_) | Setting::AllowWrite(_) => !is_default_grant(setting),
             Setting::AllowSocket(_)
             | Setting::AllowDomain(_)
             | Setting::PassVariable(_)
             | Setting::SetVariable(_)
+            | Setting::StoreLimit(_)
+            | Setting::FileLimit(_)
+            | Setting::SetUp(_)
+            | Setting::Check(_)
             | Setting::Secret(_) => true,
+            Setting::Checkpoints(is_on) => !is_on,
             Setting::HostPort(_) => !self.settings().any(|own| own == setting),
             Setting::AllowSshAgent(allowed) => *allowed && self.ssh_agent().is_none(),
             Setting::AllowNetwork(allowed) => *allowed && !self.allows_network(),

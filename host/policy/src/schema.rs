@@ -75,7 +75,7 @@ mod tests {
         let mut root = json!({
             "$schema": "http://json-schema.org/draft-07/schema#",
             "$comment": format!("Made from host/policy/src/setting.rs by `{UPDATE}`."),
-            "title": "The policy of pi-sbx's built-in sandbox",
+            "title": "The policy of pi-sbx",
             "description": "Read from Pi's agent directory, then from the project's .pi/. Lists from both files are combined. For other settings the project's value wins.",
             "allowComments": true,
             "allowTrailingCommas": true,

@@ -89,6 +89,24 @@ pub enum Setting {
     /// shadow lets requests for any public domain pass, and reports those that enforce would refuse.
     #[serde(rename = "mode")]
     Mode(#[schemars(extend("default" = "enforce"))] Mode),
+    /// Take checkpoints around each turn, so that it can be undone.
+    #[serde(rename = "checkpoints.enabled")]
+    Checkpoints(#[schemars(extend("default" = true))] bool),
+    /// The limit on a project's checkpoints. A project's files, and its .git, may each have a quarter of it.
+    #[serde(rename = "checkpoints.maxSize")]
+    StoreLimit(#[schemars(extend("default" = "8G"))] MemorySize),
+    /// A larger file is left out of checkpoints and copies.
+    #[serde(rename = "checkpoints.maxFileSize")]
+    FileLimit(#[schemars(extend("default" = "100M"))] MemorySize),
+    /// A command that runs once in a new private copy, such as npm ci.
+    #[serde(rename = "copy.setup")]
+    SetUp(String),
+    /// A command that runs in the sandbox on the merged files, and blocks an apply if it newly fails.
+    #[serde(rename = "copy.check")]
+    Check(String),
+    /// The only paths or globs that an apply may change. A path must be in the list of each file that has one.
+    #[serde(rename = "copy.applyPaths")]
+    ApplyPath(#[schemars(with = "Vec<PathGlob>")] PathGlob),
 }
 
 fn named_secret<'a, D: Deserializer<'a>>(input: D) -> Result<Secret, D::Error> {
@@ -108,6 +126,14 @@ impl Setting {
         )
     }
 
+    /// Whether it is one of the keys for checkpoints and copies that can need approval.
+    pub fn is_of_history(&self) -> bool {
+        matches!(
+            self,
+            Self::Checkpoints(_) | Self::StoreLimit(_) | Self::FileLimit(_) | Self::SetUp(_) | Self::Check(_)
+        )
+    }
+
     /// The path or glob, if this is an entry of a list of them.
     pub fn path(&self) -> Option<&str> {
         match self {
@@ -115,6 +141,7 @@ impl Setting {
             | Self::DenyRead(path)
             | Self::AllowWrite(path)
             | Self::DenyWrite(path)
+            | Self::ApplyPath(path)
             | Self::AllowSocket(path) => Some(&path.0),
             _ => None,
         }

@@ -1,10 +1,12 @@
 //! Loads a project's policy from its files and the user's approvals.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::paths::{ResolvedPath, canonical};
-use pi_sbx_base::text::printable;
+use pi_sbx_base::text::{decode, printable};
 use pi_sbx_base::{Answer, Frontend, Problem, Project};
 use pi_sbx_protocol::path_rules::PathRules;
 use tokio::task::spawn_blocking;
@@ -12,7 +14,7 @@ use tokio::task::spawn_blocking;
 use crate::approvals::{Approval, ApprovalScope, Approvals};
 use crate::audit::Audit;
 use crate::defaults::Defaults;
-use crate::files::{self, PROJECT_FILE, PolicyFile};
+use crate::files::{self, INCLUDE_FILE, PROJECT_FILE, PolicyFile};
 use crate::identity::ProjectIdentity;
 use crate::merge::{ApprovedPath, Entry, Policy, Unapproved};
 use crate::plan::{AccessPlan, HostFacts, Warning};
@@ -84,6 +86,50 @@ impl PolicyStore {
         Ok(policy)
     }
 
+    /// The text of the `.worktreeinclude` in `root`. It sends ignored files into a copy, so it needs approval.
+    pub fn includes(&self, root: &Path) -> Result<Result<String, Unapproved>, Problem> {
+        let path = root.join(INCLUDE_FILE);
+        let bytes = match read_bounded(&path, files::MAX_FILE_BYTES) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(|error| {
+                Problem::new(format!("{} cannot be read: {error}.", path.display()), "Correct or remove it.")
+                    .permanent()
+            })?,
+        };
+        let (text, digest) =
+            (decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"), files::hex_digest(&bytes));
+        let patterns = text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+        let entries: Vec<_> = patterns.map(|pattern| format!("copy the ignored {pattern}")).collect();
+        let (stored, names) = (self.approvals.read(), self.names_of(root));
+        if entries.is_empty() || stored.of(&names).any(|(each, _)| *each == Approval::Policy(digest.clone()))
+        {
+            return Ok(Ok(text));
+        }
+        let name =
+            if root == self.project.workspace { INCLUDE_FILE.into() } else { path.display().to_string() };
+        let (has_host_ports, has_history_settings, has_check, project) = (false, true, false, root.into());
+        Ok(Err(Unapproved {
+            path,
+            name,
+            entries,
+            has_host_ports,
+            has_history_settings,
+            has_check,
+            digest,
+            project,
+        }))
+    }
+
+    /// The file at this path, if it needs an approval that it lacks.
+    pub fn unapproved(&self, path: &Path) -> Result<Option<Unapproved>, Problem> {
+        match path.parent().filter(|_| path.ends_with(INCLUDE_FILE)) {
+            Some(root) => Ok(self.includes(&canonical(root))?.err()),
+            None => {
+                Ok(self.load()?.unapproved.into_iter().find(|file| canonical(&file.path) == canonical(path)))
+            }
+        }
+    }
+
     /// The names under which the approval of a folder's policy file is stored.
     fn names_of(&self, folder: &Path) -> Vec<PathBuf> {
         vec![self.identity.counterpart(folder), folder.into()]
@@ -127,6 +173,15 @@ impl PolicyStore {
         let is_own = |approval: &Approval| Some(approval) == own_approval.as_ref();
         if own.is_some_and(|file| canonical(&file.path) == canonical(path)) {
             return self.approvals.for_project(self.names_of(&self.project.workspace)).revoke(is_own);
+        }
+        if let Some(root) = path.parent().filter(|_| path.ends_with(INCLUDE_FILE)) {
+            let approval = Approval::Policy(files::hex_digest(
+                &read_bounded(path, files::MAX_FILE_BYTES).unwrap_or_default(),
+            ));
+            return self
+                .approvals
+                .for_project(self.names_of(&canonical(root)))
+                .revoke(|each| *each == approval);
         }
         let Some(folder) = path.ancestors().nth(2).filter(|_| path.ends_with(PROJECT_FILE)) else {
             return Ok(Vec::new());

@@ -47,6 +47,8 @@ pub fn to_sandbox(mounts: &[Mount], path: &Path) -> Option<SandboxPath> {
 #[derive(Clone, Debug)]
 pub struct PathMap {
     pub mounts: Vec<Mount>,
+    /// The project's paths, each with the place in a private copy that it means. They come before the mounts.
+    pub redirects: Vec<(PathBuf, SandboxPath)>,
     pub cwd: SandboxPath,
     pub home: SandboxPath,
 }
@@ -57,8 +59,22 @@ impl PathMap {
     pub fn resolve(&self, scope: &Scope, path: &str) -> SandboxPath {
         let directory = scope.directory.as_ref().unwrap_or(&self.cwd);
         let resolved = resolve_in_sandbox(path, directory, &self.home);
-        let mapped = if path.starts_with('/') { to_sandbox(&self.mounts, resolved.as_path()) } else { None };
-        mapped.unwrap_or(resolved)
+        // The project may lie above its copy, as when both are in one home folder.
+        let is_in_copy =
+            self.redirects.iter().any(|(_, copy)| resolved.as_path().starts_with(copy.as_path()));
+        if !path.starts_with('/') || is_in_copy {
+            return resolved;
+        }
+        let redirect = |(original, copy): &(PathBuf, SandboxPath)| {
+            Some(SandboxPath::new(normalize(
+                &copy.as_path().join(resolved.as_path().strip_prefix(original).ok()?),
+            )))
+        };
+        self.redirects
+            .iter()
+            .find_map(redirect)
+            .or_else(|| to_sandbox(&self.mounts, resolved.as_path()))
+            .unwrap_or(resolved)
     }
 }
 
@@ -75,6 +91,7 @@ mod tests {
     fn host_paths_map_by_the_longest_mount_and_others_are_the_sandboxs() {
         let mount = |host: &str, sandbox| Mount::new(host.into(), SandboxPath::new(sandbox), true);
         let map = PathMap {
+            redirects: Vec::new(),
             mounts: vec![
                 mount("/mnt/c/p", "/c/p"),
                 mount("/mnt/c/p/data", "/data"),

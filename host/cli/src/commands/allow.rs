@@ -4,14 +4,16 @@ use std::num::NonZeroU16;
 use std::path::Path;
 
 use clap::Args;
-use pi_sbx_base::paths::{ResolvedPath, canonical};
+use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_base::text::printable;
 use pi_sbx_base::{Answer, Problem};
 use pi_sbx_kinds::Context;
 use pi_sbx_policy::domain::{HOST_ALIAS, Pattern};
 use pi_sbx_policy::network::{Rules, Verdict};
 use pi_sbx_policy::plan::{defaults, globs};
-use pi_sbx_policy::{Approval, ApprovalScope, MAX_HOST_PORTS, PROJECT_FILE, PathRefusal, Policy, Unapproved};
+use pi_sbx_policy::{
+    Approval, ApprovalScope, INCLUDE_FILE, MAX_HOST_PORTS, PROJECT_FILE, PathRefusal, Policy, Unapproved,
+};
 
 use super::scene::{Outcome, Scene};
 use super::subject::Subject;
@@ -124,15 +126,12 @@ pub async fn run(scene: &Scene, arguments: Arguments) -> Result<Outcome, Problem
             built_in(vec![Approval::SshAgent], action, scene.change_of_mounts())?
         }
         Subject::Path(given) => {
-            let mut unapproved = context.policies.load()?.unapproved.into_iter();
-            if let Some(file) =
-                unapproved.find(|file| !arguments.write && canonical(&file.path) == canonical(&given))
-            {
+            if let Some(file) = context.policies.unapproved(&given)?.filter(|_| !arguments.write) {
                 return policy_file(scene, file, arguments.scope()).await;
             }
             // The sandbox reads it anyway, so it was meant as a policy.
             if !arguments.write
-                && given.ends_with(PROJECT_FILE)
+                && (given.ends_with(PROJECT_FILE) || given.ends_with(INCLUDE_FILE))
                 && given.starts_with(&context.project.workspace)
             {
                 return Err(Problem::new(
@@ -204,7 +203,7 @@ async fn policy_file(
             return Err(Problem::new("A policy file is approved for its project.", "Use `--project`."));
         }
     }
-    if context.policies.load()?.unapproved.iter().any(|file| file.path == path) {
+    if context.policies.unapproved(&path)?.is_some() {
         return Err(Problem::new(
             "Nothing was approved.",
             "To approve it with no question, read it and add `--project`.",

@@ -47,7 +47,7 @@ pub fn run(scene: &Scene, Arguments { which, project, clear }: Arguments) -> Res
     };
     let restart = change.is_some();
     change.into_iter().try_for_each(|name| defaults.set(name, project))?;
-    Ok(Outcome { text: describe(scene, defaults.read()?), restart })
+    Ok(Outcome { text: describe(scene, defaults.read()?), restart, ..Outcome::default() })
 }
 
 pub fn describe(scene: &Scene, DefaultChoice { for_project, for_all, .. }: DefaultChoice) -> String {

@@ -40,7 +40,7 @@ pub async fn run(scene: &Scene, Arguments { json }: Arguments) -> Result<String,
 }
 
 /// JSON escapes only some of the characters that can drive a terminal.
-fn safe_json(value: &Value) -> String {
+pub fn safe_json(value: &Value) -> String {
     let mut safe = String::new();
     for c in format!("{value:#}").chars() {
         match is_invisible(c) && c != '\n' {

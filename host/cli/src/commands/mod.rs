@@ -4,6 +4,7 @@
 pub mod allow;
 pub mod default;
 mod forward;
+pub mod history;
 pub mod log;
 mod offer;
 mod parse;
@@ -14,5 +15,5 @@ mod slash;
 mod subject;
 mod summary;
 
-pub use scene::Scene;
+pub use scene::{Outcome, Scene};
 pub use slash::run as run_slash;

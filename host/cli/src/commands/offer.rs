@@ -33,5 +33,5 @@ pub async fn run(scene: &Scene) -> Result<Outcome, Problem> {
         .into());
     };
     defaults.set(Some(kind.id().into()), is_for_project)?;
-    Ok(Outcome { text: describe(scene, defaults.read()?), restart: true })
+    Ok(Outcome { text: describe(scene, defaults.read()?), restart: true, ..Outcome::default() })
 }

@@ -16,6 +16,14 @@ pub fn parse<'a, T: Args>(words: impl IntoIterator<Item = &'a str>, usage: &str)
     })
 }
 
+/// Parses a line whose words are quoted as in a shell.
+pub fn parse_quoted<T: Args>(line: &str, usage: &str) -> Result<T, Problem> {
+    let words = shlex::split(line).ok_or_else(|| {
+        Problem::new("A quote is not closed.", "Put a path with a space or a quote in double quotes.")
+    })?;
+    parse(words.iter().map(String::as_str), usage)
+}
+
 /// Parses a line that has `T`'s options at its two ends, and one operand between them. The operand stays
 /// as it was typed, less a pair of quotes, because a path may have spaces, apostrophes and backslashes.
 pub fn parse_with_operand<T: Args>(line: &str, usage: &str) -> Result<T, Problem> {

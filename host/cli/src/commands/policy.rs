@@ -99,6 +99,10 @@ impl Page<'_> {
             ("Readable", self.grants(false)),
             ("Your settings", self.settings()),
             ("Left out of your settings", self.settings_left_out()),
+            (
+                "Checkpoints and copies",
+                self.rows(|setting| setting.is_of_history() || matches!(setting, Setting::ApplyPath(_))),
+            ),
             ("Other", self.other()),
             ("Reported by shadow mode", waived),
             ("No such path now", self.absent_paths()),

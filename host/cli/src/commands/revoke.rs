@@ -67,7 +67,11 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
     if lines.is_empty() {
         return Err(Problem::new(format!("You have no approval of {text}."), remains.unwrap_or(usage)));
     }
-    Ok(Outcome { text: lines.into_iter().chain(remains).collect::<Vec<_>>().join("\n"), restart })
+    Ok(Outcome {
+        text: lines.into_iter().chain(remains).collect::<Vec<_>>().join("\n"),
+        restart,
+        ..Outcome::default()
+    })
 }
 
 fn concerns(approval: &Approval, subject: &Subject) -> bool {

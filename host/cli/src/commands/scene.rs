@@ -4,8 +4,10 @@ use std::rc::Rc;
 
 use pi_sbx_base::Problem;
 use pi_sbx_base::text::printable;
-use pi_sbx_engine::HostPorts;
+use pi_sbx_engine::{HostPorts, Recorder};
 use pi_sbx_kinds::{Context, DomainPolicy, Kinds, SandboxId};
+
+use crate::link::CopySwitch;
 
 pub struct Scene {
     pub kinds: Rc<Kinds>,
@@ -13,17 +15,26 @@ pub struct Scene {
     pub selected: Option<SandboxId>,
     /// Only a session has these. The command line has none.
     pub host_ports: Option<Rc<HostPorts>>,
+    pub recorder: Rc<Recorder>,
 }
 
+#[derive(Default)]
 pub struct Outcome {
     pub text: String,
     /// Whether it takes effect only once the sandbox is selected again.
     pub restart: bool,
+    /// Whether the text is a diff, to be coloured.
+    pub is_diff: bool,
+    /// Whether some of what was asked for was left undone.
+    pub is_partial: bool,
+    /// For the model.
+    pub news: Option<String>,
+    pub copy: Option<CopySwitch>,
 }
 
 impl From<String> for Outcome {
     fn from(text: String) -> Self {
-        Self { text, restart: false }
+        Self { text, ..Self::default() }
     }
 }
 
@@ -84,7 +95,7 @@ impl Scene {
             (false, true) => "",
             (false, false) => " A sandbox that is running follows when it restarts.",
         };
-        Outcome { text: text.into(), restart }
+        Outcome { text: text.into(), restart, ..Outcome::default() }
     }
 
     pub async fn review_host_ports(&self, want: Option<u16>) -> Result<(), Problem> {

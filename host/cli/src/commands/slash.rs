@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use pi_sbx_base::Problem;
-use pi_sbx_engine::Session;
+use pi_sbx_engine::{Recorder, Session};
+use pi_sbx_history::Direction;
 use pi_sbx_kinds::Kinds;
 
-use super::parse::{parse, parse_with_operand};
+use super::history::{apply, copies, diff, undo};
+use super::parse::{parse, parse_quoted, parse_with_operand};
 use super::scene::{Outcome, Scene};
 use super::{allow, default, forward, log, offer, policy, revoke, summary};
 use crate::link::CommandName;
@@ -16,6 +18,7 @@ use crate::link::CommandName;
 pub fn run(
     kinds: &Rc<Kinds>,
     session: &Session,
+    recorder: &Rc<Recorder>,
     name: CommandName,
     line: String,
 ) -> impl Future<Output = Result<Outcome, Problem>> + use<> {
@@ -23,6 +26,7 @@ pub fn run(
         kinds: kinds.clone(),
         selected: session.selected().cloned(),
         host_ports: Some(session.host_ports()),
+        recorder: recorder.clone(),
     };
     let (connection, forwards) = (session.connection(), session.forwards());
     let enforced = connection.as_ref().filter(|_| matches!(name, CommandName::Policy));
@@ -40,6 +44,30 @@ pub fn run(
             CommandName::Log => log::run(&scene, parse(line.split_whitespace(), "Use `/sbx log [--json]`.")?)
                 .await
                 .map(Into::into),
+            CommandName::Diff => {
+                diff::run(&scene, parse_quoted(&line, "Use `/sbx diff [TURNS] [PATH…]`.")?).await
+            }
+            CommandName::Undo => {
+                undo::run(&scene, Direction::Undo, parse_quoted(&line, "Use `/sbx undo [TURNS]`.")?).await
+            }
+            CommandName::Redo => {
+                undo::run(&scene, Direction::Redo, parse_quoted(&line, "Use `/sbx redo [TURNS]`.")?).await
+            }
+            CommandName::Copy => copies::switch(&scene, &line).await,
+            CommandName::Copies => copies::list(&scene, parse_quoted(&line, "Use `/sbx copies`.")?).await,
+            CommandName::Apply => {
+                let mut arguments: apply::Arguments = parse_quoted(&line, "Use `/sbx apply [PATH…]`.")?;
+                apply::run(&scene, arguments.choose_copy(&scene).await?, arguments).await
+            }
+            CommandName::Discard => {
+                copies::discard(&scene, parse_quoted(&line, "Use `/sbx discard`.")?).await
+            }
+            CommandName::Travel => undo::offer(&scene, &line).await,
+            CommandName::Checkpoint => {
+                scene.recorder.before_host_call().await;
+                Ok(Outcome::default())
+            }
+            CommandName::Changed => copies::summary(&scene).await,
             CommandName::Summary => Ok(summary::of(&scene.context().audit).into()),
             CommandName::Policy if !line.is_empty() => {
                 Err(Problem::new("`/sbx policy` takes no argument.", "`/sbx help` lists the commands."))

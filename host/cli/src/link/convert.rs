@@ -6,8 +6,8 @@ use pi_sbx_kinds::{self as kinds, SandboxId};
 use pi_sbx_workspace::Mount;
 
 use super::messages::{
-    Briefing, Capabilities, FailureKind, Phase, ReadySandbox, SandboxName, Selection, SharedFolder,
-    UserAnswer,
+    Briefing, Capabilities, FailureKind, Phase, ReadyCopy, ReadySandbox, SandboxName, Selection,
+    SharedFolder, UserAnswer,
 };
 
 impl From<Selection> for engine::Selection {
@@ -75,6 +75,7 @@ impl ReadySandbox {
             worker: connection.worker_token(),
             briefing: briefing.map(|kinds::Briefing { files, network }| Briefing { files, network }),
             host_ports,
+            copy: connection.sandbox.copy.as_ref().map(|copy| ReadyCopy { is_protected: copy.is_protected }),
         }
     }
 }

@@ -5,7 +5,7 @@ use pi_sbx_protocol::{OutputState, Reply, Tool};
 use serde::{Deserialize, Serialize};
 
 /// Raised with any change to these messages, so that a stale build is named as the cause.
-pub const LINK_VERSION: u32 = 5;
+pub const LINK_VERSION: u32 = 6;
 
 pub type RequestId = u32;
 
@@ -13,9 +13,11 @@ pub type RequestId = u32;
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum ToController {
+    /// `copy` is the id of the private copy to work on. It need not exist yet.
     Select {
         generation: Generation,
         selection: Selection,
+        copy: Option<String>,
     },
     /// `path` has had Pi's clean-up of spaces, `@` and `file://`; `givenPath` has not.
     Call {
@@ -58,6 +60,11 @@ pub enum ToController {
         id: RequestId,
         text: String,
         is_typed: bool,
+    },
+    /// A turn that has made calls is over. `anchor` is the id of the session's last entry.
+    EndTurn {
+        label: String,
+        anchor: Option<String>,
     },
     /// Ends the worker with all its background jobs, those under `nohup` too. The end of input follows.
     KillJobs,
@@ -152,11 +159,18 @@ pub enum FromController {
         level: Level,
         text: String,
         restart: bool,
+        is_diff: bool,
+        copy: Option<CopySwitch>,
     },
-    /// The user is to pick one of the options.
+    /// A message to add to the model's conversation.
+    News {
+        text: String,
+    },
+    /// The user is to pick one of the options. With a `message` it is a confirmation, where 1 is yes.
     Question {
         question: RequestId,
         title: String,
+        message: Option<String>,
         options: Vec<String>,
     },
     /// The question needs no answer any more.
@@ -185,9 +199,33 @@ pub enum CommandName {
     Default,
     Forward,
     Log,
-    /// The user does not type these two: the first start's offer, and the end of an unattended run.
+    Diff,
+    Undo,
+    Redo,
+    Copy,
+    Copies,
+    Apply,
+    Discard,
+    /// The user types none of the rest. This is the first start's offer.
     Offer,
+    /// The end of an unattended run: its network and secrets, and its files.
     Summary,
+    Changed,
+    /// A move in the session's tree.
+    Travel,
+    /// Comes before a tool that runs on the host.
+    Checkpoint,
+}
+
+/// Where the session is to work from now on.
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum CopySwitch {
+    New,
+    Use(String),
+    Leave,
+    Discarded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -233,6 +271,15 @@ pub struct ReadySandbox {
     pub briefing: Option<Briefing>,
     /// The host's ports that are on its loopback.
     pub host_ports: Vec<u16>,
+    pub copy: Option<ReadyCopy>,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ReadyCopy {
+    /// Whether the sandbox has no way to write the project itself.
+    pub is_protected: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -42,7 +42,7 @@ fn generate() -> String {
         ($($name:ty),*) => { $(write!(text, "\nexport {}\n", <$name>::decl(&config)).unwrap();)* };
     }
     declare!(ToController, Selection, Tool, EditSpan, BashOutput);
-    declare!(FromController, Phase, Level, ReadySandbox, SharedFolder, Offer);
+    declare!(FromController, Phase, Level, ReadySandbox, ReadyCopy, CopySwitch, SharedFolder, Offer);
     declare!(SandboxName, Capabilities, FailureKind, CommandName, UserAnswer, Briefing);
     declare!(Reply, Truncation, TruncatedBy, OutputState, SavedOutput, ImageType);
     text.lines().map(|line| format!("{}\n", line.trim_end())).collect()

@@ -16,7 +16,8 @@ use pi_sbx_base::{Frontend, Problem, own_package};
 use pi_sbx_engine::{Connection, Event, Notice, Options, Selection, Session, Timings, checks};
 use pi_sbx_protocol::Process;
 use pi_sbx_workspace::Watcher;
-use program::{GENERATION, Program};
+pub use program::GENERATION;
+use program::Program;
 use signals::Signals;
 
 use crate::arguments::RunArguments;
@@ -93,7 +94,7 @@ async fn try_to_run(arguments: RunArguments, is_shell: bool) -> Result<u8, Probl
     outcome
 }
 
-async fn connect(session: &mut Session, frontend: &dyn Frontend) -> Result<Rc<Connection>, Problem> {
+pub async fn connect(session: &mut Session, frontend: &dyn Frontend) -> Result<Rc<Connection>, Problem> {
     loop {
         match session.next_event().await {
             Event::Status { connection: Some(connection), .. } => return Ok(connection),

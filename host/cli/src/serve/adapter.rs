@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use pi_sbx_base::Frontend;
-use pi_sbx_engine::{CallOutput, CallRequest, Connection, Event, Notice, Phase, Session, checks};
+use pi_sbx_engine::{CallOutput, CallRequest, Connection, Event, Notice, Phase, Recorder, Session, checks};
 use pi_sbx_kinds::Kinds;
 use pi_sbx_workspace::{Changes, Scope};
 use tokio::task::spawn_local;
 
 use super::frontend::PiFrontend;
 use super::names;
+use crate::commands::Outcome;
 use crate::inspector::Inspector;
 use crate::link::{
     FailureKind, FromController, Level, Output, ReadySandbox, RequestId, SandboxName, ToController,
@@ -19,6 +20,7 @@ use crate::{commands, wording};
 
 pub struct Adapter {
     pub session: Session,
+    pub recorder: Rc<Recorder>,
     pub kinds: Rc<Kinds>,
     pub inspector: Rc<Inspector>,
     pub frontend: Rc<PiFrontend>,
@@ -29,7 +31,8 @@ impl Adapter {
     pub fn on_message(&mut self, message: ToController, body: Bytes) {
         self.frontend.mark_notes_read();
         match message {
-            ToController::Select { generation, selection } => {
+            ToController::Select { generation, selection, copy } => {
+                self.recorder.select(copy);
                 self.session.select(generation, selection.into())
             }
             ToController::Call { id, generation, tool, path, given_path, body_bytes } => {
@@ -60,24 +63,18 @@ impl Adapter {
                 });
             }
             ToController::Command { id, name, argument } => {
-                let command = commands::run_slash(&self.kinds, &self.session, name, argument);
+                let command = commands::run_slash(&self.kinds, &self.session, &self.recorder, name, argument);
+                let frontend = self.frontend.clone();
                 self.answer_later(async move {
-                    match command.await {
-                        Ok(outcome) => FromController::Outcome {
-                            id,
-                            level: Level::Info,
-                            text: outcome.text,
-                            restart: outcome.restart,
-                        },
-                        Err(problem) => FromController::Outcome {
-                            id,
-                            level: Level::Warning,
-                            text: problem.to_string(),
-                            restart: false,
-                        },
-                    }
+                    let (level, Outcome { text, restart, is_diff, news, copy, .. }) = match command.await {
+                        Ok(outcome) => (Level::Info, outcome),
+                        Err(problem) => (Level::Warning, problem.to_string().into()),
+                    };
+                    news.into_iter().for_each(|text| frontend.tell_model_later(text));
+                    FromController::Outcome { id, level, text, restart, is_diff, copy }
                 });
             }
+            ToController::EndTurn { label, anchor } => self.recorder.end_turn(label, anchor),
             ToController::KillJobs => {
                 self.session.connection().iter().for_each(|connection| connection.kill_jobs())
             }

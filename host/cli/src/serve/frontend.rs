@@ -44,6 +44,16 @@ impl PiFrontend {
         self.unread_notes.set(0);
     }
 
+    async fn question(&self, title: String, message: Option<String>, options: Vec<String>) -> Answer<usize> {
+        self.last_question.update(|question| question + 1);
+        let question = self.last_question.get();
+        let (sender, answer) = oneshot::channel();
+        self.open_questions.borrow_mut().insert(question, sender);
+        let _withdrawal = WithdrawOnDrop { frontend: self, question };
+        self.output.send(&FromController::Question { question, title, message, options });
+        answer.await.unwrap_or(Answer::Dismissed)
+    }
+
     pub fn on_answer(&self, question: RequestId, answer: Answer<usize>) {
         if let Some(asker) = self.open_questions.borrow_mut().remove(&question) {
             asker.send(answer).ok();
@@ -54,6 +64,14 @@ impl PiFrontend {
 impl Frontend for PiFrontend {
     fn warn(&self, text: String) {
         self.output.send(&FromController::Notice { level: Level::Warning, text });
+    }
+
+    fn inform(&self, text: String) {
+        self.output.send(&FromController::Notice { level: Level::Info, text });
+    }
+
+    fn tell_model_later(&self, text: String) {
+        self.output.send(&FromController::News { text });
     }
 
     fn tell_model(&self, text: String, call: Option<CallId>) {
@@ -68,15 +86,11 @@ impl Frontend for PiFrontend {
     }
 
     fn ask(&self, title: String, options: Vec<String>) -> LocalBoxFuture<'_, Answer<usize>> {
-        Box::pin(async move {
-            self.last_question.update(|question| question + 1);
-            let question = self.last_question.get();
-            let (sender, answer) = oneshot::channel();
-            self.open_questions.borrow_mut().insert(question, sender);
-            let _withdrawal = WithdrawOnDrop { frontend: self, question };
-            self.output.send(&FromController::Question { question, title, options });
-            answer.await.unwrap_or(Answer::Dismissed)
-        })
+        Box::pin(self.question(title, None, options))
+    }
+
+    fn confirm(&self, title: String, message: String) -> LocalBoxFuture<'_, Answer<bool>> {
+        Box::pin(async { self.question(title, Some(message), Vec::new()).await.map(|index| index == 1) })
     }
 
     fn command(&self, words: &str) -> String {

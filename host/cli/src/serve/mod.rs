@@ -14,7 +14,7 @@ use adapter::Adapter;
 use frontend::PiFrontend;
 use futures_util::StreamExt;
 use pi_sbx_base::Problem;
-use pi_sbx_engine::{Options, Session};
+use pi_sbx_engine::{Options, Recorder, RecorderOptions, Session, project_root};
 use pi_sbx_protocol::limits;
 use pi_sbx_workspace::Watcher;
 use tokio::net::unix::pipe;
@@ -50,11 +50,20 @@ pub async fn run(arguments: ServeArguments) -> Result<(), Problem> {
     let Setup { kinds, timings, directory } = Setup::new(arguments.location, frontend.clone())?;
     let watcher = Watcher::new(kinds.context.project.cwd.clone(), arguments.package_dir);
     let first_search_time = Duration::from_secs(arguments.wait_seconds.into());
+    let options = RecorderOptions { session_file: arguments.session_file, is_strict: arguments.strict };
+    let recorder = Recorder::new(kinds.clone(), project_root(&kinds.context.project), options);
     let session = Session::new(
         kinds.clone(),
-        Options { timings, first_search_time, directory, watcher: Some(watcher.clone()) },
+        Options {
+            timings,
+            first_search_time,
+            directory,
+            watcher: Some(watcher.clone()),
+            recorder: Some(recorder.clone()),
+        },
     );
-    let mut adapter = Adapter { session, kinds, inspector: Inspector::new(watcher), frontend, output };
+    let mut adapter =
+        Adapter { session, recorder, kinds, inspector: Inspector::new(watcher), frontend, output };
     let result = loop {
         tokio::select! {
             frame = input.next() => match frame {

@@ -40,11 +40,17 @@ pub fn briefing(
             secrets.join(", ")
         ),
     };
-    Briefing {
-        files: format!(
+    let read_only = match plan.copy {
+        Some(_) => "System folders and toolchains are read-only",
+        None => {
             "The sandbox keeps .git/hooks and .pi/ read-only and .git in place, because the host runs what they name. \
              Of git's config, only remotes, upstreams and a few plain keys reach the host. System folders and toolchains \
-             are read-only too, and the user's policy may deny more. Do not work around this: the user can make the \
+             are read-only too"
+        }
+    };
+    Briefing {
+        files: format!(
+            "{read_only}, and the user's policy may deny more. Do not work around this: the user can make the \
              change on the host, or grant a path outside the project with `{allow}`. What you write outside the \
              shared folders, also beside the project, is temporary and never reaches the user."
         ),

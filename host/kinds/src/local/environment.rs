@@ -30,7 +30,7 @@ pub fn variables(policy: &Policy, plan: &AccessPlan) -> Variables {
         // mise keeps the user's trust in a folder that the sandbox lacks, and the project's code runs here anyway.
         let top =
             plan.grants.iter().map(|grant| &grant.path).filter(|path| plan.workspace.starts_with(path)).min();
-        variables.insert("MISE_TRUSTED_CONFIG_PATHS".into(), top.unwrap_or(&plan.workspace).into());
+        variables.insert("MISE_TRUSTED_CONFIG_PATHS".into(), top.unwrap_or(&plan.tree).into());
     }
     variables.extend(plan.settings.variables.iter().map(|(name, value)| (name.clone(), value.into())));
     variables.extend(policy.passed_variables().filter_map(|name| Some((name.into(), env::var_os(name)?))));

@@ -28,7 +28,7 @@ pub enum Layer {
     Scratch,
     /// A hidden folder. It has nothing but the layers in it.
     EmptyReadOnly,
-    /// A writable folder that is kept in this one of the host.
+    /// A writable folder that is kept in this one of the host: a cache, or a private copy of the project.
     Cache(PathBuf),
     Symlink(PathBuf),
     File(Vec<u8>),
@@ -135,6 +135,10 @@ impl Layers {
         }
         for (symlink, target) in &plan.settings.symlinks {
             layers.add_if_free(layers.follow(symlink), Layer::Symlink(target.clone()));
+        }
+        if let Some(copy) = &plan.copy {
+            layers.0.retain(|path, _| !path.starts_with(&plan.tree));
+            layers.0.insert(plan.tree.clone(), Layer::Cache(copy.clone()));
         }
         layers
     }

@@ -60,7 +60,7 @@ use secrets::SessionAuthority;
 
 use crate::kind::{Context, Kind, Nameless, Pending};
 use crate::running::{Channel, FarEnd};
-use crate::sandbox::{Capabilities, Sandbox};
+use crate::sandbox::{Capabilities, PrivateCopy, Sandbox};
 
 pub struct Local {
     context: Rc<Context>,
@@ -124,6 +124,7 @@ impl Kind for Local {
             uses_host_system: true,
             is_restorable: true,
             is_exclusive: true,
+            can_mount_copy: true,
             ..Capabilities::default()
         }
     }
@@ -167,10 +168,13 @@ impl Kind for Local {
         })
     }
 
-    fn open<'a>(&'a self, _: &'a Sandbox) -> Pending<'a, Channel> {
+    fn open<'a>(&'a self, sandbox: &'a Sandbox) -> Pending<'a, Channel> {
         Box::pin(async {
             let frontend = &*self.context.frontend;
-            let (policy, plan) = self.plan().await?;
+            let (policy, mut plan) = self.plan().await?;
+            if let Some(PrivateCopy { root, on_host: Some(folder), .. }) = sandbox.copy.as_deref() {
+                plan.use_copy(root, folder);
+            }
             let secrets = secrets::prepare(&self.context, &policy, &plan, &self.authority)?;
             let (launched, reader, writer) = launch::start(&self.context, &policy, &plan, secrets).await?;
             let warnings: Vec<_> =

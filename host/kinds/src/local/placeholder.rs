@@ -31,7 +31,7 @@ pub struct Placeholder {
 
 /// Adds it to the sandbox's global ignore file, unless the workspace has a `.pi` with anything in it.
 pub fn ignore(files: &mut Files, plan: &AccessPlan) {
-    if has_only(&plan.workspace.join(".pi"), &[]) {
+    if plan.copy.is_none() && has_only(&plan.workspace.join(".pi"), &[]) {
         files.entry(plan.home.join(IGNORE_FILE)).or_default().extend(IGNORE_LINE);
     }
 }

@@ -242,7 +242,10 @@ impl Upkeep {
         self.protect(self.denied.scanner.literals())?;
         let activity = Activity { may_have_written: !self.was_idle, is_busy };
         self.repositories.update(&mut self.paths, &mut self.events, &self.inside, activity)?;
-        if is_busy && !self.has_placeholder {
+        if self.plan.copy.is_some() {
+            // The sandbox does not have the project, so there is no `.pi` to protect.
+            self.has_placeholder = true;
+        } else if is_busy && !self.has_placeholder {
             // `git clone URL .` may be about to check one out.
             self.paths.deferred.push(self.placeholder.path.clone());
         } else {

@@ -141,13 +141,13 @@ impl Kind for Sbx {
             let name = &sandbox.id.name;
             let clone_mode = Problem::new(
                 format!("Sandbox {name} is in clone mode, so it works on a copy and not on this folder."),
-                "Use a sandbox that was created without clone mode.",
+                "Use a sandbox that was created without clone mode, or work on a private copy with --sbx-copy.",
             );
             let reject = RejectIfPresent { folder: CLONE_SOURCE, problem: clone_mode };
             let mut command = self.cli.executable()?.command();
             let channel = self.cli.client.open(
                 command.args(["exec", "-i", name, "sh", "-s"]),
-                FarEnd::Shell { reject: Some(reject) },
+                FarEnd::Shell { reject: sandbox.copy.is_none().then_some(reject) },
             )?;
             Ok(Channel { running: Box::new(RunningSbx::new(&self.cli, name, channel.running)), ..channel })
         })

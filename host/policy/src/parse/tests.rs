@@ -149,7 +149,7 @@ fn secrets_count_only_in_the_users_file_and_no_message_quotes_one() {
 
 #[test]
 fn no_key_takes_null_a_number_or_an_object() {
-    assert_eq!(KEYS.len(), 16);
+    assert_eq!(KEYS.len(), 22);
     for Key { name, .. } in KEYS.iter().filter(|key| key.name != SECRETS) {
         for value in ["null", "1e999", "{}", "{shadow: null}", "[[]]"] {
             if name == "environment.set" && value == "{}" {

@@ -34,6 +34,8 @@ pub struct AccessPlan {
     pub git_stores: Vec<PathBuf>,
     /// Where this project's caches are kept, if there is a place that the sandbox cannot redirect.
     pub caches: Option<PathBuf>,
+    /// The folder of the host that the sandbox has in the place of `tree`, if it works on a private copy.
+    pub copy: Option<PathBuf>,
     /// The denials that narrow the grants, and an `AllowRead` for each grant.
     pub rules: PathRules,
     /// The denials that the user wrote.
@@ -57,6 +59,25 @@ impl AccessPlan {
             .into_iter()
             .chain(self.warnings.iter().map(|each| each.explain(frontend)))
             .collect()
+    }
+
+    /// Takes the project and its repository out of the sandbox, and puts this folder at `root`. The host runs
+    /// nothing of a copy, so there only the user's own rules remain.
+    pub fn use_copy(&mut self, root: &Path, folder: &Path) {
+        let store = self.git_store.take();
+        self.grants.retain(|grant| {
+            !grant.path.starts_with(root)
+                && !store.as_ref().is_some_and(|store| grant.path.starts_with(store))
+        });
+        self.git_stores.retain(|store| !store.starts_with(root));
+        let is_built_in = |each: &Matcher| !self.user_denials.iter().any(|own| own.rule == each.rule);
+        let is_needless = |each: &Matcher| {
+            each.rule.effect == Effect::DenyWrite
+                && each.rule.base.as_path().starts_with(root)
+                && is_built_in(each)
+        };
+        self.rules.0.retain(|each| !is_needless(each));
+        (self.tree, self.copy) = (root.into(), Some(folder.into()));
     }
 
     /// A path as messages give it: from the workspace or from `~`, and safe to print.

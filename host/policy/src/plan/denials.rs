@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use pi_sbx_base::Problem;
 use pi_sbx_base::git::layout;
 use pi_sbx_base::git::repository::{self, Nested, Repository};
 use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_base::{Problem, Project};
 use pi_sbx_protocol::SandboxPath;
 use pi_sbx_protocol::path_rules::{Effect, Matcher, PathRule};
 
@@ -86,11 +86,11 @@ pub fn git_stores(repository: &Repository, requests: &[GrantRequest]) -> Vec<Pat
 }
 
 pub fn from_policy(
-    facts: &HostFacts,
+    project: &Project,
     policy: &Policy,
     repository: &Repository,
 ) -> Result<Vec<Matcher>, Problem> {
-    let (workspace, home) = (&facts.project.workspace, &facts.project.home);
+    let (workspace, home) = (&project.workspace, &project.home);
     let reopened = allowed_by_outer_projects(policy, home);
     let mut denials = Vec::new();
     for entry in &policy.entries {

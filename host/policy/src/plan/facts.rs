@@ -45,6 +45,16 @@ impl HostFacts {
         }
     }
 
+    /// The folders that may hold projects' caches, the best first.
+    pub fn cache_homes(&self) -> Vec<PathBuf> {
+        let roots = self
+            .cache_home
+            .clone()
+            .into_iter()
+            .chain([".cache", ".local/state"].map(|root| self.project.home.join(root)));
+        roots.map(|root| root.join("pi-sbx/projects")).collect()
+    }
+
     /// The folder that a variable names, if its path is absolute.
     pub(super) fn folder_from(&self, name: &str) -> Option<PathBuf> {
         self.variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute())

@@ -27,7 +27,7 @@ pub fn plan(facts: &HostFacts, policy: &Policy) -> Result<AccessPlan, Problem> {
     }
     let repository = Repository::find(project);
     let requests = requests::collect(facts, policy, &repository)?;
-    let user_denials = denials::from_policy(facts, policy, &repository)?;
+    let user_denials = denials::from_policy(project, policy, &repository)?;
     let git_stores = denials::git_stores(&repository, &requests);
     let denials =
         PathRules([denials::built_in(facts, policy, &git_stores, &requests)?, user_denials.clone()].concat());
@@ -192,12 +192,7 @@ fn affects_a_grant(denial: &Matcher, grants: &[Grant]) -> bool {
 fn cache_folder(plan: &AccessPlan, facts: &HostFacts, project: &Path) -> Option<PathBuf> {
     let place_for = |folder: &Path| {
         let name = &hex_digest(folder.as_os_str().as_bytes())[..16];
-        let roots = facts
-            .cache_home
-            .clone()
-            .into_iter()
-            .chain([".cache", ".local/state"].map(|root| plan.home.join(root)));
-        let mut places = roots.map(|root| ResolvedPath::new(&root.join("pi-sbx/projects").join(name)));
+        let mut places = facts.cache_homes().into_iter().map(|home| ResolvedPath::new(&home.join(name)));
         places.find(|place| !plan.can_redirect(place)).map(|place| place.real)
     };
     place_for(&plan.workspace).filter(|own| own.is_dir()).or_else(|| place_for(project))

@@ -17,6 +17,7 @@ mod toolchains;
 
 pub use access::{AccessPlan, Grant, GrantSource, Offer, Warning};
 pub use denials::GIT_REASON;
+pub(crate) use denials::from_policy as user_denials;
 pub use facts::HostFacts;
 pub use grants::plan;
 pub use pi_sbx_settings::{Loss, Settings};

@@ -11,49 +11,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use pi_sbx_base::code_sources::{CODE_SOURCES, OWN_FILES};
 use pi_sbx_base::git::config::Config;
 use pi_sbx_base::paths::canonical;
 use scan::{Fingerprint, Scan, Snapshot};
 use tokio::task::spawn_blocking;
 
 use crate::mounts::Mount;
-
-/// Names that can run code, in any folder from which the user might start Pi, an editor, git or a shell.
-const CODE_SOURCES: &[&str] = &[
-    ".pi",
-    ".agents",
-    ".mcp.json",
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".claude/hooks",
-    ".codex/config.toml",
-    ".cursor/mcp.json",
-    ".cursor/hooks.json",
-    ".envrc",
-    "mise.toml",
-    ".mise.toml",
-    ".vscode",
-    ".zed",
-    ".idea/runConfigurations",
-    ".devcontainer",
-    ".devcontainer.json",
-    ".exrc",
-    ".nvim.lua",
-    ".dir-locals.el",
-    ".gitmodules",
-    ".husky",
-    ".pre-commit-config.yaml",
-    "lefthook.yml",
-    ".lefthook.yml",
-    ".gitconfig",
-    ".profile",
-    ".bash_profile",
-    ".bashrc",
-    ".zshenv",
-    ".zshrc",
-];
-/// What Pi loads or starts from this package.
-const OWN_FILES: &[&str] = &["package.json", "extension", "bin", "dist", "scripts"];
 
 /// Changed paths, as lines that are safe to print.
 pub struct Changes {

@@ -1,0 +1,46 @@
+/** Which private copy the session works on. It is stored as a session entry, so it resumes with the session. */
+
+import { randomBytes } from "node:crypto";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { CopySwitch } from "../generated.ts";
+
+const ENTRY_TYPE = "pi-sbx-copy";
+
+export class CopyChoice {
+	readonly #pi: ExtensionAPI;
+	readonly #isAskedFor: boolean;
+	#id?: string;
+
+	/** `isAskedFor` is `--sbx-copy`. A reload keeps a `/sbx copy off`, and any other start does not. */
+	constructor(pi: ExtensionAPI, context: ExtensionContext, isAskedFor: boolean, isReload: boolean) {
+		this.#pi = pi;
+		this.#isAskedFor = isAskedFor;
+		// Every branch counts. Going back in the conversation must not lead tools to the project.
+		const entry = context.sessionManager
+			.getEntries()
+			.findLast((entry) => entry.type === "custom" && entry.customType === ENTRY_TYPE);
+		const stored = entry?.type === "custom" ? (entry.data as { id?: unknown } | undefined)?.id : undefined;
+		// The controller refuses what is no id.
+		if (stored !== undefined && stored !== null) this.#id = String(stored).slice(0, 40).toWellFormed();
+		else if (isAskedFor && !(isReload && entry)) this.#set(newId());
+	}
+
+	get id(): string | undefined {
+		return this.#id;
+	}
+
+	/** With `--sbx-copy`, a new copy follows one that was discarded. */
+	switch(change: CopySwitch): void {
+		if (typeof change === "object") this.#set(change.use);
+		else this.#set(change === "new" || (change === "discarded" && this.#isAskedFor) ? newId() : undefined);
+	}
+
+	#set(id: string | undefined): void {
+		this.#id = id;
+		this.#pi.appendEntry(ENTRY_TYPE, { version: 1, id: id ?? null });
+	}
+}
+
+function newId(): string {
+	return randomBytes(4).toString("hex");
+}

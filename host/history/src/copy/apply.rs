@@ -1,0 +1,237 @@
+//! Plans what a copy would change in the project, and writes exactly that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::{Arc, LazyLock};
+
+use pi_sbx_base::Problem;
+use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath};
+use rustix::fs::Mode;
+use rustix::process::umask;
+
+use super::merge::{is_in_conflict, is_side_file, merge};
+use crate::compare::{differences, is_executable, is_like_git, is_same, portable};
+use crate::history::History;
+use crate::risk::{Code, Risk, leads_outside, mass_deletion};
+use crate::store::{Ledger, Lock, Outcome, Snapshot, Turn, problem};
+use crate::{diff, journal};
+
+/// The mode bits that the user's new files get. Reading the mask sets it, so it is read once.
+static PERMITTED: LazyLock<u16> = LazyLock::new(|| {
+    let mask = umask(Mode::from_raw_mode(0o077));
+    umask(mask);
+    0o777 & !u16::try_from(mask.bits()).unwrap_or(0o022)
+});
+
+/// Why a change stays in the copy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Held {
+    Conflict,
+    /// The policy's reason.
+    Refused(String),
+    /// The project has a file there that no checkpoint covers, or something else is in the way.
+    Occupied,
+    /// The copy's file is too large or unreadable.
+    Uncovered,
+    LikeGit,
+}
+
+/// A copy's changes at one moment.
+pub struct Review {
+    /// All that could be applied, with every consent.
+    pub changes: Vec<Change>,
+    pub held: Vec<(Held, Change)>,
+    pub risks: BTreeMap<Risk, BTreeSet<TreePath>>,
+    /// Those of the changes that the last diff did not show as they are, if there has been one.
+    pub unreviewed: Vec<TreePath>,
+    /// The conflicts that planning has just put into the copy.
+    pub new_conflicts: Vec<TreePath>,
+    pub project: Arc<Manifest>,
+    wanted: BTreeMap<TreePath, Option<Entry>>,
+    base: Snapshot,
+    tip: Arc<Manifest>,
+    merged: Arc<Manifest>,
+    _lease: Lock,
+}
+
+impl Review {
+    /// The project after an apply with these consents.
+    pub fn result(&self, consents: &[Risk]) -> Manifest {
+        let mut wanted = self.wanted.clone();
+        for (_, paths) in self.risks.iter().filter(|(risk, _)| !consents.contains(risk)) {
+            paths.iter().for_each(|path| _ = wanted.remove(path));
+        }
+        settled(&self.project, &wanted).0
+    }
+}
+
+/// Also returns the paths that something is in the way of.
+fn settled(project: &Manifest, wanted: &BTreeMap<TreePath, Option<Entry>>) -> (Manifest, Vec<TreePath>) {
+    let mut result = project.clone();
+    let blocked = result.settle(wanted);
+    for (_, entry) in
+        result.iter_mut().filter(|(path, entry)| entry.is_folder() && project.get(*path) != Some(entry))
+    {
+        *entry = Entry::Folder { mode: *PERMITTED | 0o700 };
+    }
+    (result, blocked)
+}
+
+/// The copy's entry as the project gets it. Of its mode, only whether it is executable comes along.
+fn carried(old: Option<&Entry>, new: Option<&Entry>) -> Option<Entry> {
+    let Some(Entry::File { size, digest, .. }) = new else { return portable(new).cloned() };
+    let mode = match old {
+        Some(Entry::File { mode, .. }) if is_executable(old) == is_executable(new) => mode & 0o777,
+        Some(Entry::File { mode, .. }) if is_executable(new) => mode & 0o777 | (mode & 0o444) >> 2 | 0o100,
+        Some(Entry::File { mode, .. }) => mode & 0o666,
+        _ => *PERMITTED & if is_executable(new) { 0o777 } else { 0o666 },
+    };
+    Some(Entry::File { mode, size: *size, digest: *digest })
+}
+
+impl History {
+    /// Looks at the held copy, or at the part of it in `paths`. If it can be reached, it is brought up to date first.
+    pub fn review(&mut self, paths: &[TreePath]) -> Result<Review, Problem> {
+        self.operate("The copy cannot be compared with the project", |history| {
+            let base = history.store.load(history.record()?.base)?;
+            let project = history.scan_original(&base)?;
+            let mut new_conflicts = Vec::new();
+            if history.can_reach_copy() {
+                history.close_cut_turns()?;
+                if !history.has_open_turn() {
+                    new_conflicts = history.merge_in(&base, &project)?;
+                }
+                history.checkpoint_copy(false)?;
+            }
+            let record = history.record()?;
+            let (base, tip) = (history.store.load(record.base)?, history.store.load(record.tip)?);
+            let merged = Arc::new(merge(&history.store, &base, &project, &tip)?.copy);
+            let (changes, held, risks, unreviewed, wanted) = Default::default();
+            let _lease = history.store.lease()?;
+            let mut review = Review {
+                changes,
+                held,
+                risks,
+                unreviewed,
+                new_conflicts,
+                project,
+                wanted,
+                base: record.base,
+                tip,
+                merged,
+                _lease,
+            };
+            history.sort_changes(&mut review, paths)?;
+            history.weigh(&mut review);
+            if let Some(reviewed) =
+                record.reviewed.map(|reviewed| history.store.load(reviewed)).transpose()?
+            {
+                let files = review.changes.iter().filter(|change| !change.is_of_folder());
+                let unseen = files.filter(|change| !is_same(reviewed.get(&change.path), change.new.as_ref()));
+                review.unreviewed = unseen.map(|change| change.path.clone()).collect();
+            }
+            Ok(review)
+        })
+    }
+
+    fn sort_changes(&self, review: &mut Review, paths: &[TreePath]) -> io::Result<()> {
+        let Review { project, merged, .. } = review;
+        for change in differences(project, merged) {
+            let Change { path, old, new } = &change;
+            // A folder that has anything in it is made with its first file.
+            let is_implied = old.is_none() && merged.inside(path).next().is_some();
+            if is_side_file(path)
+                || is_implied
+                || !(paths.is_empty() || paths.iter().any(|named| path.is_within(named)))
+            {
+                continue;
+            }
+            let held = if is_like_git(path) {
+                Some(Held::LikeGit)
+            } else if is_in_conflict(&self.store, merged, &change)? {
+                Some(Held::Conflict)
+            } else if let Some(reason) = (self.settings.refusal)(&self.root, path) {
+                Some(Held::Refused(reason))
+            } else if matches!(new, Some(Entry::Uncovered(Reason::TooLarge { .. } | Reason::Unreadable))) {
+                Some(Held::Uncovered)
+            } else {
+                project.why_uncovered(path).map(|_| Held::Occupied)
+            };
+            match held {
+                Some(held) => {
+                    review.held.push((held, Change { old: portable(old.as_ref()).cloned(), ..change }))
+                }
+                None => _ = review.wanted.insert(path.clone(), carried(old.as_ref(), new.as_ref())),
+            }
+        }
+        let (result, blocked) = settled(&review.project, &review.wanted);
+        let held = |path: TreePath| Change {
+            old: review.project.get(&path).cloned(),
+            new: review.merged.get(&path).cloned(),
+            path,
+        };
+        review.held.extend(blocked.into_iter().map(|path| (Held::Occupied, held(path))));
+        review.changes = review.project.changes_to(&result);
+        Ok(())
+    }
+
+    fn weigh(&self, review: &mut Review) {
+        let result = review.result(&[]);
+        // Both trees count: with some changes declined, the project is a mix of them.
+        let codes =
+            [&*review.project, &result].map(|manifest| Code::new(&self.root, &self.settings, manifest));
+        let mut add = |risk, path: &TreePath| _ = review.risks.entry(risk).or_default().insert(path.clone());
+        for change in review.changes.iter().filter(|change| review.wanted.contains_key(&change.path)) {
+            if codes.iter().any(|code| code.is_touched_by(change)) {
+                add(Risk::Code, &change.path);
+            }
+            if leads_outside(&result, change) || leads_outside(&review.project, change) {
+                add(Risk::Link, &change.path);
+            }
+        }
+        mass_deletion(&review.project, &review.changes)
+            .into_iter()
+            .for_each(|path| add(Risk::Deletion, path));
+    }
+
+    /// The review's diff, with what is held back. It is recorded as what the user has seen.
+    pub fn show(&mut self, review: &Review) -> Result<String, Problem> {
+        self.operate("The changes cannot be shown", |history| {
+            let mut changes: Vec<_> =
+                review.changes.iter().chain(review.held.iter().map(|(_, change)| change)).cloned().collect();
+            changes.sort_by(|one, other| one.path.cmp(&other.path));
+            let text = diff::render(&history.store, &changes, &mut { diff::MAX_BYTES })?;
+            let reviewed = history.store.save(&review.merged)?;
+            history.change_record(|copy| copy.reviewed = Some(reviewed)).map(|()| text)
+        })
+    }
+
+    /// Makes the project `result`, which is the review's with some consents. It becomes a turn that can be undone.
+    pub fn apply(&mut self, review: &Review, result: &Manifest) -> Result<(), Problem> {
+        self.operate("The copy could not be applied", |history| {
+            history.require_no_turn()?;
+            let (store, id) = (&history.store, history.copy_id().unwrap_or_default());
+            let old_base = store.load(review.base)?;
+            let mut base = Manifest::clone(&old_base);
+            let taken =
+                |change: Change| (change.path.clone(), portable(review.tip.get(&change.path)).cloned());
+            base.settle(&review.project.changes_to(result).into_iter().map(taken).collect());
+            let (files, bases) =
+                (store.save_span(&review.project, result)?, store.save_span(&old_base, &base)?);
+            let turn = history.new_turn(&format!("the apply of copy {id}"), files.from);
+            let turn = Turn { copy: None, after: Some(files.to), applied: Some((id.clone(), bases)), ..turn };
+            let outcome =
+                Outcome { turns: vec![turn], bases: [(id.clone(), bases.to)].into(), news: Vec::new() };
+            let verify = |ledger: &Ledger| match ledger.copies.get(&id) {
+                Some(copy) if copy.base == review.base => Ok(()),
+                _ => Err(problem(
+                    "Nothing was changed, because the copy has been merged again since the question.",
+                    "Run the command again.",
+                )),
+            };
+            journal::commit(store, &history.root, "an apply", (&review.project, result), outcome, verify)?;
+            let is_whole = differences(&base, &review.tip).is_empty();
+            history.change_record(|copy| _ = copy.reviewed.take_if(|_| is_whole))
+        })
+    }
+}

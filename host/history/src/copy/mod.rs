@@ -1,0 +1,12 @@
+//! A session's private copy of the project.
+//!
+//! Its record has two manifests. The base is the project as it was last merged in, and the tip is the copy
+//! at its last checkpoint. What differs between them is unapplied work.
+
+mod apply;
+mod life;
+mod merge;
+mod upkeep;
+
+pub use apply::{Held, Review};
+pub use life::{Attached, CopyInfo, is_copy_id};

@@ -1,0 +1,132 @@
+//! Checkpoints the held copy, merges the user's changes into it, and lends it to a check.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use pi_sbx_base::Problem;
+use pi_sbx_tree::{Care, Change, Entry, Manifest, ScanOptions, TreePath};
+
+use super::merge::{Merged, merge};
+use crate::compare::is_in_git;
+use crate::history::{History, Target, reach, unreachable};
+use crate::store::{CopyRecord, now, problem, random_name};
+
+impl History {
+    pub(crate) fn record(&self) -> io::Result<CopyRecord> {
+        let record = self.store.read()?.copies.remove(&self.copy_id().unwrap_or_default());
+        record
+            .ok_or_else(|| problem("The copy has not been made yet.", "Try again once a tool has run in it."))
+    }
+
+    pub(crate) fn change_record(&self, change: impl FnOnce(&mut CopyRecord)) -> io::Result<()> {
+        self.update(|ledger| Ok(_ = ledger.copies.get_mut(&self.copy_id().unwrap_or_default()).map(change)))
+    }
+
+    /// Scans the copy, and makes that its tip.
+    pub(crate) fn checkpoint_copy(&mut self, keeps_uncovered: bool) -> io::Result<Arc<Manifest>> {
+        self.checkpoint_copy_from(&self.store.load(self.record()?.tip)?, keeps_uncovered)
+    }
+
+    /// The same after changes of our own, which stay covered whatever the ignore rules say.
+    pub(crate) fn checkpoint_copy_after(&mut self, changes: &[Change]) -> io::Result<()> {
+        let basis = self.store.load(self.record()?.tip)?.with(changes);
+        self.checkpoint_copy_from(&Arc::new(basis), false).map(drop)
+    }
+
+    fn checkpoint_copy_from(
+        &mut self,
+        basis: &Arc<Manifest>,
+        keeps_uncovered: bool,
+    ) -> io::Result<Arc<Manifest>> {
+        if !self.can_reach_copy() {
+            return Err(unreachable());
+        }
+        self.return_copy()?;
+        let manifest = self.scan(Target::Copy, basis, ScanOptions { keeps_uncovered, ..self.options() })?;
+        let tip = self.store.save(&manifest)?;
+        if tip != self.record()?.tip {
+            self.change_record(|copy| (copy.tip, copy.used_at) = (tip, now()))?;
+        }
+        Ok(manifest)
+    }
+
+    /// The project now. What its base left out stays out, so no change to `.gitignore` can bring a secret in.
+    pub(crate) fn scan_original(&mut self, base: &Arc<Manifest>) -> io::Result<Arc<Manifest>> {
+        self.scan(
+            Target::Project,
+            base,
+            ScanOptions { keeps_uncovered: true, skips_git: true, ..self.options() },
+        )
+    }
+
+    /// Merges the user's newer changes into the copy. Returns the paths that this leaves in conflict.
+    pub fn refresh(&mut self) -> Result<Vec<TreePath>, Problem> {
+        self.operate("Your changes could not be merged into the copy", |history| {
+            let base = history.store.load(history.record()?.base)?;
+            let project = history.scan_original(&base)?;
+            history.merge_in(&base, &project)
+        })
+    }
+
+    pub(crate) fn merge_in(
+        &mut self,
+        base: &Arc<Manifest>,
+        project: &Arc<Manifest>,
+    ) -> io::Result<Vec<TreePath>> {
+        if Arc::ptr_eq(base, project) {
+            return Ok(Vec::new());
+        }
+        let tip = self.checkpoint_copy(false)?;
+        let Merged { copy, base, conflicts } = merge(&self.store, base, project, &tip)?;
+        reach(&mut self.copy)?.write(&self.store, &tip.changes_to(&copy), Care::Strict)?;
+        let (base, tip) = (self.store.save(&Arc::new(base))?, self.store.save(&Arc::new(copy))?);
+        self.change_record(|copy| (copy.base, copy.tip) = (base, tip))?;
+        Ok(conflicts)
+    }
+
+    /// Gives the copy the target's entries at the paths that `counts`. What either does not cover stays.
+    pub(crate) fn converge(
+        &mut self,
+        current: &Manifest,
+        target: &Manifest,
+        counts: fn(&TreePath) -> bool,
+    ) -> io::Result<()> {
+        let is_known = |path: &TreePath| {
+            counts(path) && current.why_uncovered(path).or(target.why_uncovered(path)).is_none()
+        };
+        let changes = current.changes_to(target).into_iter().filter(|change| is_known(&change.path));
+        let wanted: BTreeMap<_, _> =
+            changes.map(|change| (change.path, change.new.filter(Entry::can_be_written))).collect();
+        let mut result = current.clone();
+        result.settle(&wanted);
+        reach(&mut self.copy)?.write(&self.store, &current.changes_to(&result), Care::Strict)
+    }
+
+    /// Makes the copy hold these files for a while, so that a check can run on them with its dependencies.
+    /// A copy that is not given back has the wrong token, and so is rebuilt.
+    pub fn lend_copy(&mut self, files: &Manifest) -> Result<(), Problem> {
+        self.operate("The copy could not be prepared for the check", |history| {
+            history.require_no_turn()?;
+            let current = history.checkpoint_copy(false)?;
+            history.change_record(|copy| copy.token = random_name())?;
+            history.converge(&current, files, |path| !is_in_git(path))
+        })
+    }
+
+    pub fn give_copy_back(&mut self) -> Result<(), Problem> {
+        self.operate("The copy could not be restored after the check", Self::return_copy)
+    }
+
+    fn return_copy(&mut self) -> io::Result<()> {
+        let CopyRecord { tip, token, .. } = self.record()?;
+        if reach(&mut self.copy)?.token() == token {
+            return Ok(());
+        }
+        let tip = self.store.load(tip)?;
+        let current =
+            self.scan(Target::Copy, &tip, ScanOptions { keeps_uncovered: true, ..self.options() })?;
+        self.converge(&current, &tip, |path| !is_in_git(path))?;
+        reach(&mut self.copy)?.mark(&token)
+    }
+}

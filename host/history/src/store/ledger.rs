@@ -1,0 +1,146 @@
+//! `history.json`: what the store's snapshots mean. Times are in seconds since 1970.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::snapshots::Snapshot;
+
+/// Of the whole store: this file, the packs and the folders.
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ledger {
+    pub version: u32,
+    /// The project's folder, for display.
+    pub root: String,
+
+    /// The one that was last made, undone or redone comes last.
+    pub turns: Vec<Turn>,
+    pub copies: BTreeMap<String, CopyRecord>,
+    /// The project at its last checkpoint, which the next one mostly shares.
+    pub latest: Option<Snapshot>,
+    /// The files that can run code on the host, and that are as a sandbox made them.
+    pub planted: Option<Snapshot>,
+    pub journal: Option<Journal>,
+    /// What each session's model has not been told yet.
+    pub news: Vec<(String, String)>,
+    pub used_at: u64,
+    pub collected_at: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Turn {
+    pub id: String,
+    pub session: String,
+    /// The prompt or the command, shortened. It is not safe to print.
+    pub label: String,
+    /// The id of the session's entry with which it ended.
+    pub anchor: Option<String>,
+    pub time: u64,
+    /// The copy that it changed, if not the project.
+    pub copy: Option<String>,
+    pub(crate) before: Snapshot,
+    /// `None` while it runs. Its process then holds the lock of its id.
+    pub(crate) after: Option<Snapshot>,
+    /// Whether its process ended first, so that `after` was taken later.
+    pub is_cut: bool,
+    /// The paths of [`crate::Settings::only`].
+    pub(crate) only: Vec<Vec<u8>>,
+    /// [`Ledger::planted`] as it was before it.
+    pub(crate) planted: Option<Snapshot>,
+    /// What its undo changed, while it is undone.
+    pub(crate) undone: Option<Span>,
+    /// For an apply: the copy, and what it changed of that copy's base.
+    pub(crate) applied: Option<(String, Span)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub from: Snapshot,
+    pub to: Snapshot,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CopyRecord {
+    pub sandbox: String,
+    /// Its folder in that sandbox, unless it lies in the store.
+    pub location: Option<String>,
+    /// The working directory that the user named for that sandbox.
+    pub directory: Option<String>,
+    pub used_at: u64,
+    /// The project as it was last merged in.
+    pub base: Snapshot,
+    /// The copy at its last checkpoint.
+    pub tip: Snapshot,
+    /// The folder that has the same token is the copy. Any other is outdated.
+    pub token: String,
+    pub is_set_up: bool,
+    /// Whether the tip is known to have all that the copy has.
+    pub is_settled: bool,
+    /// The digest of git's refs as the copy was made.
+    pub first_refs: String,
+    /// What the last diff showed.
+    pub reviewed: Option<Snapshot>,
+}
+
+/// A change of the project that has begun and not ended.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Journal {
+    /// Such as "an apply".
+    pub what: String,
+    pub files: Span,
+    pub outcome: Outcome,
+}
+
+/// What the ledger gets once the files have been written.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// Each replaces the turn of its id, and goes to the end.
+    pub turns: Vec<Turn>,
+    /// The new bases of copies.
+    pub bases: BTreeMap<String, Snapshot>,
+    pub news: Vec<(String, String)>,
+}
+
+impl Turn {
+    pub fn is_undone(&self) -> bool {
+        self.undone.is_some()
+    }
+
+    pub fn is_apply(&self) -> bool {
+        self.applied.is_some()
+    }
+
+    pub(crate) fn snapshots(&self) -> impl Iterator<Item = Snapshot> {
+        let spans = self.undone.iter().chain(self.applied.iter().map(|(_, span)| span));
+        [Some(self.before), self.after, self.planted].into_iter().flatten().chain(spans.flat_map(Span::ends))
+    }
+}
+
+impl Span {
+    pub fn ends(&self) -> [Snapshot; 2] {
+        [self.from, self.to]
+    }
+}
+
+impl Ledger {
+    pub fn take(&mut self, Outcome { turns, bases, news }: Outcome) {
+        for turn in turns {
+            self.turns.retain(|known| known.id != turn.id);
+            self.turns.push(turn);
+        }
+        for (id, base) in bases {
+            self.copies.entry(id).and_modify(|copy| copy.base = base);
+        }
+        self.news.extend(news);
+    }
+
+    pub fn forget_copy(&mut self, id: &str) {
+        self.copies.remove(id);
+        self.turns.retain(|turn| turn.copy.as_deref() != Some(id));
+    }
+}

@@ -1,0 +1,201 @@
+//! Takes the checkpoints before and after a turn.
+
+use std::io;
+use std::sync::Arc;
+
+use pi_sbx_base::Problem;
+use pi_sbx_tree::{Change, Entry, Manifest, Reason, ScanOptions, TreePath};
+
+use crate::effects::Effects;
+use crate::git::damage::git_dir_of;
+use crate::history::{History, OpenTurn, Target};
+use crate::risk::Code;
+use crate::store::{Ledger, Snapshot, Turn, now, problem, random_name};
+
+const MAX_TURNS: usize = 200;
+const FAILURE: &str = "No checkpoint could be taken";
+
+impl History {
+    /// Takes the project's first checkpoint, so that a turn's is quick.
+    pub fn warm_up(&mut self) -> Result<(), Problem> {
+        self.operate(FAILURE, |history| {
+            history.close_cut_turns()?;
+            let manifest = history.scan_project()?;
+            let latest = history.store.save(&manifest)?;
+            history.seen.get_or_insert(manifest);
+            history.update(|ledger| Ok(_ = ledger.latest.insert(latest)))
+        })
+    }
+
+    fn scan_project(&mut self) -> io::Result<Arc<Manifest>> {
+        let (basis, only) = (self.seen.clone().unwrap_or_default(), self.settings.only.clone());
+        let manifest = self.scan(Target::Project, &basis, ScanOptions { only, ..self.options() })?;
+        if !Arc::ptr_eq(&manifest, &basis)
+            && manifest.values().any(|entry| *entry == Entry::Uncovered(Reason::Git))
+        {
+            let limit = self.options().max_bytes >> 20;
+            self.notify(format!(
+                "Checkpoints do not cover .git, which is over {limit} MiB. Raise checkpoints.maxSize to have it covered."
+            ));
+        }
+        Ok(manifest)
+    }
+
+    /// `was_idle` says that nothing has run in the sandbox since the last turn, so what is new is the user's.
+    pub fn begin_turn(&mut self, was_idle: bool) -> Result<(), Problem> {
+        if self.open.is_some() {
+            return Ok(());
+        }
+        self.operate(FAILURE, |history| {
+            let before = if history.copy.is_some() {
+                history.checkpoint_copy(false)?
+            } else {
+                history.scan_project()?
+            };
+            if !history.settings.records_turns {
+                return Ok(());
+            }
+            let mut turn = history.new_turn("", history.store.save(&before)?);
+            let lock = history.store.try_lock(&turn.id)?.ok_or(io::ErrorKind::WouldBlock)?;
+            let open = OpenTurn { id: turn.id.clone(), _lock: lock };
+            history.update(|ledger| {
+                if turn.copy.is_none() {
+                    let since = history.seen.as_ref().filter(|seen| !was_idle && !Arc::ptr_eq(seen, &before));
+                    history.note_planted(
+                        ledger,
+                        &since.map_or(Vec::new(), |seen| seen.changes_to(&before)),
+                        &before,
+                    )?;
+                    (turn.planted, ledger.latest) = (ledger.planted, Some(turn.before));
+                }
+                ledger.turns.push(turn);
+                Ok(())
+            })?;
+            if history.copy.is_none() {
+                history.seen = Some(before);
+            }
+            history.open = Some(open);
+            Ok(())
+        })
+    }
+
+    pub fn has_open_turn(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// For work that would change files under the agent's hands.
+    pub(crate) fn require_no_turn(&self) -> io::Result<()> {
+        match self.open {
+            Some(_) => {
+                Err(problem("Nothing was changed, because a turn has begun.", "Try again when it has ended."))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn new_turn(&self, label: &str, before: Snapshot) -> Turn {
+        Turn {
+            id: random_name(),
+            session: self.session.clone(),
+            label: label.into(),
+            anchor: None,
+            time: now(),
+            copy: self.copy_id(),
+            before,
+            after: None,
+            is_cut: false,
+            only: self.settings.only.iter().map(|path| path.as_bytes().into()).collect(),
+            planted: None,
+            undone: None,
+            applied: None,
+        }
+    }
+
+    /// If it fails, the turn is closed later as one that was cut off.
+    pub fn end_turn(&mut self, label: String, anchor: Option<String>) -> Result<(), Problem> {
+        let open = self.open.take();
+        self.operate(FAILURE, |history| {
+            let turn = history
+                .store
+                .read()?
+                .turns
+                .into_iter()
+                .find(|turn| open.as_ref().is_some_and(|open| open.id == turn.id));
+            match turn {
+                Some(turn) => history.close(Turn { label, anchor, ..turn }),
+                None if history.copy.is_some() => history.checkpoint_copy(true).map(drop),
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// Closes those whose process has ended, as far as their files can be reached.
+    pub(crate) fn close_cut_turns(&mut self) -> io::Result<()> {
+        let reachable = self.copy_id().filter(|_| self.can_reach_copy());
+        for turn in self.store.read()?.turns {
+            if turn.after.is_none()
+                && (turn.copy.is_none() || turn.copy == reachable)
+                && let Some(_lock) = self.store.try_lock(&turn.id)?
+                && self.store.read()?.turns.contains(&turn)
+            {
+                self.close(Turn { is_cut: true, ..turn })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, mut turn: Turn) -> io::Result<()> {
+        let before = self.store.load(turn.before)?;
+        let after = if turn.copy.is_some() {
+            self.checkpoint_copy(true)?
+        } else {
+            let only = turn.only.iter().filter_map(TreePath::new).collect();
+            self.scan(
+                Target::SameFiles,
+                &before,
+                ScanOptions { keeps_uncovered: true, only, ..self.options() },
+            )?
+        };
+        let effects = if Arc::ptr_eq(&before, &after) {
+            Effects::default()
+        } else {
+            Effects::between(&self.store, &before, &after)?
+        };
+        turn.after = Some(self.store.save(&after)?);
+        self.update(|ledger| {
+            ledger.turns.retain(|known| known.id != turn.id);
+            if turn.copy.is_none() {
+                self.note_planted(ledger, &effects.changes, &after)?;
+                ledger.latest = turn.after;
+            }
+            ledger.turns.extend((!effects.is_empty()).then(|| turn.clone()));
+            let mut excess = ledger.turns.len().saturating_sub(MAX_TURNS);
+            ledger.turns.retain(|known| {
+                known.after.is_none() || excess.checked_sub(1).map(|rest| excess = rest).is_none()
+            });
+            Ok(())
+        })?;
+        self.store.remove_lock(&turn.id);
+        if !turn.is_cut {
+            let files = effects.changes.into_iter().filter(|change| !change.is_of_folder());
+            self.changed.extend(files.map(|change| git_dir_of(&change.path).unwrap_or(change.path)));
+            self.seen = Some(after).filter(|_| turn.copy.is_none());
+        }
+        Ok(())
+    }
+
+    /// Records which files that can run code are as a sandbox made them, now that it has made these changes.
+    fn note_planted(&self, ledger: &mut Ledger, changes: &[Change], now: &Manifest) -> io::Result<()> {
+        let mut planted = self.store.load_or_empty(ledger.planted)?;
+        planted.retain(|path, entry| now.get(path) == Some(entry) || now.why_uncovered(path).is_some());
+        if !changes.is_empty() {
+            let code = Code::new(&self.root, &self.settings, now);
+            for change in changes.iter().filter(|change| code.is_touched_by(change)) {
+                planted.set(&change.path, change.new.clone());
+            }
+        }
+        ledger.planted =
+            (!planted.is_empty()).then(|| Snapshot::save(&self.store.packs, &planted)).transpose()?;
+        Ok(())
+    }
+}
