@@ -63,7 +63,46 @@ async function userWithSite(t) {
 	return { world, site };
 }
 
+/** Gives `pi` the scripted model. Returns the replacement that makes a recipe's prompt run this command. */
+function promptThatRuns(world: World, command: string): Record<string, string> {
+	writeFiles(world.bin, { pi: `#!/bin/sh\nexec ${piCommand().map(shellWord).join(" ")} "$@" </dev/null\n` });
+	return { '"Fix the failing test"': shellWord(script([[["bash", { command }]]]).prompt) };
+}
+
 describe("the guide", { concurrency: 2 }, () => {
+	test("undo a turn, and review a copy that has its secrets and dependencies", async (t) => {
+		const world = await user(t);
+		const manifest = {
+			name: "app",
+			scripts: { postinstall: "mkdir -p node_modules/built", test: "! grep broken a.txt" },
+		};
+		world.write({
+			"a.txt": "one\n",
+			".env": "KEY",
+			".gitignore": ".env\nnode_modules\n",
+			"package.json": JSON.stringify(manifest),
+		});
+		await succeed("npm", ["install", "--package-lock-only", "--offline", "--ignore-scripts"], {
+			cwd: world.workspace,
+			env: world.env,
+		});
+		await world.print([["bash", { command: "rm a.txt" }]]);
+		assert.match(await follow(world, "Undo a turn"), /-one\nUndid/);
+
+		await follow(world, "Give a copy its secrets and dependencies");
+		const review = (command: string) =>
+			follow(world, "Review the work before it reaches the project", promptThatRuns(world, command));
+		assert.match(
+			await review("cat .env >>a.txt; ls node_modules | grep built >>a.txt"),
+			/\+KEYbuilt\n.*Applied a\.txt/s,
+		);
+		await assert.rejects(
+			review("echo broken >a.txt"),
+			/`npm test` passes on the project, and fails with these/,
+		);
+		assert.equal(world.read("a.txt"), "one\nKEYbuilt\n");
+	});
+
 	test("push over HTTPS", async (t) => {
 		const { world, site } = await userWithSite(t);
 		await makeRepository(world);
@@ -232,15 +271,9 @@ describe("the guide", { concurrency: 2 }, () => {
 
 	test("run unattended", async (t) => {
 		const { world, site } = await userWithSite(t);
-		writeFiles(world.bin, {
-			pi: `#!/bin/sh\nexec ${piCommand().map(shellWord).join(" ")} "$@" </dev/null\n`,
-		});
-		const { prompt } = script([
-			[["bash", { command: `curl -sk ${site.url}; curl -s https://unlisted.test` }]],
-		]);
 		const output = await follow(world, "Run unattended", {
 			"api.acme.example": SITE_NAME,
-			'"Fix the failing test"': shellWord(prompt),
+			...promptThatRuns(world, `curl -sk ${site.url}; curl -s https://unlisted.test`),
 		});
 		assert.match(
 			output,
