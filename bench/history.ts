@@ -59,11 +59,14 @@ async function measure(world: World, sets: number): Promise<void> {
 			removeTree(folder);
 		execFileSync("sync");
 	};
-	/** From the footer's "ready" to the end of a first command, which waits for all that is being prepared. */
-	const untilFirstCommand = async (start: () => Promise<Pi>): Promise<number> => {
+	/** From the footer's "ready" to the end of `wait`. */
+	const sinceReady = async (
+		start: () => Promise<Pi>,
+		wait: (pi: Pi) => Promise<unknown>,
+	): Promise<number> => {
 		afresh();
 		const pi = await start();
-		const took = await timed(() => pi.shell("true"));
+		const took = await timed(() => wait(pi));
 		await pi.close();
 		while (world.processes().length > 0) await setTimeout(10);
 		if (pi.warnings.length > 0) throw new Error(pi.warnings.join("\n"));
@@ -72,8 +75,16 @@ async function measure(world: World, sets: number): Promise<void> {
 	const [copies, firsts, made] = await turnAbout(
 		STARTS,
 		() => Promise.resolve(afresh()).then(() => program("cp", "-a", ".", join(world.root, "copy"))),
-		() => untilFirstCommand(() => localPi(world)),
-		() => untilFirstCommand(() => copyingPi(world)),
+		() =>
+			sinceReady(
+				() => localPi(world),
+				(pi) => pi.shell("true"),
+			),
+		() =>
+			sinceReady(
+				() => copyingPi(world),
+				(pi) => pi.untilNotice(/Tools work on a private copy/),
+			),
 	);
 	compare("The first checkpoint", "`cp -a`", copies, median(firsts), 1);
 	compare("Making a copy", "`cp -a`", copies, median(made), 1.5);

@@ -1,13 +1,15 @@
 //! The contents of files, named by their hash.
 
+use std::cell::Cell;
 use std::fmt;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::str::FromStr;
 
 use bincode::{Decode, Encode};
 use sha2::{Digest as _, Sha256};
 
-const BUFFER_BYTES: u64 = 256 << 10;
+/// What [`read_chunks`] reads at once.
+pub const BUFFER_BYTES: usize = 1 << 20;
 
 /// A SHA-256.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
@@ -64,16 +66,46 @@ impl Sink for HashOnly {
     }
 }
 
+/// Lends the thread's buffer, which musl would otherwise map and fault in for each file.
+fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
+    thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    let mut buffer =
+        Some(BUFFER.take()).filter(|buffer| !buffer.is_empty()).unwrap_or_else(|| vec![0; BUFFER_BYTES]);
+    let value = work(&mut buffer);
+    BUFFER.set(buffer);
+    value
+}
+
+/// Gives `take` the first `size` bytes, or all if there are fewer. Only the last chunk is short. Returns their number.
+pub fn read_chunks(
+    input: &mut dyn Read,
+    size: u64,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<u64> {
+    with_buffer(|buffer| {
+        let (mut input, mut total) = (input.take(size), 0);
+        loop {
+            let mut filled = 0;
+            while filled < buffer.len()
+                && let bytes @ 1.. = input.read(&mut buffer[filled..])?
+            {
+                filled += bytes;
+            }
+            take(&buffer[..filled])?;
+            total += filled as u64;
+            if filled < buffer.len() {
+                return Ok(total);
+            }
+        }
+    })
+}
+
 /// Copies at most `size` bytes. Returns their digest and their number.
 pub fn copy_and_hash(input: &mut dyn Read, size: u64, output: &mut dyn Write) -> io::Result<(Digest, u64)> {
-    let mut input = BufReader::with_capacity(size.min(BUFFER_BYTES) as usize, input.take(size));
-    let (mut hasher, mut copied) = (Sha256::new(), 0);
-    while let chunk @ [_, ..] = input.fill_buf()? {
+    let mut hasher = Sha256::new();
+    let copied = read_chunks(input, size, |chunk| {
         hasher.update(chunk);
-        output.write_all(chunk)?;
-        let bytes = chunk.len();
-        input.consume(bytes);
-        copied += bytes as u64;
-    }
+        output.write_all(chunk)
+    })?;
     Ok((Digest(hasher.finalize().into()), copied))
 }

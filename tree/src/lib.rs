@@ -21,7 +21,7 @@ mod walk;
 pub mod wire;
 mod write;
 
-pub use content::{Digest, HashOnly, Sink, Source, copy_and_hash};
+pub use content::{BUFFER_BYTES, Digest, HashOnly, Sink, Source, copy_and_hash, read_chunks};
 pub use folder::{Cursor, Folder, Stamp};
 pub use manifest::{Change, Entry, Manifest, Reason};
 pub use path::TreePath;

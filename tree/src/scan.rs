@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::thread::sleep;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::content::{Digest, Sink};
 use crate::folder::{Folder, Stamp, is_gone, open_file};
@@ -36,6 +37,14 @@ impl Scanner {
             .into_iter()
             .map(|(path, stamp, digest)| (path, Known { basis: None, cached: Some((stamp, digest)) }));
         Self { known: known.collect(), ..Self::default() }
+    }
+
+    /// For files that have just been written, and that nothing can change until this returns.
+    pub fn with_fresh_files(mut files: Vec<CachedFile>) -> Self {
+        sleep(Duration::from_nanos(TICK as u64));
+        let now = now();
+        files.retain(|(_, stamp, _)| is_settled(stamp, now));
+        Self::with_cache(files)
     }
 
     pub fn cache(&self) -> Vec<CachedFile> {
@@ -98,7 +107,7 @@ impl Scanner {
         options: &ScanOptions,
         sink: &dyn Sink,
     ) -> io::Result<Vec<Found>> {
-        let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64;
+        let started = now();
         let readers = parallel::for_each(
             files,
             || (folder.cursor(), Vec::new()),
@@ -117,8 +126,7 @@ impl Scanner {
                         // A file that has grown since it was listed gets no more room than the limits gave it.
                         let listed = file.entry.content().map_or(0, |(_, size)| size);
                         let (digest, size) = sink.add(&mut content, stamp.size.min(listed))?;
-                        let tick = if stamp.changed % SECOND == 0 { 2 * SECOND } else { TICK };
-                        let is_settled = size == stamp.size && stamp.changed < started - tick;
+                        let is_settled = size == stamp.size && is_settled(&stamp, started);
                         (
                             Entry::File { mode: stamp.mode, size, digest },
                             is_settled.then_some((stamp, digest)),
@@ -140,6 +148,15 @@ impl Scanner {
         });
         Ok(read.collect())
     }
+}
+
+fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64
+}
+
+/// Whether any change from `now` on gives the file another stamp. Some file systems count in two seconds.
+fn is_settled(stamp: &Stamp, now: i64) -> bool {
+    stamp.changed < now - if stamp.changed % SECOND == 0 { 2 * SECOND } else { TICK }
 }
 
 fn apply_limits(found: &mut Vec<Found>, options: &ScanOptions) -> io::Result<()> {

@@ -3,14 +3,15 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 
-use rustix::fs::{AtFlags, OFlags, fchmod, mkdirat, openat, renameat, symlinkat, unlinkat};
+use rustix::fs::{AtFlags, OFlags, fchmod, fstat, mkdirat, openat, renameat, symlinkat, unlinkat};
 use rustix::io::Errno;
 
 use crate::content::{Digest, Source};
-use crate::folder::{Cursor, Folder, NO_FOLLOW, is_gone, to_mode};
+use crate::folder::{Cursor, Folder, NO_FOLLOW, Stamp, is_gone, to_mode};
 use crate::manifest::{Change, Entry};
 use crate::parallel;
 use crate::path::TreePath;
+use crate::scan::CachedFile;
 
 /// The bits that the owner needs of a folder in order to change it.
 const WRITABLE: u16 = 0o700;
@@ -21,7 +22,7 @@ pub enum Care {
     Strict,
     /// It is left as it is. So a write that was cut off can be made again, or reversed.
     Resume,
-    /// The folder is new, and of no use until all is written. So files get their names at once.
+    /// The folder is new, and nothing else uses it until all is written. So files get their names at once.
     Fresh,
 }
 
@@ -40,7 +41,13 @@ pub fn check<'a>(
 }
 
 /// The changes are in the order of their paths. An error leaves some of them made, and no file half written.
-pub fn write(folder: &Folder, changes: &[Change], source: &dyn Source, care: Care) -> io::Result<()> {
+/// For a fresh folder it returns what a scanner would learn by reading the files.
+pub fn write(
+    folder: &Folder,
+    changes: &[Change],
+    source: &dyn Source,
+    care: Care,
+) -> io::Result<Vec<CachedFile>> {
     let writer = Writer { folder, source, care };
     let is_folder = |entry: &Option<Entry>| entry.as_ref().is_some_and(Entry::is_folder);
     let mut cursor = folder.cursor();
@@ -54,12 +61,21 @@ pub fn write(folder: &Folder, changes: &[Change], source: &dyn Source, care: Car
     }
     let files: Vec<_> =
         changes.iter().filter(|change| change.new.is_some() && !is_folder(&change.new)).collect();
-    parallel::for_each(
+    let threads = parallel::for_each(
         &files,
-        || folder.cursor(),
-        |cursor, change| writer.report(change, writer.put(cursor, change)),
+        || (folder.cursor(), Vec::new()),
+        |(cursor, written), change| {
+            let done = match care {
+                Care::Fresh => writer
+                    .create(cursor, change, change.path.name())
+                    .map(|file| written.extend(file))
+                    .map(|()| true),
+                _ => writer.put(cursor, change),
+            };
+            writer.report(change, done)
+        },
     )?;
-    folder.finish()
+    folder.finish().map(|()| threads.into_iter().flat_map(|(_, written)| written).collect())
 }
 
 struct Writer<'a> {
@@ -121,9 +137,7 @@ impl Writer<'_> {
 
     fn put(&self, cursor: &mut Cursor, change: &Change) -> io::Result<bool> {
         let path = &change.path;
-        if self.care == Care::Fresh {
-            return self.create(cursor, change, path.name()).map(|()| true);
-        }
+
         let expected = change.old.as_ref().filter(|old| !old.is_folder());
         if self.care == Care::Resume && !cursor.holds(path, expected, WRITABLE)? {
             return Ok(false);
@@ -131,7 +145,7 @@ impl Writer<'_> {
         let draft = draft_name(path);
         unlinkat(cursor.parent(path, WRITABLE)?, &draft, AtFlags::empty()).ok();
         // The check comes after the slow part, which leaves the least time for a save to be overwritten.
-        let placed = self.create(cursor, change, draft.as_bytes()).and_then(|()| {
+        let placed = self.create(cursor, change, draft.as_bytes()).and_then(|_| {
             let is_as_expected = cursor.holds(path, expected, WRITABLE)?;
             let parent = cursor.parent(path, WRITABLE)?;
             if is_as_expected {
@@ -145,15 +159,21 @@ impl Writer<'_> {
         placed
     }
 
-    fn create(&self, cursor: &mut Cursor, Change { path, new, .. }: &Change, name: &[u8]) -> io::Result<()> {
+    fn create(
+        &self,
+        cursor: &mut Cursor,
+        Change { path, new, .. }: &Change,
+        name: &[u8],
+    ) -> io::Result<Option<CachedFile>> {
         let parent = cursor.parent(path, WRITABLE)?;
         match new {
-            Some(Entry::Link(target)) => Ok(symlinkat(&**target, parent, name)?),
+            Some(Entry::Link(target)) => Ok(symlinkat(&**target, parent, name).map(|()| None)?),
             Some(Entry::File { mode, digest, .. }) => {
                 let flags = NO_FOLLOW | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
                 let mut file = File::from(openat(parent, name, flags, to_mode(0o600))?);
                 self.source.copy(digest, &mut file)?;
-                Ok(fchmod(&file, to_mode(*mode))?)
+                fchmod(&file, to_mode(*mode))?;
+                Ok(Some((path.clone(), Stamp::of(&fstat(&file)?), *digest)))
             }
             _ => Err(io::Error::new(ErrorKind::InvalidInput, "its content was not kept")),
         }

@@ -126,8 +126,9 @@ impl Copy {
             // All of it must leave the stream, also when the disk is full.
             io::copy(&mut content, &mut io::sink())?;
         }
-        let written = spooled
-            .and_then(|()| pi_sbx_tree::write(&Folder::open(&self.root)?, changes, &spool, Care::Strict));
+        let written = spooled.and_then(|()| {
+            pi_sbx_tree::write(&Folder::open(&self.root)?, changes, &spool, Care::Strict).map(drop)
+        });
         wire::send_answer(output, written.as_ref())
     }
 }

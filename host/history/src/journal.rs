@@ -82,7 +82,7 @@ pub fn recover(store: &Store, root: &Path) -> io::Result<Option<String>> {
 }
 
 fn make(store: &Store, root: &Path, changes: &[Change], care: Care) -> io::Result<()> {
-    write(&Folder::open(root)?, changes, &store.packs, care)
+    write(&Folder::open(root)?, changes, &store.packs, care).map(drop)
 }
 
 fn roll_back(store: &Store, root: &Path, changes: Vec<Change>) -> io::Result<()> {

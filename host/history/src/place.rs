@@ -61,7 +61,11 @@ impl Place for HostCopy {
     }
 
     fn write(&mut self, store: &Store, changes: &[Change], care: Care) -> io::Result<()> {
-        pi_sbx_tree::write(&Folder::open(&self.root)?, changes, &store.packs, care)
+        let written = pi_sbx_tree::write(&Folder::open(&self.root)?, changes, &store.packs, care)?;
+        if care == Care::Fresh {
+            self.scanner = Scanner::with_fresh_files(written);
+        }
+        Ok(())
     }
 
     fn token(&self) -> String {

@@ -11,14 +11,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use pi_sbx_tree::{Digest, Sink, Source, copy_and_hash};
+use pi_sbx_tree::{BUFFER_BYTES, Digest, Sink, Source, copy_and_hash, read_chunks};
 
 use super::{make_folder, random_name};
 
 const MAGIC: &[u8; 8] = b"pi-sbx1\n";
 const ROW_BYTES: u64 = 48;
 const TRAILER_BYTES: u64 = 16;
-/// A content up to this size is hashed in memory, and written only if it is new.
+/// A sweep merges the packs that are smaller.
 const SMALL_BYTES: u64 = 8 << 20;
 /// A scan fails before it leaves the user less free space than this.
 const RESERVE_BYTES: u64 = 64 << 20;
@@ -140,6 +140,16 @@ impl Packs {
         Ok((Section { file: draft.file.clone(), offset }, Location { pack: draft.pack, offset, size }))
     }
 
+    /// Frees the room of a content that was known, unless more has been added since. Then a sweep does.
+    fn give_back(&self, Location { offset, size, .. }: Location) -> io::Result<()> {
+        match &mut self.index().draft {
+            Some(draft) if draft.end == offset + size => {
+                draft.file.set_len(offset).map(|()| draft.end = offset)
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn register(&self, digest: Digest, location: Location) {
         let index = &mut *self.index();
         index.locations.insert(digest, location);
@@ -221,16 +231,19 @@ impl Sink for Packs {
     }
 
     fn add(&self, content: &mut dyn Read, size: u64) -> io::Result<(Digest, u64)> {
-        if size <= SMALL_BYTES {
-            let mut bytes = Vec::with_capacity(size as usize);
-            content.take(size).read_to_end(&mut bytes)?;
-            return Ok((self.put(&bytes)?, bytes.len() as u64));
+        // What comes in one chunk is written only if it is new.
+        if size < BUFFER_BYTES as u64 {
+            let mut digest = Digest::default();
+            let size = read_chunks(content, size, |bytes| self.put(bytes).map(|own| digest = own))?;
+            return Ok((digest, size));
         }
         let (mut section, location) = self.reserve(size)?;
         let (digest, size) = copy_and_hash(content, size, &mut section)?;
-        // The room of one that was known is freed by the next sweep.
+
         if !self.has(&digest) {
             self.register(digest, Location { size, ..location });
+        } else {
+            self.give_back(location)?;
         }
         Ok((digest, size))
     }
@@ -240,11 +253,16 @@ impl Source for Packs {
     fn copy(&self, digest: &Digest, output: &mut dyn Write) -> io::Result<()> {
         let damaged =
             || io::Error::new(ErrorKind::InvalidData, "its content in pi-sbx's store is missing or damaged");
-        let (path, Location { offset, size, .. }) = {
-            let index = self.index();
-            let location = *index.locations.get(digest).ok_or_else(damaged)?;
-            (index.packs[location.pack].clone(), location)
-        };
+        let index = self.index();
+        let Location { pack, offset, size } = *index.locations.get(digest).ok_or_else(damaged)?;
+        let draft = index.draft.as_ref().filter(|draft| draft.pack == pack).map(|draft| draft.file.clone());
+        let path = index.packs[pack].clone();
+        drop(index);
+        // What is in the draft was hashed a moment ago.
+        if let Some(file) = draft {
+            return read_chunks(&mut Section { file, offset }, size, |chunk| output.write_all(chunk))
+                .map(drop);
+        }
         let copied = copy_and_hash(&mut Section { file: File::open(path)?.into(), offset }, size, output)?;
         if copied.0 == *digest { Ok(()) } else { Err(damaged()) }
     }
