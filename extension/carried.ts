@@ -5,6 +5,8 @@ import type { Choice, ProcessState } from "./routing/state.ts";
 export interface Carried extends ProcessState {
 	/** The choice in force when a reload began. */
 	choice?: Choice;
+	/** The private copy of the session that has just ended. */
+	copy?: string;
 	/** The tools that were active when a reload began. */
 	activeTools?: string[];
 	/** The folders that a background job may still write. Some sandboxes keep running after a disconnect. */

@@ -48,12 +48,17 @@ export default function piSbx(pi: ExtensionAPI): void {
 
 	pi.on("session_start", (event, context) => {
 		session?.close();
-		session = createSession(pi, context, event.reason === "reload", onChange);
+		session = createSession(pi, context, event.reason, onChange);
 		const resumed = event.reason === "reload" ? carried.choice : undefined;
 		carried.choice = undefined;
 		session.start(resumed);
 		const swallowed = event.reason === "startup" && swallowedArgument(process.argv);
 		if (swallowed) session.ui.notify("warning", swallowed);
+		if (carried.copy && !session.copy.id)
+			session.ui.notify(
+				"warning",
+				"This session has no private copy, so tools change the project itself. `/sbx copy` makes one.",
+			);
 	});
 	// Handlers run in order, and these need the session to have started and not yet ended.
 	guardReload(pi, current, changes.affectLoading);
@@ -63,6 +68,7 @@ export default function piSbx(pi: ExtensionAPI): void {
 		// A restore that is still under way has chosen nothing, so it starts again after the reload.
 		const isRestoring = session?.router.state.suspension?.reason === "restoring";
 		if (event.reason === "reload" && !isRestoring) carried.choice = session?.router.choice;
+		carried.copy = session?.copy.id;
 		session?.close();
 		session = undefined;
 	});

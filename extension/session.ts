@@ -1,7 +1,12 @@
 /** Creates and connects the parts that live as long as one of Pi's sessions. */
 
 import { resolve } from "node:path";
-import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import {
+	type ExtensionAPI,
+	type ExtensionContext,
+	getAgentDir,
+	type SessionStartEvent,
+} from "@earendil-works/pi-coding-agent";
 import { carried } from "./carried.ts";
 import { offerBuiltInSandbox } from "./controller-commands.ts";
 import { Questions } from "./dialogs/questions.ts";
@@ -41,7 +46,7 @@ export type CurrentSession = () => Session;
 export function createSession(
 	pi: ExtensionAPI,
 	context: ExtensionContext,
-	isReload: boolean,
+	reason: SessionStartEvent["reason"],
 	onChange: () => void,
 ): Session {
 	const options = readOptions(pi);
@@ -49,7 +54,7 @@ export function createSession(
 	const closed = lifetime.signal;
 	const ui = new Ui(context, closed);
 	const store = new ChoiceStore(pi, context);
-	const copy = new CopyChoice(pi, context, options.copy, isReload);
+	const copy = new CopyChoice(pi, context, options.copy, reason);
 	const unclaimedNotes = new Notes();
 
 	const onMessage: ControllerEvents["message"] = (message) => {

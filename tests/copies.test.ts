@@ -11,9 +11,16 @@ import { git, LOCAL, localPi, makeRepository, said, setPolicy, succeeds } from "
 import { piSbx, piSbxSays, startPiSbx } from "./support/command-line.ts";
 import { Dice } from "./support/dice.ts";
 import { controller, GUEST_HOME, startingPi, World, which } from "./support/index.ts";
+import type { Pi } from "./support/pi.ts";
 
 const many = (count: number, folder: string, content = "x") =>
 	Object.fromEntries(Array.from({ length: count }, (_, index) => [`${folder}/${index}`, content + index]));
+
+async function restartedOnCopy(pi: Pi, cause: () => unknown): Promise<void> {
+	const since = pi.footers.length;
+	await cause();
+	await pi.untilFooter("sbx: local (copy)", since);
+}
 
 /** An unattended run on a copy. Returns the copy's id. */
 async function runOnCopy(world: World, command: string): Promise<string> {
@@ -32,6 +39,7 @@ describe("a private copy", { concurrency: 2 }, () => {
 		setPolicy(world, { filesystem: { denyRead: ["*.pem"] } });
 		await makeRepository(world);
 		await git(world, "remote", "add", "origin", "https://user:token@example.test/a.git");
+		await git(world, "update-ref", "-m", "pull https://user:token@example.test", "refs/heads/pulled", "HEAD");
 		world.write({ "sub/a.txt": "dirty\n", ".git/hooks/pre-commit": "#!/bin/sh\nexit 1\n" });
 		const before = tree(world.workspace, /^\.pi$/);
 		const pi = await localPi(world);
@@ -43,13 +51,13 @@ describe("a private copy", { concurrency: 2 }, () => {
 		);
 		assert.match(pi.seenByModel.systemPrompt, /private copy of the user's project/);
 		assert.equal(
-			await succeeds(pi, "git commit -qm Second sub && git log --format=%s && ! grep -r token .git/config"),
+			await succeeds(pi, "git commit -qm Second sub && git log --format=%s && ! grep -r user:token .git"),
 			"Second\nFirst",
 		);
 		assert.deepEqual(tree(world.workspace, /^\.pi$/), before);
 		await workOnCopy(world, pi);
 		assert.equal(await git(world, "log", "--format=%s"), "First");
-		assert.deepEqual(pi.warnings, []);
+		assert.match(pi.warnings.join(), /^The policy hides these, but git tracks them.*history: key\.pem\.$/);
 
 		await pi.close();
 		const resumed = await (await world.startPi({ args: [...LOCAL, "--continue"] })).ready("local (copy)");
@@ -106,7 +114,7 @@ describe("a private copy", { concurrency: 2 }, () => {
 		rmSync(world.path("gone"));
 		assert.match(
 			(await answering(pi, "/sbx apply", true)).said,
-			/Applied fine.*conflict with your changes.*: binary, gone, text\./s,
+			/Applied fine.*conflict with your changes.*: binary, binary.sbx-conflict, gone, gone.sbx-conflict, text\./s,
 		);
 		assert.deepEqual(tree(world.workspace), {
 			binary: "100644 \0user",
@@ -127,6 +135,34 @@ describe("a private copy", { concurrency: 2 }, () => {
 		await succeeds(pi, "sed -i '$d' text");
 		await answering(pi, "/sbx apply", true);
 		assert.equal(world.read("text"), "agent\nuser\n");
+	});
+
+	test("neither a diff nor an undo in the copy turns the user's edit into a change to apply", async (t) => {
+		const world = new World(t, { files: { a: "1\n2\n3\n4\n" } });
+		const pi = await copyingPi(world);
+		await succeeds(pi, "sed -i s/1/agent/ a");
+		world.write({ a: "passing\n2\n3\n4\n" });
+		assert.match(await said(pi, "/sbx diff"), /conflict with your changes/);
+		world.write({ a: "1\n2\n3\nmine\n" });
+		assert.equal(await succeeds(pi, "cat a"), "agent\n2\n3\nmine");
+		await answering(pi, "/sbx undo", true, true);
+		assert.match(await said(pi, "/sbx apply"), /nothing to apply/);
+		assert.equal(await succeeds(pi, "cat a"), "1\n2\n3\nmine");
+	});
+
+	test("a new session and a fork stay off the project", async (t) => {
+		const world = new World(t);
+		const pi = await localPi(world);
+		await pi.chat();
+		await pi.command("/sbx copy");
+		await pi.ready("local (copy)");
+		await pi.chat();
+		const [first] = (await pi.entries()).filter(({ message }) => message?.role === "user");
+		for (const change of [() => pi.request({ type: "fork", entryId: first.id }), () => pi.newSession()]) {
+			await restartedOnCopy(pi, change);
+			await succeeds(pi, "test ! -e a && touch a");
+		}
+		assert.deepEqual(tree(world.workspace), {});
 	});
 
 	test("code, outside links and mass deletions each need consent, and only what was asked about is written", async (t) => {
@@ -242,6 +278,13 @@ describe("a private copy", { concurrency: 2 }, () => {
 		const second = await copyingPi(world, "ssh:far");
 		assert.equal(await succeeds(second, "wc -c <data.bin; test ! -e kept"), String(3 << 20));
 		assert.ok(sent > 6 << 20 && logins.bytes - sent < 1 << 20, `${sent}, then ${logins.bytes - sent}`);
+		await succeeds(second, "echo work >work");
+		// The first starts its program anew, and must leave the second's folder alone.
+		await succeeds(pi, "pkill -f 'worker.* copy$'");
+		await succeeds(pi, "true");
+		assert.equal(await succeeds(second, "cat work"), "work");
+		await succeeds(second, 'rm -rf "$PWD"');
+		assert.equal(await succeeds(second, "cat work"), "work");
 		await second.close();
 
 		const since = pi.footers.length;
@@ -257,9 +300,14 @@ describe("a private copy", { concurrency: 2 }, () => {
 		assert.deepEqual(pi.warnings, []);
 
 		await pi.close();
-		assert.match(await piSbxSays(world, "diff"), /\+kept/);
-		await piSbxSays(world, "apply", "kept", "--yes");
+		world.write({ "poem.txt": "one\ntwo\nthree\nfour\nfive, at last\n" });
+		const [{ id }] = JSON.parse(await piSbxSays(world, "copies", "--json")).filter(
+			(copy) => copy.folder === folder,
+		);
+		assert.match(await piSbxSays(world, "diff", id), /\+kept/);
+		await piSbxSays(world, "apply", id, "kept", "poem.txt", "--yes");
 		assert.equal(world.read("kept"), "kept\n");
+		assert.equal(world.read("poem.txt"), "ONE\ntwo\nthree\nfour\nfive, at last\n");
 	});
 
 	test("clone mode and a read-only mount protect the project, and a writable mount says that it does not", async (t) => {
@@ -278,6 +326,10 @@ describe("a private copy", { concurrency: 2 }, () => {
 		assert.match(open.warnings[0], /can write the project itself/);
 		await open.call("write", { path: world.path("new"), content: "" });
 		assert.equal(existsSync(world.path("new")), false);
+		await succeeds(open, `rm ${world.path("poem.txt")}`);
+		await open.untilNotice(/project itself changed during this turn.*poem\.txt/);
+		await answering(open, "/sbx undo", true);
+		assert.equal(await succeeds(open, "cat poem.txt"), world.read("poem.txt").trim());
 
 		const { pi } = await startingPi(t, { pi: { args: ["--sbx-copy", "--sbx-strict"] } });
 		await pi.untilNotice(/can write the project itself.*--sbx-strict does not allow that/, "warning");
@@ -297,6 +349,9 @@ describe("a private copy", { concurrency: 2 }, () => {
 			[second]: 1,
 		});
 		assert.match((await piSbx(world, ["apply", "--yes"])).stderr, /several copies/);
+		assert.match((await piSbx(world, ["undo", "--yes"])).stderr, /last run worked on copy/);
+		await piSbxSays(world, "diff", first, "a");
+		assert.match((await piSbx(world, ["apply", first, "--yes"])).stderr, /last diff showed: \.envrc\./);
 		assert.match(
 			await piSbxSays(world, "diff", first),
 			/can run code on your computer: \.envrc.*-one\n\+two\n$/s,

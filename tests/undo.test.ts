@@ -150,11 +150,11 @@ describe("undo", { concurrency: 2 }, () => {
 
 		await succeeds(pi, `echo planted >${hook}`);
 		await answering(pi, "/sbx undo", true);
-		await answering(pi, "/sbx redo", true, false);
+		assert.match(
+			(await answering(pi, "/sbx redo", true, false)).said,
+			/Nothing was changed.*`\/sbx redo --allow code`/s,
+		);
 		assert.deepEqual(present(), ["mine"]);
-		await answering(pi, "/sbx undo", true);
-		await succeeds(pi, `echo planted >${hook}`);
-		await answering(pi, "/sbx undo", true);
 		await answering(pi, "/sbx redo", true, true);
 		assert.deepEqual(present(), ["mine", "planted\n"]);
 	});
@@ -199,6 +199,44 @@ describe("undo", { concurrency: 2 }, () => {
 		assert.doesNotMatch(questions[0], /sessions/);
 		assert.equal(world.read("a"), "a");
 		assert.doesNotMatch(Object.values(tree(join(world.agentDir, "pi-sbx/history"))).join(), /hidden-text/);
+	});
+
+	test("a moved ignored file is not deleted unasked, and new ignored files are named", async (t) => {
+		const world = new World(t, { files: { ".gitignore": ".env\n", ".env": "secret", a: "0" } });
+		await world.print(
+			[["bash", { command: "mv .env moved; echo 1 >a; touch .envrc; echo .envrc >>.gitignore" }]],
+			{ args: LOCAL },
+		);
+		const { code, stdout } = await piSbx(world, ["undo", "--yes"]);
+		assert.match(
+			stdout,
+			/where the turn moved.*: moved\..*`pi-sbx redo` and then `pi-sbx undo --allow deletions`.*ignored, and stay: \.envrc/s,
+		);
+		assert.deepEqual([code, world.read("moved"), world.read("a")], [1, "secret", "0"]);
+	});
+
+	test("the command line goes back through all sessions, takes up a turn that it left, and spares a running one", async (t) => {
+		const world = new World(t, { files: { a: "0" } });
+		await world.print([["bash", { command: "touch good" }]], { args: LOCAL });
+		const pi = await localPi(world);
+		await pi.start("bash", { command: "echo 1 >a; echo running; sleep 600" }).untilOutput(/running/);
+		assert.match((await piSbx(world, ["undo", "--yes"])).stderr, /a Pi is in the middle of a turn/);
+		await pi.abort();
+		assert.match(await said(pi, "/sbx diff"), /\+1/);
+		world.write({ a: "mine" });
+		assert.match(
+			(await piSbx(world, ["undo", "--yes"])).stdout,
+			/Nothing was changed.*`pi-sbx undo --allow overwrite`/s,
+		);
+		await piSbxSays(world, "undo", "--yes", "--allow", "overwrite");
+		assert.deepEqual(tree(world.workspace), { a: "100644 0", good: "100644 " });
+		await piSbxSays(world, "undo", "--yes");
+		assert.deepEqual(tree(world.workspace), { a: "100644 0" });
+
+		await succeeds(pi, "touch new");
+		await succeeds(pi, "touch newer");
+		await answering(pi, "/sbx undo", true);
+		assert.match((await answering(pi, "/sbx redo 9", true)).said, /^Redid .*touch newer/);
 	});
 
 	test("a turn that breaks the policy, or hides what it deleted, is still undone", async (t) => {

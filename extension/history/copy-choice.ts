@@ -1,7 +1,8 @@
 /** Which private copy the session works on. It is stored as a session entry, so it resumes with the session. */
 
 import { randomBytes } from "node:crypto";
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext, SessionStartEvent } from "@earendil-works/pi-coding-agent";
+import { carried } from "../carried.ts";
 import type { CopySwitch } from "../generated.ts";
 
 const ENTRY_TYPE = "pi-sbx-copy";
@@ -12,7 +13,12 @@ export class CopyChoice {
 	#id?: string;
 
 	/** `isAskedFor` is `--sbx-copy`. A reload keeps a `/sbx copy off`, and any other start does not. */
-	constructor(pi: ExtensionAPI, context: ExtensionContext, isAskedFor: boolean, isReload: boolean) {
+	constructor(
+		pi: ExtensionAPI,
+		context: ExtensionContext,
+		isAskedFor: boolean,
+		reason: SessionStartEvent["reason"],
+	) {
 		this.#pi = pi;
 		this.#isAskedFor = isAskedFor;
 		// Every branch counts. Going back in the conversation must not lead tools to the project.
@@ -22,7 +28,10 @@ export class CopyChoice {
 		const stored = entry?.type === "custom" ? (entry.data as { id?: unknown } | undefined)?.id : undefined;
 		// The controller refuses what is no id.
 		if (stored !== undefined && stored !== null) this.#id = String(stored).slice(0, 40).toWellFormed();
-		else if (isAskedFor && !(isReload && entry)) this.#set(newId());
+		// A session that follows one on a copy must not slip back to the project.
+		else if (reason === "fork" && carried.copy) this.#set(carried.copy);
+		else if ((reason === "new" && carried.copy) || (isAskedFor && !(reason === "reload" && entry)))
+			this.#set(newId());
 	}
 
 	get id(): string | undefined {

@@ -83,11 +83,6 @@ impl Folder {
         Cursor { folder: self, open: Vec::new() }
     }
 
-    /// A regular file's bytes, if it has at most `max_bytes`.
-    pub fn read(&self, path: &TreePath, max_bytes: u64) -> Option<Vec<u8>> {
-        read_at(self.cursor().enter(&path.parent()).ok()?, path.name(), max_bytes)
-    }
-
     pub(crate) fn set_final_mode(&self, path: &TreePath, mode: Option<u16>) {
         let mut modes = self.final_modes.lock().expect("no holder panics");
         match mode {
@@ -199,10 +194,9 @@ pub(crate) fn read_link(parent: BorrowedFd, name: &[u8]) -> io::Result<Entry> {
     Ok(Entry::Link(readlinkat(parent, name, Vec::new())?.into_bytes().into()))
 }
 
-pub(crate) fn read_at(parent: BorrowedFd, name: &[u8], max_bytes: u64) -> Option<Vec<u8>> {
-    let (file, stamp) = open_file(parent, name, false).ok().filter(|(_, stamp)| stamp.size <= max_bytes)?;
-    let mut bytes = Vec::with_capacity(stamp.size as usize);
-    file.take(stamp.size).read_to_end(&mut bytes).ok().map(|_| bytes)
+pub(crate) fn read_whole(file: File, size: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(size).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 pub(crate) fn open_file(parent: BorrowedFd, name: &[u8], may_unlock: bool) -> io::Result<(File, Stamp)> {

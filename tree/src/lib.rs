@@ -23,6 +23,7 @@ mod write;
 
 pub use content::{BUFFER_BYTES, Digest, HashOnly, Sink, Source, copy_and_hash, read_chunks};
 pub use folder::{Cursor, Folder, Stamp};
+pub use git_index::Tracked;
 pub use manifest::{Change, Entry, Manifest, Reason};
 pub use path::TreePath;
 pub use remove::remove_all;

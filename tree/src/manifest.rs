@@ -36,6 +36,7 @@ pub enum Reason {
         size: u64,
         modified: i64,
     },
+    /// Also for one that is too deep, or for which the limit on all files has no room.
     Unreadable,
     /// It is outside the part that was scanned.
     Outside,

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::content::{Digest, Sink};
 use crate::folder::{Folder, Stamp, is_gone, open_file};
-use crate::ignores::Compiled;
+use crate::ignores::Reader;
 use crate::manifest::{Entry, Manifest, Reason};
 use crate::parallel;
 use crate::path::TreePath;
@@ -26,7 +26,7 @@ pub type CachedFile = (TreePath, Stamp, Digest);
 pub struct Scanner {
     basis: Arc<Manifest>,
     known: HashMap<TreePath, Known>,
-    compiled: Compiled,
+    reader: Reader,
     /// How many files it has read.
     pub reads: usize,
 }
@@ -72,8 +72,9 @@ impl Scanner {
             folder => folder?,
         };
         self.follow(basis);
-        let (known, compiled) = (&self.known, &self.compiled);
-        let mut found = Walk { folder: &folder, options, hidden, known, compiled, weight: 0.into() }.run()?;
+        self.reader.begin_scan();
+        let (known, reader) = (&self.known, &self.reader);
+        let mut found = Walk { folder: &folder, options, hidden, known, reader, weight: 0.into() }.run()?;
         for each in &mut found {
             each.is_unread |= each.entry.content().is_some_and(|(digest, _)| !sink.has(&digest));
         }

@@ -11,7 +11,7 @@ use rustix::fs::{Dir, FileType};
 
 use crate::content::Digest;
 use crate::folder::{Cursor, Folder, Stamp, is_gone, kind, look, read_link};
-use crate::ignores::{Compiled, Ignores};
+use crate::ignores::{Ignores, Reader};
 use crate::manifest::{Entry, Reason};
 use crate::parallel;
 use crate::path::TreePath;
@@ -41,6 +41,8 @@ pub struct ScanOptions {
     pub only: BTreeSet<TreePath>,
     /// The text of the user's own ignore file.
     pub excludes: Vec<u8>,
+    /// More of such text, for the root's repository alone.
+    pub root_excludes: Vec<u8>,
     /// The root's index, if its git directory is elsewhere.
     pub index: Option<Vec<u8>>,
     /// Ignored paths to cover anyway, as the text of an ignore file.
@@ -101,7 +103,7 @@ pub(crate) struct Walk<'a> {
     pub options: &'a ScanOptions,
     pub hidden: Hidden<'a>,
     pub known: &'a HashMap<TreePath, Known>,
-    pub compiled: &'a Compiled,
+    pub reader: &'a Reader,
     pub weight: AtomicUsize,
 }
 
@@ -150,11 +152,19 @@ impl Walk<'_> {
         let has = |name: &[u8]| names.iter().any(|listed| listed.file_name().to_bytes() == name);
         let mut visit = visit.clone();
         if !visit.is_in_git && (visit.path.is_root() || has(b".git")) {
-            let index = self.options.index.as_deref().filter(|_| visit.path.is_root());
-            visit.ignores = Ignores::at_top(self.folder, &visit.path, &self.options.excludes, index);
+            let ScanOptions { excludes, root_excludes, index, .. } = self.options;
+            let is_root = visit.path.is_root();
+            let excludes = [&excludes[..], if is_root { &root_excludes[..] } else { &[] }].concat();
+            visit.ignores = Ignores::at_top(
+                self.reader,
+                self.folder,
+                &visit.path,
+                excludes,
+                index.as_deref().filter(|_| is_root),
+            );
         }
         if !visit.is_in_git && has(b".gitignore") {
-            visit.ignores = visit.ignores.with_gitignore(&visit.path, opened);
+            visit.ignores = visit.ignores.with_gitignore(self.reader, &visit.path, opened);
         }
         let mut bytes = visit.path.prefix();
         let (prefix_bytes, mut total) = (bytes.len(), 0);
@@ -205,19 +215,30 @@ impl Walk<'_> {
         let is_wanted = visit.is_wanted || options.only.contains(&path);
         let was_covered = matches!(known.basis, Some(Entry::Uncovered(Reason::TooLarge { .. })))
             || known.basis.as_ref().is_some_and(Entry::is_covered);
+        let was_ignored = options.keeps_uncovered && known.basis == Some(Entry::Uncovered(Reason::Ignored));
         let is_ignored = !is_in_git
             && (is_folder || !was_covered)
-            && (visit.is_ignored || visit.ignores.matches(self.compiled, &path, is_folder));
+            && (was_ignored || visit.is_ignored || visit.ignores.matches(&path, is_folder));
         let reason = match known.basis {
             _ if (self.hidden)(&path) => Some(Reason::Hidden),
-            Some(Entry::Uncovered(reason)) if options.keeps_uncovered && !was_covered => Some(reason),
+            Some(Entry::Uncovered(reason))
+                if options.keeps_uncovered
+                    && !was_covered
+                    && !(was_ignored && self.is_included(&path, is_folder)) =>
+            {
+                Some(reason)
+            }
             None if options.new_names == NewNames::Listed && !visit.is_in_git => Some(Reason::Outside),
             _ if !is_wanted && !self.leads_to_wanted(&path) => Some(Reason::Outside),
             _ if is_in_git && options.skips_git => Some(Reason::Git),
             // Git LFS can fetch these again, and they would crowd the history out.
             _ if path.name() == b"lfs" && visit.path.name() == b".git" => Some(Reason::Ignored),
             _ if was_covered || !is_ignored => None,
-            _ if visit.ignores.is_tracked(self.folder, &path) || self.is_included(&path, is_folder) => None,
+            _ if visit.ignores.is_tracked(self.reader, self.folder, &path)
+                || self.is_included(&path, is_folder) =>
+            {
+                None
+            }
             _ => Some(Reason::Ignored),
         };
         let (mut is_unread, mut next) = (false, None);
@@ -255,7 +276,7 @@ impl Walk<'_> {
     /// An ignored folder is searched only if a line names it, so that `.env` does not search `node_modules`.
     fn is_included(&self, path: &TreePath, is_folder: bool) -> bool {
         let text = &self.options.includes;
-        let Some(rules) = (!text.is_empty()).then(|| self.compiled.get(text.as_bytes())).flatten() else {
+        let Some(rules) = (!text.is_empty()).then(|| self.reader.compile(text.as_bytes())).flatten() else {
             return false;
         };
         let prefix = path.prefix();

@@ -20,7 +20,7 @@ const MAX_TARGET_BYTES: usize = 4096;
 pub enum Request {
     /// Answered by an [`Opened`].
     Open(Open),
-    /// A delta to the basis follows. Answered by `()` and the delta from the basis to the folder.
+    /// A delta to the basis follows. Answered by the token, as in [`Opened`], and the delta from the basis to the folder.
     Scan(ScanOptions),
     /// Answered for each by exactly that many bytes.
     Get(Vec<(TreePath, u64)>),
@@ -39,8 +39,8 @@ pub struct Open {
     pub id: String,
     /// The name of the project's folder.
     pub name: Vec<u8>,
-    /// The other copies that still count. The rest are removed.
-    pub kept: Vec<String>,
+    /// The ids of copies to remove.
+    pub dropped: Vec<String>,
     /// Folders of the sandbox that may have the project's files already.
     pub donors: Vec<Vec<u8>>,
 }
@@ -49,7 +49,7 @@ pub struct Open {
 pub struct Opened {
     /// An index into [`Open::homes`].
     pub home: u32,
-    /// Empty if the copy was never completed there.
+    /// Empty if the copy was never completed there, or its folder has gone.
     pub token: String,
 }
 

@@ -31,7 +31,7 @@ pub fn serve_copy(input: impl Read, output: impl Write) -> io::Result<()> {
                     copy.last = Arc::new(basis);
                 }
                 let scanned = copy.scanner.scan(&copy.root, &copy.last, &options, &|_| false, &HashOnly);
-                wire::send_answer(&mut output, scanned.as_ref().map(drop))?;
+                wire::send_answer(&mut output, scanned.as_ref().map(|_| copy.token()))?;
                 if let Ok(manifest) = scanned {
                     wire::send_delta(&mut output, &copy.last, &manifest)?;
                     copy.last = manifest;
@@ -63,7 +63,7 @@ struct Copy {
 }
 
 impl Copy {
-    fn open(&mut self, Open { homes, id, name, kept, donors }: Open) -> io::Result<Opened> {
+    fn open(&mut self, Open { homes, id, name, dropped, donors }: Open) -> io::Result<Opened> {
         let to_path = |bytes: Vec<u8>| PathBuf::from(OsString::from_vec(bytes));
         let (homes, name) = (homes.into_iter().map(to_path).collect::<Vec<_>>(), to_path(name));
         let usable = |home: &PathBuf| make_private(home).and_then(|()| make_private(&home.join(&id))).is_ok();
@@ -73,17 +73,25 @@ impl Copy {
         let home = homes[index].canonicalize()?;
         self.donors = donors.into_iter().filter_map(|donor| to_path(donor).canonicalize().ok()).collect();
         for other in fs::read_dir(&home)?.flatten().filter(|other| other.file_name() != *id) {
-            if kept.iter().any(|kept| other.file_name() == **kept) {
-                self.donors.push(other.path().join(&name));
-            } else {
+            if dropped.iter().any(|dropped| other.file_name() == **dropped) {
                 pi_sbx_tree::remove_all(&other.path()).ok();
+            } else {
+                self.donors.push(other.path().join(&name));
             }
         }
         self.holder = home.join(&id);
         self.root = self.holder.join(name);
-        let token = fs::read_to_string(self.holder.join(TOKEN_FILE)).ok().filter(|_| self.root.is_dir());
+        let token = self.token();
         fs::create_dir_all(&self.root)?;
-        Ok(Opened { home: index as u32, token: token.unwrap_or_default() })
+        Ok(Opened { home: index as u32, token })
+    }
+
+    /// The token goes with the root, so that an empty folder made in its place cannot pass for the copy.
+    fn token(&self) -> String {
+        if !self.root.is_dir() {
+            fs::remove_file(self.holder.join(TOKEN_FILE)).ok();
+        }
+        fs::read_to_string(self.holder.join(TOKEN_FILE)).unwrap_or_default()
     }
 
     /// A file that has shrunk or gone since the scan is padded. The controller sees that by its hash.

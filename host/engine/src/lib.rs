@@ -32,7 +32,7 @@ mod timings;
 pub use connection::{CallRequest, Connection};
 pub use failure::{Failure, NotRun};
 pub use ports::{ForwardError, Forwards, HostPorts};
-pub use recorder::{Job, Recorder, RecorderOptions, describe_conflicts, history_home, project_root};
+pub use recorder::{Job, Recorder, RecorderOptions, history_home, project_root};
 pub use relay::CallOutput;
 pub use session::{Event, Options, Selection, Session};
 pub use status::{Cause, Generation, Notice, Phase};

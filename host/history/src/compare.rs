@@ -2,22 +2,7 @@
 
 use pi_sbx_tree::{Change, Digest, Entry, Manifest, Reason, TreePath};
 
-/// A name as a file system that ignores case may take it. HFS+ also skips some characters, and NTFS drops a
-/// stream's name and dots at the end.
-pub fn folded(name: &[u8]) -> String {
-    let is_skipped = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
-    let name: String = String::from_utf8_lossy(name).chars().filter(|c| !is_skipped(c)).collect();
-    name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']).to_uppercase().to_lowercase()
-}
-
-/// Whether git, on any file system, could take a name on the path for `.git`.
-pub fn is_like_git(path: &TreePath) -> bool {
-    path.names().any(|name| matches!(folded(name).as_str(), ".git" | "git~1"))
-}
-
-pub fn is_in_git(path: &TreePath) -> bool {
-    path.names().any(|name| name == b".git")
-}
+use crate::git::names::is_in_git;
 
 pub fn is_executable(entry: Option<&Entry>) -> bool {
     matches!(entry, Some(Entry::File { mode, .. }) if mode & 0o100 != 0)
@@ -57,7 +42,7 @@ pub fn refs_digest(copy: &Manifest) -> String {
         path.names()
             .skip_while(|name| *name != b".git")
             .nth(1)
-            .is_some_and(|name| matches!(name, b"refs" | b"packed-refs" | b"reftable" | b"logs"))
+            .is_some_and(|name| matches!(name, b"refs" | b"packed-refs" | b"reftable"))
     };
     let refs = copy.iter().filter(|(path, _)| is_ref(path)).filter_map(|(_, entry)| entry.content());
     Digest::of(&refs.flat_map(|(digest, _)| digest.0).collect::<Vec<_>>()).to_string()

@@ -5,8 +5,8 @@ use std::io;
 
 use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath};
 
-use crate::git::damage::{self, git_dir_of, is_object};
-use crate::risk::is_gits_code;
+use crate::git::damage;
+use crate::git::names::{git_dir_of, is_gits_code, is_object};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub struct Effects {
     pub changes: Vec<Change>,
     /// The paths that it is known to have removed or changed, and that no checkpoint covers.
     pub uncovered: Vec<(TreePath, Reason)>,
+    /// The ignored paths that it made. They alone make no turn, or each build would be one.
+    pub new_ignored: Vec<TreePath>,
     /// Whether it moved a branch or HEAD of a repository that stays as it is.
     pub has_moved_git: bool,
 }
@@ -27,6 +29,10 @@ impl Effects {
             match (before.why_uncovered(path), after.why_uncovered(path)) {
                 (None, None) => {}
                 (None, Some(Reason::TooLarge { .. })) if old.is_some() => {}
+                (None, Some(Reason::Ignored)) if old.is_none() => {
+                    effects.new_ignored.push(change.path);
+                    continue;
+                }
                 reasons => {
                     effects
                         .uncovered

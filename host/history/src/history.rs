@@ -26,9 +26,20 @@ pub(crate) struct HeldCopy {
     pub place: Option<Box<dyn Place>>,
     /// Whether the place has the copy's files.
     pub is_filled: bool,
+    /// How it got them, until the caller has been told.
+    pub untold: Option<Attached>,
     /// The place's folder in the sandbox, unless it lies in the store.
     pub location: Option<String>,
     pub _lock: Lock,
+}
+
+/// How a copy was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attached {
+    Made,
+    Resumed,
+    /// Its folder was gone or outdated, and now has its last checkpoint.
+    Rebuilt,
 }
 
 pub(crate) struct OpenTurn {
@@ -55,36 +66,32 @@ pub struct History {
     /// The project as this process last saw or left it.
     pub(crate) seen: Option<Arc<Manifest>>,
     pub(crate) copy: Option<HeldCopy>,
-    pub(crate) open: Option<OpenTurn>,
+    /// The copy's, the project's, or both.
+    pub(crate) open: Vec<OpenTurn>,
     /// The files that this process's turns have changed.
     pub changed: BTreeSet<TreePath>,
     /// Whether the last scan left new names out.
-    pub(crate) is_partial: bool,
+    pub(crate) was_scan_partial: bool,
     has_collected: bool,
     notices: Vec<String>,
-    given_notices: BTreeSet<String>,
 }
 
 impl History {
     /// `home` has the stores of all projects.
     pub fn new(home: &Path, root: PathBuf, session: String) -> Self {
-        let (settings, scanner, seen, copy, open, changed, is_partial, has_collected, notices, given_notices) =
-            Default::default();
-        let store = Store::of(home, &root);
         Self {
+            store: Store::of(home, &root),
             root,
-            settings,
             session,
-            store,
-            scanner,
-            seen,
-            copy,
-            open,
-            changed,
-            is_partial,
-            has_collected,
-            notices,
-            given_notices,
+            settings: Settings::default(),
+            scanner: None,
+            seen: None,
+            copy: None,
+            open: Vec::new(),
+            changed: BTreeSet::new(),
+            was_scan_partial: false,
+            has_collected: false,
+            notices: Vec::new(),
         }
     }
 
@@ -100,15 +107,13 @@ impl History {
         self.store.packs.stop.clone()
     }
 
-    /// What the user should know, each once. It is not safe to print.
+    /// What the user should know. It is not safe to print.
     pub fn take_notices(&mut self) -> Vec<String> {
         mem::take(&mut self.notices)
     }
 
     pub(crate) fn notify(&mut self, text: String) {
-        if self.given_notices.insert(text.clone()) {
-            self.notices.push(text);
-        }
+        self.notices.push(text);
     }
 
     /// Completes what a killed process has left. Returns what this session's model has not been told.
@@ -143,6 +148,7 @@ impl History {
         work: impl FnOnce(&mut Self) -> io::Result<T>,
     ) -> Result<T, Problem> {
         let outcome = self.store.lease().and_then(|_lease| {
+            self.store.refresh()?;
             if let Some(notice) = journal::recover(&self.store, &self.root)? {
                 self.notices.push(notice);
             }
@@ -173,8 +179,8 @@ impl History {
         options: ScanOptions,
     ) -> io::Result<Arc<Manifest>> {
         let scanned = self.scan_once(target, basis, options.clone());
-        self.is_partial = scanned.as_ref().is_err_and(is_over_limit) && !basis.is_empty();
-        if !self.is_partial {
+        self.was_scan_partial = scanned.as_ref().is_err_and(is_over_limit) && !basis.is_empty();
+        if !self.was_scan_partial {
             return scanned;
         }
         self.notify(format!(
@@ -195,7 +201,9 @@ impl History {
         if target == Target::Copy {
             return reach(&mut self.copy)?.scan(&self.store, basis, &options);
         }
-        options.index = host_files::outer_index(&self.root, self.settings.git_store.as_deref());
+        let git_store = self.settings.git_store.as_deref();
+        options.index = host_files::outer_index(&self.root, git_store);
+        options.root_excludes = host_files::repository_excludes(&self.root, git_store, &self.settings.home);
         let is_spared =
             |path: &TreePath| target == Target::SameFiles && basis.get(path).is_some_and(Entry::is_covered);
         let hidden = |path: &TreePath| (self.settings.is_hidden)(&self.root, path) && !is_spared(path);

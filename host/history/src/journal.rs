@@ -5,9 +5,9 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use pi_sbx_tree::{Care, Change, Folder, Manifest, TreePath, check, write};
+use pi_sbx_tree::{Care, Change, Folder, Manifest, check, write};
 
-use crate::compare::folded;
+use crate::git::names::folded_names;
 use crate::store::{Journal, Ledger, Outcome, Store, now, problem};
 
 /// Makes the changes from one manifest to the other, if the files are as the first has them. `verify` can
@@ -33,10 +33,11 @@ pub fn commit(
         fs::create_dir(root)?;
     }
     // Where case does not count, the new name of a renamed file is there already.
-    let key = |path: &TreePath| path.names().map(folded).collect::<Vec<_>>();
+
     let removed: HashSet<_> =
-        changes.iter().filter(|each| each.new.is_none()).map(|each| key(&each.path)).collect();
-    let checked = changes.iter().filter(|each| each.old.is_some() || !removed.contains(&key(&each.path)));
+        changes.iter().filter(|each| each.new.is_none()).map(|each| folded_names(&each.path)).collect();
+    let checked =
+        changes.iter().filter(|each| each.old.is_some() || !removed.contains(&folded_names(&each.path)));
     if let Some(path) = check(&Folder::open(root)?, checked)? {
         let what = format!(
             "Nothing was changed, because {path} has changed since the question, or another file has its name in another case."

@@ -8,6 +8,7 @@
 //! how the user is asked.
 #![forbid(unsafe_code)]
 
+mod code;
 mod compare;
 mod copy;
 mod diff;
@@ -25,11 +26,11 @@ mod store;
 mod tests;
 mod turns;
 
-pub use copy::{Attached, CopyInfo, Held, Review, is_copy_id};
-pub use git::damage::git_dir_of;
-pub use history::History;
+pub use copy::{CopyInfo, Held, Review, is_copy_id};
+pub use git::names::{git_dir_of, is_gits_code};
+pub use history::{Attached, History};
 pub use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath, remove_all};
 pub use reversal::{Direction, Preview, Reversal, Steps, TurnDiff};
-pub use risk::{Risk, is_gits_code};
+pub use risk::Risk;
 pub use settings::Settings;
 pub use store::{Kept, Turn, clean, survey};

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pi_sbx_tree::{Care, Change, Folder, Hidden, Manifest, ScanOptions, Scanner, remove_all};
@@ -21,7 +21,7 @@ pub trait Place: Send {
 
     fn write(&mut self, store: &Store, changes: &[Change], care: Care) -> io::Result<()>;
 
-    /// The token that was last stored with the files.
+    /// The token that is stored with the files, as of the last scan. It is empty if they have gone.
     fn token(&self) -> String;
 
     fn mark(&mut self, token: &str) -> io::Result<()>;
@@ -42,12 +42,17 @@ pub const NOTHING_HIDDEN: Hidden<'static> = &|_| false;
 impl HostCopy {
     pub fn new(store: &Store, id: &str) -> io::Result<Self> {
         let holder = store.copy_folder(id);
-        if !holder.join("files").is_dir() {
-            fs::remove_file(holder.join(TOKEN_FILE)).ok();
-            make_folder(&holder.join("files"))?;
-        }
+        provide(&holder)?;
         Ok(Self { root: holder.join("files").canonicalize()?, holder, scanner: Scanner::default() })
     }
+}
+
+/// The token goes with the files, so that an empty folder made in their place cannot pass for the copy.
+fn provide(holder: &Path) -> io::Result<()> {
+    if !holder.join("files").is_dir() {
+        fs::remove_file(holder.join(TOKEN_FILE)).ok();
+    }
+    make_folder(&holder.join("files"))
 }
 
 impl Place for HostCopy {
@@ -57,6 +62,7 @@ impl Place for HostCopy {
         basis: &Arc<Manifest>,
         options: &ScanOptions,
     ) -> io::Result<Arc<Manifest>> {
+        provide(&self.holder)?;
         self.scanner.scan(&self.root, basis, options, NOTHING_HIDDEN, &store.packs)
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use pi_sbx_tree::wire::{self, Open, Opened, Request, violation};
 use pi_sbx_tree::{Care, Change, Entry, Manifest, ScanOptions, Sink, Source, TreePath};
 
-use crate::compare::is_in_git;
+use crate::git::names::is_in_git;
 use crate::place::Place;
 use crate::store::Store;
 
@@ -35,8 +35,14 @@ pub struct Remote {
 
 impl Remote {
     pub(crate) fn open(start: Start, open: Open) -> io::Result<Self> {
-        let (streams, shared, token, folder) = Default::default();
-        let mut remote = Self { start, open, streams, shared, token, folder };
+        let mut remote = Self {
+            start,
+            open,
+            streams: None,
+            shared: Arc::default(),
+            token: String::new(),
+            folder: PathBuf::new(),
+        };
         remote.streams = Some(remote.connect()?);
         Ok(remote)
     }
@@ -52,6 +58,8 @@ impl Remote {
         let path = |bytes| Path::new(std::ffi::OsStr::from_bytes(bytes));
         self.folder = path(&home).join(&self.open.id).join(path(&self.open.name));
         (self.open.homes, self.token, self.shared) = (vec![home], token, Arc::default());
+        // Another Pi may make a copy of such an id again.
+        self.open.dropped.clear();
         Ok(streams)
     }
 
@@ -85,13 +93,14 @@ impl Place for Remote {
         basis: &Arc<Manifest>,
         options: &ScanOptions,
     ) -> io::Result<Arc<Manifest>> {
-        self.exchange(|streams, shared| {
+        let mut token = String::new();
+        let scanned = self.exchange(|streams, shared| {
             let mut round = 0;
             loop {
                 wire::send(&mut streams.1, Request::Scan(options.clone()))?;
                 wire::send_delta(&mut streams.1, shared, basis)?;
                 streams.1.flush()?;
-                wire::receive_answer::<()>(&mut streams.0)?;
+                token = wire::receive_answer(&mut streams.0)?;
                 *shared = wire::receive_delta(&mut streams.0, basis)?.map_or(basis.clone(), Arc::new);
                 let changed = fetch(streams, store, shared, options)?;
                 round += 1;
@@ -108,7 +117,8 @@ impl Place for Remote {
                     return Ok(Arc::new(manifest));
                 }
             }
-        })
+        });
+        scanned.inspect(|_| self.token = token)
     }
 
     fn write(&mut self, store: &Store, changes: &[Change], _: Care) -> io::Result<()> {

@@ -20,6 +20,8 @@ pub struct Settings {
     pub refusal: Rule<Option<String>>,
     /// The parts of the project that checkpoints cover, if not all.
     pub only: BTreeSet<TreePath>,
+    /// Whether turns in a copy can write the project too, which then gets checkpoints of its own.
+    pub is_open_beside_copy: bool,
     /// The approved text of `.worktreeinclude`.
     pub includes: String,
     /// The project's git directory, if it is known to be the project's.
@@ -38,6 +40,7 @@ impl Default for Settings {
             is_hidden: Box::new(|_, _| false),
             refusal: Box::new(|_, _| None),
             only: BTreeSet::new(),
+            is_open_beside_copy: false,
             includes: String::new(),
             git_store: None,
             home: PathBuf::new(),

@@ -1,18 +1,21 @@
 //! Takes the checkpoints before and after a turn.
 
-use std::io;
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::{io, mem};
 
 use pi_sbx_base::Problem;
+use pi_sbx_base::text::listed;
 use pi_sbx_tree::{Change, Entry, Manifest, Reason, ScanOptions, TreePath};
 
+use crate::code::Code;
 use crate::effects::Effects;
-use crate::git::damage::git_dir_of;
+use crate::git::names::git_dir_of;
 use crate::history::{History, OpenTurn, Target};
-use crate::risk::Code;
 use crate::store::{Ledger, Snapshot, Turn, now, problem, random_name};
 
 const MAX_TURNS: usize = 200;
+const MAX_NAMED: usize = 10;
 const FAILURE: &str = "No checkpoint could be taken";
 
 impl History {
@@ -43,54 +46,79 @@ impl History {
 
     /// `was_idle` says that nothing has run in the sandbox since the last turn, so what is new is the user's.
     pub fn begin_turn(&mut self, was_idle: bool) -> Result<(), Problem> {
-        if self.open.is_some() {
+        if self.has_open_turn() {
             return Ok(());
         }
         self.operate(FAILURE, |history| {
-            let before = if history.copy.is_some() {
-                history.checkpoint_copy(false)?
-            } else {
-                history.scan_project()?
-            };
-            if !history.settings.records_turns {
-                return Ok(());
+            history.close_cut_turns()?;
+            if let Some(id) = history.copy_id() {
+                let before = history.checkpoint_copy(false)?;
+                history.open_turn(Some(id), &before, was_idle)?;
             }
-            let mut turn = history.new_turn("", history.store.save(&before)?);
-            let lock = history.store.try_lock(&turn.id)?.ok_or(io::ErrorKind::WouldBlock)?;
-            let open = OpenTurn { id: turn.id.clone(), _lock: lock };
-            history.update(|ledger| {
-                if turn.copy.is_none() {
-                    let since = history.seen.as_ref().filter(|seen| !was_idle && !Arc::ptr_eq(seen, &before));
-                    history.note_planted(
-                        ledger,
-                        &since.map_or(Vec::new(), |seen| seen.changes_to(&before)),
-                        &before,
-                    )?;
-                    (turn.planted, ledger.latest) = (ledger.planted, Some(turn.before));
-                }
-                ledger.turns.push(turn);
-                Ok(())
-            })?;
-            if history.copy.is_none() {
+            if history.copy.is_none()
+                || (history.settings.is_open_beside_copy && history.settings.records_turns)
+            {
+                let before = history.scan_project()?;
+                history.open_turn(None, &before, was_idle)?;
                 history.seen = Some(before);
             }
-            history.open = Some(open);
             Ok(())
         })
     }
 
+    fn open_turn(&mut self, copy: Option<String>, before: &Arc<Manifest>, was_idle: bool) -> io::Result<()> {
+        let turn =
+            Turn { copy, is_partial: self.was_scan_partial, ..self.new_turn("", self.store.save(before)?) };
+        let lock = self.store.try_lock(&turn.id)?.ok_or(io::ErrorKind::WouldBlock)?;
+        let open = OpenTurn { id: turn.id.clone(), _lock: lock };
+        if self.settings.records_turns {
+            self.update(|ledger| self.enter(ledger, turn, before, was_idle))?;
+        }
+        self.open.push(open);
+        Ok(())
+    }
+
+    fn enter(
+        &self,
+        ledger: &mut Ledger,
+        mut turn: Turn,
+        before: &Arc<Manifest>,
+        was_idle: bool,
+    ) -> io::Result<()> {
+        if let Some(id) = &turn.copy {
+            turn.base = ledger.copies.get(id).map(|copy| copy.base);
+        } else {
+            let seen = self.seen.as_ref().filter(|seen| !was_idle && !Arc::ptr_eq(seen, before));
+            self.note_planted(ledger, &seen.map_or(Vec::new(), |seen| seen.changes_to(before)), before)?;
+            (turn.planted, ledger.latest) = (ledger.planted, Some(turn.before));
+        }
+        ledger.turns.push(turn);
+        Ok(())
+    }
+
     pub fn has_open_turn(&self) -> bool {
-        self.open.is_some()
+        !self.open.is_empty()
     }
 
     /// For work that would change files under the agent's hands.
     pub(crate) fn require_no_turn(&self) -> io::Result<()> {
-        match self.open {
-            Some(_) => {
-                Err(problem("Nothing was changed, because a turn has begun.", "Try again when it has ended."))
-            }
-            None => Ok(()),
+        let refusal =
+            || problem("Nothing was changed, because a turn has begun.", "Try again when it has ended.");
+        if self.has_open_turn() { Err(refusal()) } else { Ok(()) }
+    }
+
+    /// The same for another Pi's turn in the project, which would take the work for its own.
+    pub(crate) fn require_no_other_turn(&self) -> io::Result<()> {
+        for turn in self.store.read()?.turns.iter().filter(|turn| turn.after.is_none() && turn.copy.is_none())
+        {
+            self.store.lock_soon(&turn.id)?.ok_or_else(|| {
+                problem(
+                    "Nothing was changed, because a Pi is in the middle of a turn in this project.",
+                    "Try again when that has ended.",
+                )
+            })?;
         }
+        Ok(())
     }
 
     pub(crate) fn new_turn(&self, label: &str, before: Snapshot) -> Turn {
@@ -104,6 +132,8 @@ impl History {
             before,
             after: None,
             is_cut: false,
+            is_partial: false,
+            base: None,
             only: self.settings.only.iter().map(|path| path.as_bytes().into()).collect(),
             planted: None,
             undone: None,
@@ -113,19 +143,19 @@ impl History {
 
     /// If it fails, the turn is closed later as one that was cut off.
     pub fn end_turn(&mut self, label: String, anchor: Option<String>) -> Result<(), Problem> {
-        let open = self.open.take();
+        let open = mem::take(&mut self.open);
         self.operate(FAILURE, |history| {
-            let turn = history
-                .store
-                .read()?
-                .turns
-                .into_iter()
-                .find(|turn| open.as_ref().is_some_and(|open| open.id == turn.id));
-            match turn {
-                Some(turn) => history.close(Turn { label, anchor, ..turn }),
-                None if history.copy.is_some() => history.checkpoint_copy(true).map(drop),
-                None => Ok(()),
+            for OpenTurn { id, .. } in &open {
+                match history.store.read()?.turns.into_iter().find(|turn| turn.id == *id) {
+                    Some(turn) => {
+                        history.close(Turn { label: label.clone(), anchor: anchor.clone(), ..turn })?
+                    }
+                    None if history.copy.is_some() => _ = history.checkpoint_copy(true)?,
+                    None => {}
+                }
+                history.store.remove_lock(id);
             }
+            Ok(())
         })
     }
 
@@ -138,7 +168,8 @@ impl History {
                 && let Some(_lock) = self.store.try_lock(&turn.id)?
                 && self.store.read()?.turns.contains(&turn)
             {
-                self.close(Turn { is_cut: true, ..turn })?;
+                self.close(Turn { is_cut: true, ..turn.clone() })?;
+                self.store.remove_lock(&turn.id);
             }
         }
         Ok(())
@@ -146,7 +177,7 @@ impl History {
 
     fn close(&mut self, mut turn: Turn) -> io::Result<()> {
         let before = self.store.load(turn.before)?;
-        let after = if turn.copy.is_some() {
+        let mut after = if turn.copy.is_some() {
             self.checkpoint_copy(true)?
         } else {
             let only = turn.only.iter().filter_map(TreePath::new).collect();
@@ -156,6 +187,9 @@ impl History {
                 ScanOptions { keeps_uncovered: true, only, ..self.options() },
             )?
         };
+        if turn.is_partial {
+            Arc::make_mut(&mut after).retain(|path, _| before.contains_key(path));
+        }
         let effects = if Arc::ptr_eq(&before, &after) {
             Effects::default()
         } else {
@@ -169,17 +203,22 @@ impl History {
                 ledger.latest = turn.after;
             }
             ledger.turns.extend((!effects.is_empty()).then(|| turn.clone()));
-            let mut excess = ledger.turns.len().saturating_sub(MAX_TURNS);
-            ledger.turns.retain(|known| {
-                known.after.is_none() || excess.checked_sub(1).map(|rest| excess = rest).is_none()
-            });
+            let excess = ledger.turns.len().saturating_sub(MAX_TURNS);
+            ledger.turns.extract_if(..excess, |old| old.after.is_some()).for_each(drop);
             Ok(())
         })?;
-        self.store.remove_lock(&turn.id);
         if !turn.is_cut {
             let files = effects.changes.into_iter().filter(|change| !change.is_of_folder());
-            self.changed.extend(files.map(|change| git_dir_of(&change.path).unwrap_or(change.path)));
-            self.seen = Some(after).filter(|_| turn.copy.is_none());
+            let mut files: BTreeSet<_> =
+                files.map(|change| git_dir_of(&change.path).unwrap_or(change.path)).collect();
+            if turn.copy.is_none() && self.copy.is_some() && !files.is_empty() {
+                let names = listed(&files.iter().map(ToString::to_string).collect::<Vec<_>>(), MAX_NAMED);
+                self.notify(format!("The project itself changed during this turn, past the copy: {names}. If that was not you, `/sbx undo` takes it back."));
+            }
+            self.changed.append(&mut files);
+            if turn.copy.is_none() {
+                self.seen = Some(after);
+            }
         }
         Ok(())
     }

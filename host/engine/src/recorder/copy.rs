@@ -22,7 +22,7 @@ const COMMAND_TIME: Duration = Duration::from_secs(30 * 60);
 const MAX_NAMED: usize = 50;
 
 /// What the model is told of new conflicts.
-pub fn describe_conflicts(paths: &[TreePath]) -> String {
+fn describe_conflicts(paths: &[TreePath]) -> String {
     let names: Vec<_> = paths.iter().map(|path| printable(&path.to_string())).collect();
     format!(
         "The user's newer changes to the project conflict with this copy's in: {} (from the project's top). Resolve \
@@ -67,7 +67,9 @@ impl Recorder {
             self.warn_once(problem.to_string());
         }
         let held = id.clone();
+        let only = writable_parts(&self.root, &sandbox.mounts).filter(|_| !is_protected).unwrap_or_default();
         let placing = move |history: &mut History| {
+            (history.settings.is_open_beside_copy, history.settings.only) = (!is_protected, only);
             history.hold_copy(&held)?;
             history.detach();
             is_mounted.then(|| history.place_on_host()).transpose()
@@ -120,6 +122,16 @@ impl Recorder {
         Ok(())
     }
 
+    /// Tells the user, if something now has to wait for a set-up or a check.
+    pub(super) fn explain_wait(&self) {
+        if let Some(command) = &*self.state.command.borrow() {
+            self.kinds
+                .context
+                .frontend
+                .inform(format!("Waiting for `{command}` in the copy. `/sbx on` interrupts it."));
+        }
+    }
+
     /// Runs a command in the copy's working directory. Returns its exit code and the end of its output.
     pub async fn run_in_copy(&self, command: &str) -> Result<(i32, String), Problem> {
         let failed = |why: &str| Problem::new(format!("`{}` {why}.", short_command(command)), "Try again.");
@@ -129,14 +141,15 @@ impl Recorder {
             .borrow()
             .upgrade()
             .ok_or_else(|| failed("needs the copy's sandbox, which is not connected"))?;
-        connection.shell_within(&connection.paths.cwd, command, COMMAND_TIME).await.map_err(|failure| {
-            match failure {
-                Failure::NoAnswer => {
-                    failed(&format!("did not end within {} minutes", COMMAND_TIME.as_secs() / 60))
-                }
-                Failure::Tool(message) => failed("could not run").quoting(&message),
-                _ => failed("was interrupted"),
+        self.state.command.replace(Some(short_command(command)));
+        let ran = connection.shell_within(&connection.paths.cwd, command, COMMAND_TIME).await;
+        self.state.command.take();
+        ran.map_err(|failure| match failure {
+            Failure::NoAnswer => {
+                failed(&format!("did not end within {} minutes", COMMAND_TIME.as_secs() / 60))
             }
+            Failure::Tool(message) => failed("could not run").quoting(&message),
+            _ => failed("was interrupted"),
         })
     }
 }

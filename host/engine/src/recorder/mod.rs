@@ -14,7 +14,6 @@ use std::rc::{Rc, Weak};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use copy::describe_conflicts;
 use pi_sbx_base::Problem;
 use pi_sbx_base::text::printable;
 use pi_sbx_history::History;
@@ -62,6 +61,8 @@ struct State {
     connection: RefCell<Weak<Connection>>,
     /// The working directory that the user has named, which a later command must name too.
     directory: RefCell<Option<String>>,
+    /// The set-up command or the check that is running.
+    command: RefCell<Option<String>>,
     /// How many jobs are in the queue, and how many calls wait for one.
     jobs: Cell<usize>,
     held_calls: Cell<usize>,
@@ -121,6 +122,7 @@ impl Recorder {
 
     /// Joins the queue now. The future is ready when all earlier jobs have ended.
     pub fn job(self: &Rc<Self>) -> impl Future<Output = Job> + use<> {
+        self.explain_wait();
         self.state.jobs.update(|jobs| jobs + 1);
         let mut job = Job { recorder: self.clone(), _turn: None };
         // Tasks first run in the order of their start, and the lock is fair.
@@ -308,6 +310,10 @@ impl Job {
                 self.recorder.kinds.context.frontend.warn(format!("This turn cannot be undone. {problem}"));
             }
             turn.update(|turn| TurnState { has_checkpoint: true, ..turn });
+            // The checkpoint may have found the copy lost, and rebuilt it.
+            if mode.get() == Mode::Copy {
+                self.fill_copy().await?;
+            }
         }
         Ok(())
     }

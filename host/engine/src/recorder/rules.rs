@@ -82,6 +82,7 @@ impl Recorder {
             }),
             refusal: Box::new(move |root, path| paths.refusal(&root.join(path.as_path()))),
             only: BTreeSet::new(),
+            is_open_beside_copy: false,
             includes: if has_copy {
                 policies.includes(&self.root)?.unwrap_or_default()
             } else {

@@ -10,9 +10,11 @@ use rustix::fs::Mode;
 use rustix::process::umask;
 
 use super::merge::{is_in_conflict, is_side_file, merge};
-use crate::compare::{differences, is_executable, is_like_git, is_same, portable};
+use crate::code::Code;
+use crate::compare::{differences, is_executable, is_same, portable};
+use crate::git::names::is_like_git;
 use crate::history::History;
-use crate::risk::{Code, Risk, leads_outside, mass_deletion};
+use crate::risk::{Risk, leads_outside, mass_deletion};
 use crate::store::{Ledger, Lock, Outcome, Snapshot, Turn, problem};
 use crate::{diff, journal};
 
@@ -44,8 +46,7 @@ pub struct Review {
     pub risks: BTreeMap<Risk, BTreeSet<TreePath>>,
     /// Those of the changes that the last diff did not show as they are, if there has been one.
     pub unreviewed: Vec<TreePath>,
-    /// The conflicts that planning has just put into the copy.
-    pub new_conflicts: Vec<TreePath>,
+
     pub project: Arc<Manifest>,
     wanted: BTreeMap<TreePath, Option<Entry>>,
     base: Snapshot,
@@ -90,36 +91,32 @@ fn carried(old: Option<&Entry>, new: Option<&Entry>) -> Option<Entry> {
 }
 
 impl History {
-    /// Looks at the held copy, or at the part of it in `paths`. If it can be reached, it is brought up to date first.
+    /// Looks at the held copy, or at the part of it in `paths`. Its merge with the project is made only in the store.
     pub fn review(&mut self, paths: &[TreePath]) -> Result<Review, Problem> {
         self.operate("The copy cannot be compared with the project", |history| {
             let base = history.store.load(history.record()?.base)?;
             let project = history.scan_original(&base)?;
-            let mut new_conflicts = Vec::new();
+
             if history.can_reach_copy() {
                 history.close_cut_turns()?;
-                if !history.has_open_turn() {
-                    new_conflicts = history.merge_in(&base, &project)?;
-                }
+
                 history.checkpoint_copy(false)?;
             }
             let record = history.record()?;
             let (base, tip) = (history.store.load(record.base)?, history.store.load(record.tip)?);
             let merged = Arc::new(merge(&history.store, &base, &project, &tip)?.copy);
-            let (changes, held, risks, unreviewed, wanted) = Default::default();
-            let _lease = history.store.lease()?;
+
             let mut review = Review {
-                changes,
-                held,
-                risks,
-                unreviewed,
-                new_conflicts,
+                changes: Vec::new(),
+                held: Vec::new(),
+                risks: BTreeMap::new(),
+                unreviewed: Vec::new(),
                 project,
-                wanted,
+                wanted: BTreeMap::new(),
                 base: record.base,
                 tip,
                 merged,
-                _lease,
+                _lease: history.store.lease()?,
             };
             history.sort_changes(&mut review, paths)?;
             history.weigh(&mut review);
@@ -140,15 +137,12 @@ impl History {
             let Change { path, old, new } = &change;
             // A folder that has anything in it is made with its first file.
             let is_implied = old.is_none() && merged.inside(path).next().is_some();
-            if is_side_file(path)
-                || is_implied
-                || !(paths.is_empty() || paths.iter().any(|named| path.is_within(named)))
-            {
+            if is_implied || !(paths.is_empty() || paths.iter().any(|named| path.is_within(named))) {
                 continue;
             }
             let held = if is_like_git(path) {
                 Some(Held::LikeGit)
-            } else if is_in_conflict(&self.store, merged, &change)? {
+            } else if is_side_file(path) || is_in_conflict(&self.store, merged, &change)? {
                 Some(Held::Conflict)
             } else if let Some(reason) = (self.settings.refusal)(&self.root, path) {
                 Some(Held::Refused(reason))
@@ -189,9 +183,10 @@ impl History {
                 add(Risk::Link, &change.path);
             }
         }
-        mass_deletion(&review.project, &review.changes)
-            .into_iter()
-            .for_each(|path| add(Risk::Deletion, path));
+        let is_certain = |path: &TreePath| !review.risks.values().any(|paths| paths.contains(path));
+        let deleted: BTreeSet<_> =
+            mass_deletion(&review.project, &review.changes, is_certain).into_iter().cloned().collect();
+        review.risks.extend((!deleted.is_empty()).then_some((Risk::Deletion, deleted)));
     }
 
     /// The review's diff, with what is held back. It is recorded as what the user has seen.
@@ -201,7 +196,11 @@ impl History {
                 review.changes.iter().chain(review.held.iter().map(|(_, change)| change)).cloned().collect();
             changes.sort_by(|one, other| one.path.cmp(&other.path));
             let text = diff::render(&history.store, &changes, &mut { diff::MAX_BYTES })?;
-            let reviewed = history.store.save(&review.merged)?;
+            let earlier = history
+                .record()?
+                .reviewed
+                .map_or(Ok(review.project.clone()), |earlier| history.store.load(earlier))?;
+            let reviewed = history.store.save(&Arc::new(earlier.with(&changes)))?;
             history.change_record(|copy| copy.reviewed = Some(reviewed)).map(|()| text)
         })
     }

@@ -6,12 +6,13 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use memchr::memmem;
+use memchr::{memchr2_iter, memmem};
 use pi_sbx_tree::{Change, Entry, Manifest, TreePath};
 use similar::TextMerge;
 
-use crate::compare::{is_executable, is_like_git, is_same, portable};
+use crate::compare::{is_executable, is_same, portable};
 use crate::diff::text_of;
+use crate::git::names::is_like_git;
 use crate::store::Store;
 
 const LABELS: [&str; 2] = ["the copy", "the project"];
@@ -19,6 +20,8 @@ const MARKERS: [&str; 2] = ["<<<<<<< the copy", ">>>>>>> the project"];
 const ENDING: &str = ".sbx-conflict";
 /// What is kept of a name, so that it has room for the ending.
 const MAX_STEM_BYTES: usize = 240;
+/// A merge has no deadline, so a longer text conflicts as a whole.
+const MAX_LINES: usize = 200_000;
 const NOTE: &str = "The user has deleted this in the project, and the copy has changed it.\n\
                     Make the copy as it should be, then delete this file.\n";
 
@@ -92,6 +95,9 @@ fn merge_text(
     else {
         return Ok(None);
     };
+    if [&base, &ours, &theirs].iter().any(|text| memchr2_iter(b'\n', b'\r', text).count() > MAX_LINES) {
+        return Ok(None);
+    }
     let (mut merge, mut text) = (TextMerge::from_lines(&base[..], &ours[..], &theirs[..]), Vec::new());
     merge.labels("before", LABELS[0], LABELS[1]).to_writer(&mut text)?;
     Ok(Some((file((store.packs.put(&text)?, text.len() as u64)), merge.is_conflicted())))

@@ -4,9 +4,10 @@
 //! at its last checkpoint. What differs between them is unapplied work.
 
 mod apply;
+mod build;
 mod life;
 mod merge;
 mod upkeep;
 
 pub use apply::{Held, Review};
-pub use life::{Attached, CopyInfo, is_copy_id};
+pub use life::{CopyInfo, is_copy_id};

@@ -8,8 +8,8 @@ use pi_sbx_base::Problem;
 use pi_sbx_tree::{Care, Change, Entry, Manifest, ScanOptions, TreePath};
 
 use super::merge::{Merged, merge};
-use crate::compare::is_in_git;
-use crate::history::{History, Target, reach, unreachable};
+use crate::git::names::is_in_git;
+use crate::history::{Attached, History, Target, reach, unreachable};
 use crate::store::{CopyRecord, now, problem, random_name};
 
 impl History {
@@ -42,10 +42,16 @@ impl History {
         if !self.can_reach_copy() {
             return Err(unreachable());
         }
-        self.return_copy()?;
-        let manifest = self.scan(Target::Copy, basis, ScanOptions { keeps_uncovered, ..self.options() })?;
+        let mut manifest =
+            self.scan(Target::Copy, basis, ScanOptions { keeps_uncovered, ..self.options() })?;
+        let record = self.record()?;
+        // A folder that has been lost must not become the tip, or all its work would count as deleted.
+        if reach(&mut self.copy)?.token() != record.token {
+            self.fill(Attached::Rebuilt, record.clone())?;
+            manifest = self.scan(Target::Copy, &self.store.load(record.tip)?, self.options())?;
+        }
         let tip = self.store.save(&manifest)?;
-        if tip != self.record()?.tip {
+        if tip != record.tip {
             self.change_record(|copy| (copy.tip, copy.used_at) = (tip, now()))?;
         }
         Ok(manifest)
@@ -69,11 +75,7 @@ impl History {
         })
     }
 
-    pub(crate) fn merge_in(
-        &mut self,
-        base: &Arc<Manifest>,
-        project: &Arc<Manifest>,
-    ) -> io::Result<Vec<TreePath>> {
+    fn merge_in(&mut self, base: &Arc<Manifest>, project: &Arc<Manifest>) -> io::Result<Vec<TreePath>> {
         if Arc::ptr_eq(base, project) {
             return Ok(Vec::new());
         }
@@ -109,6 +111,12 @@ impl History {
         self.operate("The copy could not be prepared for the check", |history| {
             history.require_no_turn()?;
             let current = history.checkpoint_copy(false)?;
+            if history.was_scan_partial {
+                return Err(problem(
+                    "The check cannot run, because the copy is over the limits.",
+                    "Have its generated files removed or ignored.",
+                ));
+            }
             history.change_record(|copy| copy.token = random_name())?;
             history.converge(&current, files, |path| !is_in_git(path))
         })

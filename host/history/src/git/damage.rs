@@ -5,26 +5,11 @@ use std::io;
 use memchr::memmem;
 use pi_sbx_tree::{Change, Entry, Manifest, TreePath};
 
+use super::names::{git_dir_of, is_object};
 use crate::store::Store;
 
 /// The limit on a file that is read to decide.
 const MAX_BYTES: u64 = 256 << 20;
-
-/// The outermost `.git` on the path.
-pub fn git_dir_of(path: &TreePath) -> Option<TreePath> {
-    let mut steps = path.parents().chain([path.as_bytes()]);
-    steps.find(|step| *step == b".git" || step.ends_with(b"/.git")).and_then(TreePath::new)
-}
-
-/// Whether it is a loose object, a pack, or a pack's index.
-pub fn is_object(path: &TreePath) -> bool {
-    let mut names = path.names().rev();
-    match [names.next(), names.next(), names.next()] {
-        [Some(name), Some(b"pack"), Some(b"objects")] => name.ends_with(b".pack") || name.ends_with(b".idx"),
-        [Some(name), Some([_, _]), Some(b"objects")] => name.iter().all(u8::is_ascii_hexdigit),
-        _ => false,
-    }
-}
 
 /// Whether the changes in one `.git` took something from it, or from a submodule's, that git never takes.
 pub fn is_gutted(store: &Store, before: &Manifest, after: &Manifest, changes: &[Change]) -> io::Result<bool> {
@@ -40,13 +25,17 @@ pub fn is_gutted(store: &Store, before: &Manifest, after: &Manifest, changes: &[
         let git_dir = &head.parent();
         let (before, after) =
             (GitDir { store, manifest: before, git_dir }, GitDir { store, manifest: after, git_dir });
-        if before.has("objects") && has_lost(&before, &after, changes)? {
+        let prefix = [git_dir.as_bytes(), b"/objects/"].concat();
+        let from = &changes[changes.partition_point(|change| *change.path.as_bytes() < *prefix)..];
+        let in_objects = &from[..from.partition_point(|change| change.path.as_bytes().starts_with(&prefix))];
+        if before.has("objects") && has_lost(&before, &after, in_objects)? {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
+/// `changes` are those in its `objects`.
 fn has_lost(before: &GitDir, after: &GitDir, changes: &[Change]) -> io::Result<bool> {
     let is_valid = |head: Vec<u8>| head.starts_with(b"ref: refs/") || object_id(&head).is_some();
     if ["objects", "refs", "index"].iter().any(|name| before.has(name) && !after.has(name))
@@ -57,9 +46,8 @@ fn has_lost(before: &GitDir, after: &GitDir, changes: &[Change]) -> io::Result<b
         return Ok(true);
     }
     let content = |entry: &Option<Entry>| entry.as_ref().and_then(Entry::content);
-    let is_own =
-        |path: &TreePath| path.after(before.git_dir).is_some_and(|rest| rest.starts_with(b"objects/"));
-    let objects = || changes.iter().filter(|change| is_object(&change.path) && is_own(&change.path));
+
+    let objects = || changes.iter().filter(|change| is_object(&change.path));
     let is_pack = |change: &Change| change.path.name().ends_with(b".pack");
     // An object's name is its hash, so git never changes one, and removes one only when it packs.
     let is_altered = |change: &Change| {

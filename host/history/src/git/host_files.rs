@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pi_sbx_base::environment::config_home;
+use pi_sbx_base::environment::{config_home, variable};
 use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::git::config::Config;
 use pi_sbx_base::git::layout;
@@ -13,22 +13,39 @@ const MAX_INDEX_BYTES: u64 = 64 << 20;
 
 /// The user's own configuration, the file that wins last.
 pub fn user_configs(home: &Path) -> impl Iterator<Item = Config> + use<> {
-    [config_home(home).join("git/config"), home.join(".gitconfig")]
+    let usual = vec![config_home(home).join("git/config"), home.join(".gitconfig")];
+    variable("GIT_CONFIG_GLOBAL")
+        .map_or(usual, |file| vec![file.into()])
         .into_iter()
         .filter_map(|file| Config::read(&file))
 }
 
+fn excludes_file(config: Config, home: &Path) -> Option<PathBuf> {
+    Some(expand_home(config.entries().filter(|entry| entry.is("core", "excludesfile")).last()?.path(), home))
+}
+
+/// It ends with a line end. A file that is there and cannot be read matches everything.
+fn read_excludes(file: &Path) -> Vec<u8> {
+    match read_bounded(file, MAX_EXCLUDES_BYTES) {
+        Ok(text) if !text.is_empty() => [&text[..], b"\n"].concat(),
+        Err(_) if file.is_file() => b"*\n".into(),
+        _ => Vec::new(),
+    }
+}
+
 /// The text of the user's own ignore file.
 pub fn excludes(home: &Path) -> Vec<u8> {
-    let named = |config: Config| {
-        Some(expand_home(
-            config.entries().filter(|entry| entry.is("core", "excludesfile")).last()?.path(),
-            home,
-        ))
-    };
-    let file =
-        user_configs(home).filter_map(named).last().unwrap_or_else(|| config_home(home).join("git/ignore"));
-    read_bounded(&file, MAX_EXCLUDES_BYTES).unwrap_or_default()
+    let named = user_configs(home).filter_map(|config| excludes_file(config, home)).last();
+    read_excludes(&named.unwrap_or_else(|| config_home(home).join("git/ignore")))
+}
+
+/// The text of the ignore files that the project's git directory has or names. A sandbox may have named any
+/// file there, so this must stay on the host.
+pub fn repository_excludes(root: &Path, store: Option<&Path>, home: &Path) -> Vec<u8> {
+    let named =
+        store.and_then(|store| Some(root.join(excludes_file(Config::read(&store.join("config"))?, home)?)));
+    let outer = store.filter(|store| !store.starts_with(root)).map(|store| store.join("info/exclude"));
+    named.into_iter().chain(outer).flat_map(|file| read_excludes(&file)).collect()
 }
 
 /// Where a worktree's `.git` leads, if that is in the project or in its git store. A sandbox may have written

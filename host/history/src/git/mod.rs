@@ -2,4 +2,5 @@
 
 pub mod damage;
 pub mod host_files;
+pub mod names;
 pub mod seed;

@@ -13,8 +13,10 @@ use super::host_files::{git_dir, is_of_project, user_configs};
 use crate::settings::Settings;
 use crate::store::Store;
 
-/// What is taken from the git directory that worktrees share, and from a worktree's own, by its name's start.
-const SHARED: [&str; 7] = ["objects", "refs", "reftable", "packed-refs", "shallow", "info", "logs"];
+/// What is taken from the git directory that worktrees share, and from a worktree's own, by its path's start.
+/// The other reflogs can have a URL with a token.
+const SHARED: [&str; 7] =
+    ["objects", "refs", "reftable", "packed-refs", "shallow", "info", "logs/refs/stash"];
 const OWN: [&str; 3] = ["HEAD", "index", "sharedindex."];
 const KEYS: [(&str, &str); 9] = [
     ("core", "repositoryformatversion"),
@@ -51,8 +53,10 @@ impl Seed<'_> {
         let mut entries = Vec::new();
         for (folder, names) in [(&shared, &SHARED[..]), (&own, &OWN[..])] {
             let hidden = |path: &TreePath| {
-                !names.iter().any(|name| path.as_bytes().starts_with(name.as_bytes()))
-                    || path.name().ends_with(b".lock")
+                !names.iter().any(|name| {
+                    path.as_bytes().starts_with(name.as_bytes())
+                        || Path::new(name).starts_with(path.as_path())
+                }) || path.name().ends_with(b".lock")
                     || (self.settings.is_hidden)(folder, path)
             };
             let options = ScanOptions { is_git_dir: true, max_bytes, ..ScanOptions::default() };
@@ -75,7 +79,8 @@ impl Seed<'_> {
 
     fn config(&self, file: &Path) -> String {
         let users = user_configs(&self.settings.home).filter(|_| self.needs_identity);
-        let mut text = String::new();
+        // A submodule needs no URL to count as set up then.
+        let mut text = String::from("[submodule]\n\tactive = .\n");
         for config in users.chain(Config::read(file)) {
             for entry in config.entries().filter(|entry| entry.subsection.is_none()) {
                 if let Some((section, key)) = KEYS.iter().find(|(section, key)| entry.is(section, key)) {

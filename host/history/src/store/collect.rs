@@ -42,6 +42,7 @@ fn all_stores(home: &Path) -> impl Iterator<Item = Store> {
 pub fn survey(home: &Path) -> Vec<io::Result<Kept>> {
     let describe = |store: Store| {
         let (_lease, ledger) = (store.lease()?, store.read()?);
+        store.refresh()?;
         let is_needed = |(id, copy): &(&String, &CopyRecord)| {
             store.may_have_work(copy) || !matches!(store.try_lock(id), Ok(Some(_)))
         };
@@ -49,7 +50,7 @@ pub fn survey(home: &Path) -> Vec<io::Result<Kept>> {
         let (turns, copies) = (ledger.turns.len(), ledger.copies.len());
         Ok(Kept { root: ledger.root, folder: store.folder.clone(), turns, copies, needed_copies })
     };
-    all_stores(home).map(describe).collect()
+    all_stores(home).filter(|store| !store.packs.files().is_empty()).map(describe).collect()
 }
 
 /// Frees all of a store but unapplied work and running turns. Returns false if it is busy.
@@ -93,7 +94,7 @@ impl Store {
         self.write(&ledger, true)?;
         let is_full = self.packs.files().iter().map(|(_, bytes)| bytes).sum::<u64>() > max_bytes;
         self.packs.sweep(&live, is_full).inspect_err(|_| self.packs.abandon())?;
-        if live.is_empty() {
+        if live.is_empty() && ledger.dropped.is_empty() {
             fs::remove_file(self.folder.join(STAMPS)).ok();
             fs::remove_file(self.folder.join(LEDGER))?;
         }

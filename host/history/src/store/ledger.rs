@@ -8,6 +8,7 @@ use super::snapshots::Snapshot;
 
 /// Of the whole store: this file, the packs and the folders.
 pub const VERSION: u32 = 1;
+const MAX_DROPPED: usize = 200;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +20,8 @@ pub struct Ledger {
     /// The one that was last made, undone or redone comes last.
     pub turns: Vec<Turn>,
     pub copies: BTreeMap<String, CopyRecord>,
+    /// The last copies in a sandbox that were dropped. Their folders may still be there.
+    pub dropped: Vec<String>,
     /// The project at its last checkpoint, which the next one mostly shares.
     pub latest: Option<Snapshot>,
     /// The files that can run code on the host, and that are as a sandbox made them.
@@ -47,6 +50,10 @@ pub struct Turn {
     pub(crate) after: Option<Snapshot>,
     /// Whether its process ended first, so that `after` was taken later.
     pub is_cut: bool,
+    /// Whether `before` left new names out. Then none counts as made by the turn.
+    pub(crate) is_partial: bool,
+    /// For a turn in a copy: that copy's base then.
+    pub(crate) base: Option<Snapshot>,
     /// The paths of [`crate::Settings::only`].
     pub(crate) only: Vec<Vec<u8>>,
     /// [`Ledger::planted`] as it was before it.
@@ -117,7 +124,10 @@ impl Turn {
 
     pub(crate) fn snapshots(&self) -> impl Iterator<Item = Snapshot> {
         let spans = self.undone.iter().chain(self.applied.iter().map(|(_, span)| span));
-        [Some(self.before), self.after, self.planted].into_iter().flatten().chain(spans.flat_map(Span::ends))
+        [Some(self.before), self.after, self.planted, self.base]
+            .into_iter()
+            .flatten()
+            .chain(spans.flat_map(Span::ends))
     }
 }
 
@@ -140,7 +150,10 @@ impl Ledger {
     }
 
     pub fn forget_copy(&mut self, id: &str) {
-        self.copies.remove(id);
+        if self.copies.remove(id).is_some_and(|copy| copy.location.is_some()) {
+            self.dropped.truncate(MAX_DROPPED - 1);
+            self.dropped.insert(0, id.into());
+        }
         self.turns.retain(|turn| turn.copy.as_deref() != Some(id));
     }
 }

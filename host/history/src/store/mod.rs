@@ -13,7 +13,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use collect::{Kept, clean, survey};
 pub use ledger::{CopyRecord, Journal, Ledger, Outcome, Span, Turn};
@@ -26,6 +27,7 @@ const LEDGER: &str = "history.json";
 const STAMPS: &str = "stamps";
 const CONTENTS_LOCK: &str = "contents";
 const RECENT_MANIFESTS: usize = 3;
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Store {
     pub folder: PathBuf,
@@ -80,12 +82,11 @@ impl Store {
     /// Keeps every content from being collected, also one that the ledger does not name yet.
     pub fn lease(&self) -> io::Result<Lock> {
         let file = self.lock_file(CONTENTS_LOCK)?;
-        file.lock_shared()?;
-        self.refresh()?;
-        Ok(Lock(file))
+        file.lock_shared().map(|()| Lock(file))
     }
 
-    fn refresh(&self) -> io::Result<()> {
+    /// Takes in what other processes have added or collected. It needs a lease, and comes before any other use of it.
+    pub fn refresh(&self) -> io::Result<()> {
         if self.packs.refresh()? {
             self.recent.lock().expect("no holder panics").clear();
         }
@@ -98,6 +99,17 @@ impl Store {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(None),
             locked => Ok(locked.map(|()| Some(Lock(file)))?),
+        }
+    }
+
+    /// The same, but it waits a moment: a Pi that has just ended a turn, or itself, still takes a checkpoint.
+    pub fn lock_soon(&self, name: &str) -> io::Result<Option<Lock>> {
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        loop {
+            match self.try_lock(name)? {
+                None if Instant::now() < deadline => sleep(LOCK_PATIENCE / 100),
+                lock => return Ok(lock),
+            }
         }
     }
 

@@ -23,7 +23,7 @@ fn ok(value: impl bincode::Encode) -> Vec<u8> {
 
 fn scanned(entries: &[(&str, Entry)]) -> Vec<u8> {
     let delta: Vec<_> = entries.iter().map(|(path, entry)| (path.as_bytes(), Some(entry))).collect();
-    [ok(()), encoded(delta)].concat()
+    [ok(TOKEN), encoded(delta)].concat()
 }
 
 /// Its content is in the store already, since the project has it.
@@ -31,6 +31,7 @@ fn known_file() -> Entry {
     Entry::File { mode: 0o6777, size: 4, digest: Digest::of(b"one\n") }
 }
 
+const TOKEN: &str = "token";
 const FOLDER: Entry = Entry::Folder { mode: 0o777 };
 
 /// A scene whose copy is made as usual, and then gives these answers.
@@ -47,6 +48,7 @@ fn scene_with(answers: impl Read + Send + 'static) -> Scene {
     scene.history.hold_copy(COPY).unwrap();
     scene.history.place_in_sandbox(start, &["/far".into()], &[]).unwrap();
     scene.history.attach("ssh:far".into(), None).unwrap();
+    scene.history.change_record(|copy| copy.token = TOKEN.into()).unwrap();
     scene
 }
 
@@ -102,7 +104,7 @@ fn endless_content_and_endless_lists_are_cut_off() {
     assert!(refusal_of(Cursor::new(lie)).summary().contains("a size that does not fit"));
 
     // Read as an item, ones are the path "\x01" and a file.
-    let endless = Cursor::new([ok(()), encoded(u64::MAX)].concat()).chain(io::repeat(1));
+    let endless = Cursor::new([ok(TOKEN), encoded(u64::MAX)].concat()).chain(io::repeat(1));
     assert!(refusal_of(endless).summary().contains("too many paths"));
 }
 

@@ -2,6 +2,7 @@
 
 mod hostile;
 mod laws;
+mod leaks;
 mod store;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use tempfile::TempDir;
 use crate::{Direction, History, Preview, Risk, Steps};
 
 const COPY: &str = "0123abcd";
-const EVERY_CONSENT: [Risk; 4] = [Risk::Code, Risk::Link, Risk::Deletion, Risk::Overwrite];
+const EVERY_CONSENT: [Risk; 5] = [Risk::Moved, Risk::Code, Risk::Link, Risk::Deletion, Risk::Overwrite];
 
 /// Each path with its kind, its mode and its content. It is read without the code under test.
 type Tree = BTreeMap<PathBuf, (char, u32, Vec<u8>)>;

@@ -141,3 +141,20 @@ fn a_store_of_a_later_version_is_left_alone() {
     scene.history.collect();
     assert_eq!(tree(&scene.history.store.folder), before);
 }
+
+#[test]
+fn a_file_that_a_checkpoint_had_no_room_for_is_not_taken_for_the_turns() {
+    let mut scene = Scene::new();
+    scene.history.settings.max_bytes = 4000;
+    write(&scene.root, "a", "one");
+    scene.history.warm_up().unwrap();
+    write(&scene.root, "large", [0; 2000]);
+    write(&scene.root, "notes", "the user's");
+    scene.turn(|root| fs::remove_file(root.join("large")).map(|()| write(root, "a", "two")).unwrap());
+    assert!(scene.history.take_notices()[0].contains("new files are not covered"));
+    reverse(&mut scene.history, Direction::Undo, 1, &EVERY_CONSENT).unwrap();
+    assert_eq!(
+        ["a", "notes"].map(|name| fs::read_to_string(scene.root.join(name)).unwrap()),
+        ["one", "the user's"]
+    );
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use pi_sbx_base::Problem;
-use pi_sbx_engine::describe_conflicts;
+
 use pi_sbx_history::{CopyInfo, Review};
 
 use super::consent::{self, Consent, confirm};
@@ -40,9 +40,7 @@ pub async fn run(
     let (paths, checks) = (operands::paths(scene, &words)?, scene.recorder.checks()?);
     let named = paths.clone();
     let review = scene.recorder.job().await.run(move |history| history.review(&named)).await?;
-    if !review.new_conflicts.is_empty() {
-        scene.context().frontend.tell_model_later(describe_conflicts(&review.new_conflicts));
-    }
+
     let mut notes: Vec<_> = stale_note(scene, &copy).into_iter().chain(listing::held(&review)).collect();
     let changed = || review.changes.iter().chain(review.held.iter().map(|(_, change)| change));
     if let Some(path) = paths.iter().find(|path| !changed().any(|change| change.path.is_within(path))) {
@@ -75,7 +73,11 @@ pub async fn run(
     for (risk, paths) in &review.risks {
         match consent.allows(scene, *risk, paths).await? {
             true => consents.push(*risk),
-            false => notes.push(consent::declined(*risk, paths)),
+            false => notes.push(format!(
+                "{} `{}` consents to that.",
+                consent::declined(*risk, paths),
+                consent::option(&[*risk])
+            )),
         }
     }
     let (result, is_partial) = (Arc::new(review.result(&consents)), !notes.is_empty());

@@ -28,8 +28,9 @@ pub async fn run(
             };
             job.run(History::give_copy_back).await.and(ran)
         };
-        let command = short_command(check);
-        scene.context().frontend.inform(format!("Running `{command}` on the merged files…"));
+        let (command, stop) =
+            (short_command(check), if scene.is_in_session() { " `/sbx on` interrupts it." } else { "" });
+        scene.context().frontend.inform(format!("Running `{command}` on the merged files.{stop}"));
         let (code, output) = run_on(merged).await?;
         if code == 0 {
             continue;

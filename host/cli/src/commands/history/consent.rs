@@ -28,7 +28,7 @@ enum Allowance {
     Code,
     /// Symlinks that lead out of the project
     Links,
-    /// Deleting many files
+    /// Deleting many files, or in an undo those that may be moved ignored files
     Deletions,
     /// Overwriting your own later changes, in an undo or a redo
     Overwrite,
@@ -55,6 +55,9 @@ fn describe(risk: Risk) -> (Allowance, &'static str, &'static str) {
             (Allowance::Links, "links", "they are symlinks that lead out of the project, or to what it hides")
         }
         Risk::Deletion => (Allowance::Deletions, "deletions", "they are many deletions"),
+        Risk::Moved => {
+            (Allowance::Deletions, "deletions", "they may be where the turn moved what no checkpoint has")
+        }
         Risk::Overwrite => {
             (Allowance::Overwrite, "overwrite", "they have changed since, or are too large to keep")
         }
@@ -81,12 +84,16 @@ impl Consent {
             Risk::Deletion => {
                 (format!("Also delete or empty {files}?"), "That is many, or much of the project.")
             }
+            Risk::Moved => (
+                format!("Also delete {files} that the turn made?"),
+                "It also removed something that no checkpoint has. If it only moved that, this is its only copy.",
+            ),
             Risk::Overwrite => (
                 format!("Also overwrite {files} that changed since?"),
                 "These may be your own changes. Taking this step back restores them, but for a file over checkpoints.maxFileSize.",
             ),
         };
-        let may_abridge = matches!(risk, Risk::Deletion | Risk::Overwrite);
+        let may_abridge = matches!(risk, Risk::Deletion | Risk::Moved | Risk::Overwrite);
         let is_given = self.allow.contains(&describe(risk).0);
         let mut lines: Vec<_> =
             paths.iter().take(MAX_ASKED).map(|path| format!("  {}", name(path))).collect();
@@ -106,8 +113,12 @@ impl Consent {
 
 /// What to say of paths that got no consent.
 pub fn declined(risk: Risk, paths: &BTreeSet<TreePath>) -> String {
-    let (_, word, why) = describe(risk);
-    format!("Left as they are, because {why}: {}. `--allow {word}` consents to that.", names(paths))
+    format!("Left as they are, because {}: {}.", describe(risk).2, names(paths))
+}
+
+/// The option that gives these consents.
+pub fn option(risks: &[Risk]) -> String {
+    format!("--allow {}", risks.iter().map(|risk| describe(*risk).1).collect::<Vec<_>>().join(","))
 }
 
 /// The same beforehand.

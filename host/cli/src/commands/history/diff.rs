@@ -4,8 +4,8 @@ use std::ffi::OsString;
 
 use clap::Args;
 use pi_sbx_base::Problem;
-use pi_sbx_engine::describe_conflicts;
-use pi_sbx_history::{CopyInfo, TreePath};
+
+use pi_sbx_history::{CopyInfo, History, TreePath};
 
 use super::{consent, listing, operands};
 use crate::commands::scene::{Outcome, Scene};
@@ -23,7 +23,9 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
     let paths = operands::paths(scene, &words)?;
     let configured = scene.recorder.configure(None).await;
     let copy = match named.or(scene.recorder.copy_id()) {
-        None if turns.is_none() && !scene.is_in_session() => newer_copy(scene).await?,
+        None if turns.is_none() && !scene.is_in_session() => {
+            scene.recorder.job().await.run(History::newer_copy).await?
+        }
         copy => copy,
     };
     // Only a copy needs the policy. A turn may have broken it.
@@ -34,40 +36,36 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
             return of_copy(scene, &copy, paths).await;
         }
     }
-    let mut text = String::new();
+    let (mut text, has_paths) = (String::new(), !paths.is_empty());
     for diff in
         scene.recorder.job().await.run(move |history| history.diff_turns(turns.unwrap_or(1), &paths)).await?
     {
+        if has_paths && diff.text.is_empty() {
+            continue;
+        }
         let uncovered =
             listing::uncovered(&diff.uncovered).map(|line| format!("# {line}\n")).unwrap_or_default();
         text += &format!("# The changes of {}\n{uncovered}{}", listing::turn(&diff.turn), diff.text);
     }
     Ok(match text.is_empty() {
+        true if has_paths => {
+            "Nothing changed there. Give a number of turns first, to look further back.".to_owned().into()
+        }
         true => "No turn that is still kept has changed a file that checkpoints cover.".to_owned().into(),
         false => Outcome { text, is_diff: true, ..Outcome::default() },
     })
 }
 
-/// The copy with unapplied work, if it was used after the project's last turn.
-async fn newer_copy(scene: &Scene) -> Result<Option<String>, Problem> {
-    let turn = scene.recorder.job().await.run(|history| history.last_turn_time()).await;
-    let copy = operands::list_copies(scene).await?.into_iter().find(CopyInfo::may_have_work);
-    Ok(copy.filter(|copy| turn.is_none_or(|turn| turn <= copy.used_at)).map(|copy| copy.id))
-}
-
 async fn of_copy(scene: &Scene, copy: &CopyInfo, paths: Vec<TreePath>) -> Result<Outcome, Problem> {
-    let showing = move |history: &mut pi_sbx_history::History| {
+    let there = if paths.is_empty() { "" } else { " there" };
+    let showing = move |history: &mut History| {
         let review = history.review(&paths)?;
         Ok::<_, Problem>((history.show(&review)?, review))
     };
     let (diff, review) = scene.recorder.job().await.run(showing).await?;
-    let news = (!review.new_conflicts.is_empty()).then(|| describe_conflicts(&review.new_conflicts));
+
     if diff.is_empty() {
-        return Ok(Outcome {
-            text: format!("Copy {} has no unapplied change.", copy.id),
-            news,
-            ..Outcome::default()
-        });
+        return Ok(format!("Copy {} has no unapplied change{there}.", copy.id).into());
     }
     let heading =
         format!("What copy {} would change in the project. Ignored files and .git never come back.", copy.id);
@@ -75,7 +73,7 @@ async fn of_copy(scene: &Scene, copy: &CopyInfo, paths: Vec<TreePath>) -> Result
     let notes =
         [heading].into_iter().chain(stale_note(scene, copy)).chain(listing::held(&review)).chain(risks);
     let text = notes.map(|line| format!("# {line}\n")).chain([diff]).collect();
-    Ok(Outcome { text, news, is_diff: true, ..Outcome::default() })
+    Ok(Outcome { text, is_diff: true, ..Outcome::default() })
 }
 
 /// Says so, if the command line sees only a checkpoint that may be behind the copy.

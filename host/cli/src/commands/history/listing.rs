@@ -97,7 +97,7 @@ pub fn uncovered(paths: &[(TreePath, Reason)]) -> Option<String> {
             Reason::Hidden => "hidden by the policy, deleted",
             Reason::TooLarge { .. } => "over checkpoints.maxFileSize",
             Reason::Git => "too large, deleted",
-            Reason::Unreadable | Reason::Outside => "unreadable",
+            Reason::Unreadable | Reason::Outside => "unreadable, or past a limit",
         };
         format!("{} ({why})", name(path))
     };
@@ -117,7 +117,7 @@ pub fn held(review: &Review) -> Vec<String> {
             Held::Occupied => {
                 "the project has an ignored or hidden file there, or something else in the way".into()
             }
-            Held::Uncovered => "they are unreadable, or over checkpoints.maxFileSize".into(),
+            Held::Uncovered => "they are unreadable, too deep, or over checkpoints.maxFileSize".into(),
             Held::LikeGit => "a file system could take their names for .git".into(),
         };
         let paths = changes.iter().map(|change| &change.path);

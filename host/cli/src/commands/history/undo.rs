@@ -1,11 +1,10 @@
 //! `undo` and `redo`, and their offer after a move in Pi's session tree.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use clap::Args;
 use pi_sbx_base::Problem;
-use pi_sbx_history::{Direction, Preview, Reversal, Risk, Steps, Turn};
+use pi_sbx_history::{Direction, History, Preview, Reversal, Risk, Steps, Turn};
 use serde::Deserialize;
 
 use super::consent::{self, Consent, confirm};
@@ -14,15 +13,16 @@ use crate::commands::scene::{Outcome, Scene};
 
 const COVERAGE: &str =
     "Ignored files, files over the size limit and those that the policy hides are not covered.";
+const RISKS: [Risk; 3] = [Risk::Overwrite, Risk::Moved, Risk::Code];
 /// The limits on the paths that the user and the model are told of afterwards.
 const MAX_NAMED: usize = 10;
 const MAX_TOLD: usize = 100;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// How many turns
-    #[arg(default_value = "1")]
-    turns: NonZeroUsize,
+    /// How many turns [default: 1]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    turns: Option<u16>,
     #[command(flatten)]
     consent: Consent,
 }
@@ -32,11 +32,28 @@ pub async fn run(
     direction: Direction,
     Arguments { turns, consent }: Arguments,
 ) -> Result<Outcome, Problem> {
-    let Some(reversal) = plan(scene, Steps::Last(direction, turns.get())).await? else {
+    // `pi-sbx diff` shows that copy, so a bare undo would take back something else than the user has just seen.
+    if direction == Direction::Undo
+        && turns.is_none()
+        && !scene.is_in_session()
+        && let Some(id) = scene.recorder.job().await.run(History::newer_copy).await?
+    {
+        let fix = format!(
+            "`pi-sbx discard {id}` drops that work, and `pi-sbx undo 1` takes back the project's own last turn."
+        );
+        return Err(Problem::new(
+            format!("Nothing was changed: the last run worked on copy {id}, and not on the project."),
+            fix,
+        ));
+    }
+    let Some(reversal) = plan(scene, Steps::Last(direction, turns.unwrap_or(1).into())).await? else {
         let fix = match direction {
             Direction::Redo => "It takes back an undo.",
             Direction::Undo if scene.is_in_session() && !scene.recorder.is_recording() => {
                 "This session takes no checkpoints: that needs a sandbox that can write the project, and checkpoints.enabled."
+            }
+            Direction::Undo if scene.is_in_session() => {
+                "No turn of this session is left. `pi-sbx undo` also reaches those of others."
             }
             Direction::Undo => "No turn that is still kept has changed a file that checkpoints cover.",
         };
@@ -99,51 +116,38 @@ async fn carry_out(
         let reversal = reversal.clone();
         scene.recorder.job().await.run(move |history| history.preview(&reversal, &consents)).await
     };
-    let fullest = preview(vec![Risk::Overwrite, Risk::Code]).await;
+    let fullest = preview(RISKS.into()).await;
     if !confirm(scene, consent.yes, title, question(scene, &reversal, &fullest)).await? {
         return Ok(None);
     }
-    let (mut consents, mut notes) = (Vec::new(), Vec::new());
-    // Which code returns depends on the first answer.
-    for risk in [Risk::Overwrite, Risk::Code] {
+    let (mut consents, mut declined, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+    // Which code returns depends on the earlier answers.
+    for risk in RISKS {
         match preview(consents.clone()).await.risks.get(&risk) {
             Some(paths) if consent.allows(scene, risk, paths).await? => consents.push(risk),
-            Some(paths) => notes.push(consent::declined(risk, paths)),
+            Some(paths) => {
+                declined.push(risk);
+                notes.push(consent::declined(risk, paths));
+            }
             None => {}
         }
     }
-    let preview = preview(consents).await;
+    let (preview, wording) = (preview(consents).await, Wording::new(scene, &reversal));
     notes.extend(blocked(&preview));
     let is_partial = !notes.is_empty();
-    let (did, back) =
-        if reversal.turns().all(Turn::is_undone) { ("redid", "undo") } else { ("undid", "redo") };
-    let changed = |limit| match listing::summary(&preview.changes, limit) {
-        files if files.is_empty() => "No file had to change".into(),
-        files => format!("That changed {files}"),
-    };
-    let turns: Vec<_> = reversal.turns().map(listing::turn).collect();
-    let place = if scene.recorder.copy_id().is_some() && !reversal.is_of_copy() {
-        " in the project, and not in your copy"
+    // The turns then stay as they are, so that the same command with the consent means the same turns.
+    if preview.changes.is_empty() && !declined.is_empty() {
+        let text = format!("Nothing was changed.\n{}\n{}", notes.join("\n"), wording.retry(&declined));
+        return Ok(Some(Outcome { text, is_partial, ..Outcome::default() }));
+    }
+    notes.extend(wording.completion(&declined));
+    notes.extend(if consent.yes {
+        caveats(&reversal)
     } else {
-        ""
-    };
-    let news = tells_model.then(|| {
-        format!(
-            "The user {did} the changes to files of {}. {}{place}. Read a file again before you rely on it.",
-            turns.join(", "),
-            changed(MAX_TOLD)
-        )
+        listing::uncovered(&reversal.uncovered).into_iter().collect()
     });
-    let number = if turns.len() > 1 { format!(" {}", turns.len()) } else { String::new() };
-    let done = if did == "undid" { "Undid" } else { "Redid" };
-    let text = format!(
-        "{done} {}. {}. `{}{number}` takes it back.",
-        subject(&reversal),
-        changed(MAX_NAMED),
-        scene.command(back)
-    );
-    notes.extend(listing::uncovered(&reversal.uncovered));
-    let told = news.clone().unwrap_or_default();
+    let (text, news) = (wording.result(&preview), tells_model.then(|| wording.news(&preview)));
+    let (reversal, told) = (reversal.clone(), news.clone().unwrap_or_default());
     scene.recorder.job().await.run(move |history| history.reverse(&reversal, &preview, told)).await?;
     Ok(Some(Outcome {
         text: [vec![text], notes].concat().join("\n"),
@@ -151,6 +155,69 @@ async fn carry_out(
         is_partial,
         ..Outcome::default()
     }))
+}
+
+/// What is said after the questions.
+struct Wording<'a> {
+    scene: &'a Scene,
+    reversal: &'a Reversal,
+    is_redo: bool,
+    turns: usize,
+}
+
+impl<'a> Wording<'a> {
+    fn new(scene: &'a Scene, reversal: &'a Reversal) -> Self {
+        Self {
+            scene,
+            reversal,
+            is_redo: reversal.turns().all(Turn::is_undone),
+            turns: reversal.turns().count(),
+        }
+    }
+
+    fn command(&self, is_redo: bool, turns: usize) -> String {
+        let word = if is_redo { "redo" } else { "undo" };
+        self.scene.command(&if turns > 1 { format!("{word} {turns}") } else { word.into() })
+    }
+
+    fn retry(&self, declined: &[Risk]) -> String {
+        let [again, further] = [0, 1].map(|more| self.command(self.is_redo, self.turns + more));
+        format!("`{again} {}` consents to that, and `{further}` goes on past it.", consent::option(declined))
+    }
+
+    fn completion(&self, declined: &[Risk]) -> Option<String> {
+        let [redo, undo] = [true, false].map(|is_redo| self.command(is_redo, self.turns));
+        (!self.is_redo && !declined.is_empty()).then(|| {
+            format!("To undo those too, run `{redo}` and then `{undo} {}`.", consent::option(declined))
+        })
+    }
+
+    fn result(&self, preview: &Preview) -> String {
+        let (did, back) =
+            (if self.is_redo { "Redid" } else { "Undid" }, self.command(!self.is_redo, self.turns));
+        format!("{did} {}. {}. `{back}` takes it back.", subject(self.reversal), changed(preview, MAX_NAMED))
+    }
+
+    fn news(&self, preview: &Preview) -> String {
+        let (did, turns) = (
+            if self.is_redo { "redid" } else { "undid" },
+            self.reversal.turns().map(listing::turn).collect::<Vec<_>>(),
+        );
+        let is_beside_copy = self.scene.recorder.copy_id().is_some() && !self.reversal.is_of_copy();
+        let place = if is_beside_copy { " in the project, and not in your copy" } else { "" };
+        format!(
+            "The user {did} the changes to files of {}. {}{place}. Read a file again before you rely on it.",
+            turns.join(", "),
+            changed(preview, MAX_TOLD)
+        )
+    }
+}
+
+fn changed(preview: &Preview, limit: usize) -> String {
+    match listing::summary(&preview.changes, limit) {
+        files if files.is_empty() => "No file had to change".into(),
+        files => format!("That changed {files}"),
+    }
 }
 
 fn blocked(preview: &Preview) -> Option<String> {
@@ -178,19 +245,19 @@ fn question(scene: &Scene, reversal: &Reversal, preview: &Preview) -> String {
     });
     lines.extend(preview.risks.iter().map(|(risk, paths)| consent::announced(*risk, paths)));
     lines.extend(blocked(preview));
-    if turns.iter().any(|turn| turn.is_cut && !turn.is_undone()) {
-        lines.push(
-            "A turn's last checkpoint was taken late, so your own changes since then may be among these."
-                .into(),
-        );
-    }
-    if reversal.has_moved_git {
-        lines.push(
-            "Git's commits, branches and index stay as they are now; `git reflog` has their past.".into(),
-        );
-    }
-    lines.push(listing::uncovered(&reversal.uncovered).map_or(COVERAGE.into(), |line| {
-        format!("{line} If one was only moved, it is deleted from its new place, and a redo brings it back.")
-    }));
+    lines.extend(caveats(reversal));
+    lines.extend(reversal.uncovered.is_empty().then(|| COVERAGE.into()));
     lines.join("\n")
+}
+
+/// What the turns did that the list of files does not show.
+fn caveats(reversal: &Reversal) -> Vec<String> {
+    let is_cut = reversal.turns().any(|turn| turn.is_cut && !turn.is_undone());
+    let ignored = &reversal.new_ignored;
+    [
+        is_cut.then(|| "A turn's last checkpoint was taken late, so your own changes since then may be among its files.".into()),
+        reversal.has_moved_git.then(|| "The turn also moved a branch or HEAD. Git's commits, branches and index stay as they are now; `git reflog` has their past.".into()),
+        (!ignored.is_empty()).then(|| format!("These new paths are ignored, and stay: {}.", names(ignored))),
+        listing::uncovered(&reversal.uncovered),
+    ].into_iter().flatten().collect()
 }
