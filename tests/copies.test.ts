@@ -1,4 +1,4 @@
-// Private copies, in real Pi: in the built-in sandbox, over real ssh, and on the stand-in for sbx.
+// Private copies, in real Pi: in the built-in sandbox, over real ssh and kubectl, and on the stand-in for sbx.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
@@ -6,6 +6,7 @@ import { existsSync, readdirSync, rmSync, watch } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { answering, copyingPi, toldToModel, tree, workOnCopy } from "./history/index.ts";
+import { KINDS } from "./kinds/index.ts";
 import { startSshd } from "./kinds/sshd.ts";
 import { git, LOCAL, localPi, makeRepository, said, setPolicy, succeeds } from "./local/index.ts";
 import { piSbx, piSbxSays, startPiSbx } from "./support/command-line.ts";
@@ -308,6 +309,11 @@ describe("a private copy", { concurrency: 2 }, () => {
 		await piSbxSays(world, "apply", id, "kept", "poem.txt", "--yes");
 		assert.equal(world.read("kept"), "kept\n");
 		assert.equal(world.read("poem.txt"), "ONE\ntwo\nthree\nfour\nfive, at last\n");
+	});
+
+	test("on Kubernetes it brings the user's files", async (t) => {
+		const world = new World(t);
+		await workOnCopy(world, await copyingPi(world, (await KINDS.k8s(world, {})).name));
 	});
 
 	test("clone mode and a read-only mount protect the project, and a writable mount says that it does not", async (t) => {

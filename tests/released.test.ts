@@ -57,6 +57,8 @@ describe("the released worker serves all tools and !", { concurrency: 2 }, () =>
 		const { code, stderr } = await piSbx(world, ["run", `--sbx=unix:${socket}`, "true"]);
 		assert.match(stderr, /did not run.*too old.*pi-sbx worker export/);
 		assert.equal(code, 125);
+		await pi.command("/sbx copy");
+		await pi.untilNotice(/private copy could not be made.*too old/, "warning");
 	});
 
 	test("from an image that can take no other", async (t) => {

@@ -159,6 +159,24 @@ fn names_like_git_and_ignored_files_stay_in_the_copy_and_code_and_links_need_con
 }
 
 #[test]
+fn names_that_collide_reach_nothing_outside_and_replace_no_file() {
+    let outside = tempfile::tempdir().unwrap();
+    let link = Entry::Link(outside.path().as_os_str().as_encoded_bytes().into());
+    let other = Entry::Link(b"b"[..].into());
+    // Of two entries for one path, the later counts.
+    let entries = [("D", link.clone()), ("d", link), ("d", FOLDER), ("d/x", known_file()), ("A.TXT", other)];
+    let mut scene = scene_with(Cursor::new(scanned(&entries)));
+    let review = scene.history.review(&[]).unwrap();
+    let is_applied = scene.history.apply(&review, &review.result(&EVERY_CONSENT)).is_ok();
+    let ignores_case = scene.root.join(".GITIGNORE").exists();
+    assert_eq!([is_applied, scene.root.join("d/x").is_file()], [!ignores_case; 2]);
+    assert_eq!(
+        (tree(outside.path()).len(), fs::read(scene.root.join("a.txt")).unwrap()),
+        (0, b"one\n".into())
+    );
+}
+
+#[test]
 fn of_a_mode_only_the_executable_bit_is_applied() {
     let mut scene = scene_with(Cursor::new(scanned(&[("d", FOLDER), ("d/b.txt", known_file())])));
     apply(&mut scene.history, &EVERY_CONSENT);
