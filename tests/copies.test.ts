@@ -115,7 +115,7 @@ describe("a private copy", { concurrency: 2 }, () => {
 		rmSync(world.path("gone"));
 		assert.match(
 			(await answering(pi, "/sbx apply", true)).said,
-			/Applied fine.*conflict with your changes.*: binary, binary.sbx-conflict, gone, gone.sbx-conflict, text\./s,
+			/Applied fine.*conflict with your changes.*: binary, gone, text\./s,
 		);
 		assert.deepEqual(tree(world.workspace), {
 			binary: "100644 \0user",

@@ -7,16 +7,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::code_sources::CODE_SOURCES;
-use pi_sbx_base::git::layout::{COMMON_DIR, HOOKS};
-use pi_sbx_base::git::repository::Nested;
+use pi_sbx_base::git::layout::COMMON_DIR;
+
 use pi_sbx_base::paths::{MAX_SYMLINKS, ResolvedPath, normalize};
 use pi_sbx_tree::{Change, Entry, Manifest, TreePath};
 
-use crate::git::host_files::named_code;
-use crate::git::names::{folded, folded_names, is_gits_code, is_like_git};
+use crate::git::host_files::{git_dir, named_code};
+use crate::git_names::{folded, folded_names, is_gits_code, is_like_git};
 use crate::settings::Settings;
 
-/// The limit on the names that are searched for symlinks. Past it, every path counts as code.
+/// The limits on repositories, and on the names that are searched for symlinks. Past one, every path counts as code.
+const MAX_REPOSITORIES: usize = 2000;
 const MAX_SEARCHED: usize = 200_000;
 
 pub struct Code<'a> {
@@ -31,21 +32,28 @@ pub struct Code<'a> {
 impl<'a> Code<'a> {
     pub fn new(root: &'a Path, settings: &Settings, manifest: &'a Manifest) -> Self {
         let mut code = Self { root, manifest, named: HashSet::new(), above_named: HashSet::new() };
-        let store = settings.git_store.as_deref();
-        let git_dirs = store.into_iter().flat_map(|store| {
-            Nested::find(store).unwrap_or_default().git_dirs.into_iter().chain([store.into()])
-        });
-        let sources = CODE_SOURCES
-            .iter()
-            .map(|name| root.join(name))
-            .chain(git_dirs.map(|git_dir| git_dir.join(HOOKS)));
         settings.code.iter().for_each(|path| _ = code.add(path));
-        if !(code.follow_on_disk(sources.chain(named_code(root, store, &settings.home)).collect())
+        if !(code.sources(settings).is_some_and(|sources| code.follow_on_disk(sources))
             && code.follow_in_manifest())
         {
             code.add(root);
         }
         code
+    }
+
+    /// The known names at the top, and what each repository in the project names. `None` at a limit.
+    fn sources(&self, settings: &Settings) -> Option<Vec<PathBuf>> {
+        let nested = self.manifest.keys().filter(|path| path.name() == b".git" && !path.parent().is_root());
+        let mut sources: Vec<_> = CODE_SOURCES.iter().map(|name| self.root.join(name)).collect();
+        for (count, tree) in
+            nested.map(|path| self.root.join(path.parent().as_path())).chain([self.root.into()]).enumerate()
+        {
+            let git_dir = git_dir(&tree, self.root, settings.git_store.as_deref());
+            sources.extend(
+                named_code(&tree, git_dir.as_deref(), &settings.home).filter(|_| count < MAX_REPOSITORIES)?,
+            );
+        }
+        Some(sources)
     }
 
     /// Returns whether the path is in the project, and new.

@@ -2,7 +2,7 @@
 
 use pi_sbx_tree::{Change, Digest, Entry, Manifest, Reason, TreePath};
 
-use crate::git::names::is_in_git;
+use crate::git_names::is_in_git;
 
 pub fn is_executable(entry: Option<&Entry>) -> bool {
     matches!(entry, Some(Entry::File { mode, .. }) if mode & 0o100 != 0)

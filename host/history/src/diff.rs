@@ -9,7 +9,7 @@ use pi_sbx_base::text::printable;
 use pi_sbx_tree::{Change, Entry, TreePath};
 use similar::TextDiff;
 
-use crate::git::names::{git_dir_of, is_gits_code};
+use crate::git_names::{git_dir_of, is_gits_code};
 use crate::store::Store;
 
 /// The limit on one command's diff. Files past it are only named.

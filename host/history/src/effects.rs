@@ -6,7 +6,7 @@ use std::io;
 use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath};
 
 use crate::git::damage;
-use crate::git::names::{git_dir_of, is_gits_code, is_object};
+use crate::git_names::{git_dir_of, is_gits_code, is_object};
 use crate::store::Store;
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use pi_sbx_tree::{Care, Change, Folder, Manifest, check, write};
 
-use crate::git::names::folded_names;
+use crate::git_names::folded_names;
 use crate::store::{Journal, Ledger, Outcome, Store, now, problem};
 
 /// Makes the changes from one manifest to the other, if the files are as the first has them. `verify` can

@@ -14,6 +14,7 @@ mod copy;
 mod diff;
 mod effects;
 mod git;
+mod git_names;
 mod history;
 mod journal;
 mod place;
@@ -27,7 +28,7 @@ mod tests;
 mod turns;
 
 pub use copy::{CopyInfo, Held, Review, is_copy_id};
-pub use git::names::{git_dir_of, is_gits_code};
+pub use git_names::{git_dir_of, is_gits_code};
 pub use history::{Attached, History};
 pub use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath, remove_all};
 pub use reversal::{Direction, Preview, Reversal, Steps, TurnDiff};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use pi_sbx_tree::wire::{self, Open, Opened, Request, violation};
 use pi_sbx_tree::{Care, Change, Entry, Manifest, ScanOptions, Sink, Source, TreePath};
 
-use crate::git::names::is_in_git;
+use crate::git_names::is_in_git;
 use crate::place::Place;
 use crate::store::Store;
 

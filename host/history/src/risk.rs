@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use pi_sbx_base::paths::MAX_SYMLINKS;
 use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath};
 
-use crate::git::names::is_like_git;
+use crate::git_names::is_like_git;
 
 /// This many deleted files are a mass deletion, and so is half of a small project.
 const MANY_DELETIONS: usize = 20;

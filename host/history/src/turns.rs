@@ -10,7 +10,7 @@ use pi_sbx_tree::{Change, Entry, Manifest, Reason, ScanOptions, TreePath};
 
 use crate::code::Code;
 use crate::effects::Effects;
-use crate::git::names::git_dir_of;
+use crate::git_names::git_dir_of;
 use crate::history::{History, OpenTurn, Target};
 use crate::store::{Ledger, Snapshot, Turn, now, problem, random_name};
 

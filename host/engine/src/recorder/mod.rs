@@ -151,6 +151,7 @@ impl Recorder {
     /// Whether the selected sandbox's turns get checkpoints.
     pub fn is_recording(&self) -> bool {
         self.state.mode.get() != Mode::Off
+            && self.state.commands.borrow().as_ref().is_some_and(|commands| commands.is_on)
     }
 
     /// The user has chosen a sandbox, or none. `copy` is the id of the copy to work on, which need not exist.

@@ -12,7 +12,7 @@ use rustix::process::umask;
 use super::merge::{is_in_conflict, is_side_file, merge};
 use crate::code::Code;
 use crate::compare::{differences, is_executable, is_same, portable};
-use crate::git::names::is_like_git;
+use crate::git_names::is_like_git;
 use crate::history::History;
 use crate::risk::{Risk, leads_outside, mass_deletion};
 use crate::store::{Ledger, Lock, Outcome, Snapshot, Turn, problem};
@@ -22,7 +22,7 @@ use crate::{diff, journal};
 static PERMITTED: LazyLock<u16> = LazyLock::new(|| {
     let mask = umask(Mode::from_raw_mode(0o077));
     umask(mask);
-    0o777 & !u16::try_from(mask.bits()).unwrap_or(0o022)
+    (0o777 & !u64::from(mask.bits())) as u16
 });
 
 /// Why a change stays in the copy.
@@ -47,6 +47,8 @@ pub struct Review {
     /// Those of the changes that the last diff did not show as they are, if there has been one.
     pub unreviewed: Vec<TreePath>,
 
+    /// Whether new files of the copy are missing here, because it is over the limits.
+    pub is_partial: bool,
     pub project: Arc<Manifest>,
     wanted: BTreeMap<TreePath, Option<Entry>>,
     base: Snapshot,
@@ -111,6 +113,7 @@ impl History {
                 held: Vec::new(),
                 risks: BTreeMap::new(),
                 unreviewed: Vec::new(),
+                is_partial: record.is_partial,
                 project,
                 wanted: BTreeMap::new(),
                 base: record.base,
@@ -132,12 +135,15 @@ impl History {
     }
 
     fn sort_changes(&self, review: &mut Review, paths: &[TreePath]) -> io::Result<()> {
-        let Review { project, merged, .. } = review;
+        let Review { project, merged, tip, .. } = review;
         for change in differences(project, merged) {
             let Change { path, old, new } = &change;
             // A folder that has anything in it is made with its first file.
             let is_implied = old.is_none() && merged.inside(path).next().is_some();
-            if is_implied || !(paths.is_empty() || paths.iter().any(|named| path.is_within(named))) {
+            if is_implied
+                || (is_side_file(path) && !tip.contains_key(path))
+                || !(paths.is_empty() || paths.iter().any(|named| path.is_within(named)))
+            {
                 continue;
             }
             let held = if is_like_git(path) {
@@ -215,6 +221,12 @@ impl History {
             let taken =
                 |change: Change| (change.path.clone(), portable(review.tip.get(&change.path)).cloned());
             base.settle(&review.project.changes_to(result).into_iter().map(taken).collect());
+            // What is ignored now stays out of the copy, also if this apply changes the rules.
+            for (path, entry) in
+                review.project.iter().filter(|(_, entry)| **entry == Entry::Uncovered(Reason::Ignored))
+            {
+                base.entry(path.clone()).or_insert(entry.clone());
+            }
             let (files, bases) =
                 (store.save_span(&review.project, result)?, store.save_span(&old_base, &base)?);
             let turn = history.new_turn(&format!("the apply of copy {id}"), files.from);

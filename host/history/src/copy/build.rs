@@ -116,6 +116,7 @@ impl History {
             token: String::new(),
             is_set_up: false,
             is_settled: false,
+            is_partial: false,
             reviewed: None,
         })
     }

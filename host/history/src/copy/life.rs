@@ -26,13 +26,15 @@ pub struct CopyInfo {
     /// Whether it has a commit, a branch or a stash of its own.
     pub has_commits: bool,
     pub is_in_use: bool,
-    /// Whether its last checkpoint is known to have all of it.
+    /// Whether its Pi has ended, and took a last checkpoint.
     pub is_settled: bool,
+    /// Whether it is over the limits, so that its new files are not counted.
+    pub is_partial: bool,
 }
 
 impl CopyInfo {
     pub fn may_have_work(&self) -> bool {
-        self.unapplied > 0 || !self.is_settled
+        self.unapplied > 0 || self.is_partial || !self.is_settled
     }
 }
 
@@ -56,7 +58,7 @@ impl History {
                 );
                 let unapplied = changes.iter().filter(|change| !change.is_of_folder()).count();
                 let is_in_use = history.store.try_lock(&id)?.is_none();
-                let CopyRecord { sandbox, location, directory, used_at, is_settled, .. } = copy;
+                let CopyRecord { sandbox, location, directory, used_at, is_settled, is_partial, .. } = copy;
                 copies.push(CopyInfo {
                     id,
                     sandbox,
@@ -67,6 +69,7 @@ impl History {
                     has_commits,
                     is_in_use,
                     is_settled,
+                    is_partial,
                 });
             }
             copies.sort_by_key(|copy| u64::MAX - copy.used_at);
@@ -131,7 +134,7 @@ impl History {
         if self.can_reach_copy() {
             let settle = |history: &mut Self| {
                 history.checkpoint_copy(false)?;
-                history.change_record(|copy| copy.is_settled = !history.was_scan_partial)
+                history.change_record(|copy| copy.is_settled = true)
             };
             self.operate(FAILURE, settle).ok();
         }
@@ -191,13 +194,19 @@ impl History {
         }
     }
 
-    /// What the held copy has changed since the project was last merged into it.
+    /// What the held copy has changed since the project was last merged into it. It fails if not all of that is known.
     pub fn unapplied(&mut self) -> Result<Vec<Change>, Problem> {
         self.operate("The copy cannot be read", |history| {
             if history.can_reach_copy() {
                 history.checkpoint_copy(false)?;
             }
             let record = history.record()?;
+            if record.is_partial {
+                return Err(problem(
+                    "The copy is over the limits, so its new files are not known.",
+                    "Have its generated files removed or ignored.",
+                ));
+            }
             Ok(differences(&*history.store.load(record.base)?, &*history.store.load(record.tip)?))
         })
     }

@@ -12,7 +12,7 @@ use similar::TextMerge;
 
 use crate::compare::{is_executable, is_same, portable};
 use crate::diff::text_of;
-use crate::git::names::is_like_git;
+use crate::git_names::is_like_git;
 use crate::store::Store;
 
 const LABELS: [&str; 2] = ["the copy", "the project"];
@@ -42,6 +42,17 @@ pub fn merge(store: &Store, base: &Manifest, project: &Manifest, copy: &Manifest
         } else if copy.why_uncovered(&path).is_some() {
             merged.base.set(&path, old.cloned());
         } else if is_same(old, ours) {
+            // An earlier conflict there is over, since the copy has taken its change back.
+            if let Some(beside) =
+                side_file(&path).filter(|beside| copy.contains_key(beside) && !project.contains_key(beside))
+            {
+                wanted.extend(
+                    copy.inside(&beside)
+                        .map(|(inner, _)| inner.clone())
+                        .chain([beside])
+                        .map(|each| (each, None)),
+                );
+            }
             wanted.insert(path, theirs.cloned());
         } else if !is_same(ours, theirs) {
             match merge_text(store, old, ours, theirs)? {

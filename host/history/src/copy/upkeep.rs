@@ -8,9 +8,10 @@ use pi_sbx_base::Problem;
 use pi_sbx_tree::{Care, Change, Entry, Manifest, ScanOptions, TreePath};
 
 use super::merge::{Merged, merge};
-use crate::git::names::is_in_git;
+use crate::compare::differences;
+use crate::git_names::is_in_git;
 use crate::history::{Attached, History, Target, reach, unreachable};
-use crate::store::{CopyRecord, now, problem, random_name};
+use crate::store::{CopyRecord, Turn, now, problem, random_name};
 
 impl History {
     pub(crate) fn record(&self) -> io::Result<CopyRecord> {
@@ -46,15 +47,39 @@ impl History {
             self.scan(Target::Copy, basis, ScanOptions { keeps_uncovered, ..self.options() })?;
         let record = self.record()?;
         // A folder that has been lost must not become the tip, or all its work would count as deleted.
-        if reach(&mut self.copy)?.token() != record.token {
+        let is_between_turns = !self.has_open_turn() && !keeps_uncovered;
+        if reach(&mut self.copy)?.token() != record.token
+            || (is_between_turns && manifest.is_empty() && !basis.is_empty())
+        {
             self.fill(Attached::Rebuilt, record.clone())?;
             manifest = self.scan(Target::Copy, &self.store.load(record.tip)?, self.options())?;
+        } else if is_between_turns {
+            self.keep_deletions(basis, &manifest)?;
         }
-        let tip = self.store.save(&manifest)?;
-        if tip != record.tip {
-            self.change_record(|copy| (copy.tip, copy.used_at) = (tip, now()))?;
+        let (tip, is_partial) = (self.store.save(&manifest)?, self.was_scan_partial);
+        if (tip, is_partial) != (record.tip, record.is_partial) {
+            self.change_record(|copy| (copy.tip, copy.is_partial, copy.used_at) = (tip, is_partial, now()))?;
         }
         Ok(manifest)
+    }
+
+    /// Files that vanish between turns may be unapplied work, so that becomes a turn which undo takes back.
+    fn keep_deletions(&mut self, before: &Arc<Manifest>, after: &Arc<Manifest>) -> io::Result<()> {
+        let is_deletion = |change: &Change| {
+            change.new.is_none()
+                && !change.is_of_folder()
+                && change.old.as_ref().is_some_and(Entry::can_be_written)
+        };
+        if Arc::ptr_eq(before, after) || !differences(before, after).iter().any(is_deletion) {
+            return Ok(());
+        }
+        let turn = self.new_turn("what deleted files of the copy between turns", self.store.save(before)?);
+        let turn = Turn { after: Some(self.store.save(after)?), base: Some(self.record()?.base), ..turn };
+        self.notify("Files of the copy were deleted between turns. `/sbx diff 1` shows which, and `/sbx undo` restores them.".into());
+        self.update(|ledger| {
+            ledger.turns.push(turn);
+            Ok(())
+        })
     }
 
     /// The project now. What its base left out stays out, so no change to `.gitignore` can bring a secret in.

@@ -5,7 +5,7 @@ use std::io;
 use memchr::memmem;
 use pi_sbx_tree::{Change, Entry, Manifest, TreePath};
 
-use super::names::{git_dir_of, is_object};
+use crate::git_names::{git_dir_of, is_object};
 use crate::store::Store;
 
 /// The limit on a file that is read to decide.

@@ -1,23 +1,27 @@
 //! Git's files on the host that lie outside the project's folder, or that a scan does not read.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use pi_sbx_base::environment::{config_home, variable};
 use pi_sbx_base::files::read_bounded;
 use pi_sbx_base::git::config::Config;
-use pi_sbx_base::git::layout;
-use pi_sbx_base::paths::{canonical, expand_home, normalize};
+use pi_sbx_base::git::layout::{self, COMMON_DIR, CONFIG_FILES, HOOKS};
+use pi_sbx_base::paths::{canonical, expand_home};
 
 const MAX_EXCLUDES_BYTES: u64 = 1 << 20;
 const MAX_INDEX_BYTES: u64 = 64 << 20;
+/// The limit on the paths that one repository's configuration names.
+const MAX_NAMED: usize = 200;
 
 /// The user's own configuration, the file that wins last.
-pub fn user_configs(home: &Path) -> impl Iterator<Item = Config> + use<> {
+fn user_config_files(home: &Path) -> Vec<PathBuf> {
     let usual = vec![config_home(home).join("git/config"), home.join(".gitconfig")];
-    variable("GIT_CONFIG_GLOBAL")
-        .map_or(usual, |file| vec![file.into()])
-        .into_iter()
-        .filter_map(|file| Config::read(&file))
+    variable("GIT_CONFIG_GLOBAL").map_or(usual, |file| vec![file.into()])
+}
+
+pub fn user_configs(home: &Path) -> impl Iterator<Item = Config> + use<> {
+    user_config_files(home).into_iter().filter_map(|file| Config::read(&file))
 }
 
 fn excludes_file(config: Config, home: &Path) -> Option<PathBuf> {
@@ -65,18 +69,32 @@ pub fn outer_index(root: &Path, store: Option<&Path>) -> Option<Vec<u8>> {
     read_bounded(&git_dir(root, root, Some(store))?.join("index"), MAX_INDEX_BYTES).ok()
 }
 
-/// The hooks and the further configuration that git's configuration names.
-pub fn named_code(root: &Path, store: Option<&Path>, home: &Path) -> Vec<PathBuf> {
-    let own = store.and_then(|store| Config::read(&store.join("config")));
-    let mut paths = Vec::new();
-    for config in user_configs(home).chain(own) {
+/// The hooks folders of a worktree, and what its configuration names: more hooks, and more configuration.
+/// `None` if that has no end.
+pub fn named_code(tree: &Path, git_dir: Option<&Path>, home: &Path) -> Option<Vec<PathBuf>> {
+    let common =
+        git_dir.and_then(|git_dir| Some(git_dir.join(layout::read_pointer(&git_dir.join(COMMON_DIR))?)));
+    let git_dirs = || git_dir.into_iter().chain(common.as_deref());
+    let mut paths: Vec<_> = git_dirs().map(|git_dir| git_dir.join(HOOKS)).collect();
+    let mut files = user_config_files(home);
+    files.extend(git_dirs().flat_map(|git_dir| CONFIG_FILES.map(|name| git_dir.join(name))));
+    let mut read = HashSet::new();
+    while let Some(file) = files.pop() {
+        let Some(config) = read.insert(canonical(&file)).then(|| Config::read(&file)).flatten() else {
+            continue;
+        };
         for entry in config.entries() {
             if entry.is("core", "hookspath") || entry.is("core", "fsmonitor") {
-                paths.push(root.join(expand_home(entry.path(), home)));
+                paths.push(tree.join(expand_home(entry.path(), home)));
             } else if entry.is("include", "path") || entry.is("includeif", "path") {
-                paths.push(store.unwrap_or(home).join(expand_home(entry.path(), home)));
+                let included = file.with_file_name("").join(expand_home(entry.path(), home));
+                paths.push(included.clone());
+                files.push(included);
             }
         }
+        if paths.len() > MAX_NAMED {
+            return None;
+        }
     }
-    paths.iter().map(|path| normalize(path)).collect()
+    Some(paths)
 }

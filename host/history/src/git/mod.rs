@@ -2,5 +2,4 @@
 
 pub mod damage;
 pub mod host_files;
-pub mod names;
 pub mod seed;

@@ -3,7 +3,7 @@
 mod choice;
 mod plan;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use plan::Step;
 pub use plan::{Preview, Reversal};
 
 use crate::code::Code;
-use crate::git::names::is_in_git;
+use crate::compare::is_same;
+use crate::git_names::is_in_git;
 use crate::history::{History, Target, reach};
 use crate::journal;
 use crate::risk::Risk;
@@ -34,10 +35,18 @@ impl History {
                 uncovered: vec![],
                 new_ignored: vec![],
                 has_moved_git: false,
+                is_applied: false,
                 _lease: history.store.lease()?,
             };
             let mut basis = Manifest::default();
-            for turn in history.choose(history.store.read()?, steps) {
+            let ledger = history.store.read()?;
+            for turn in history.choose(ledger.clone(), steps) {
+                let is_its_apply = |later: &Turn| {
+                    !later.is_undone()
+                        && later.applied.as_ref().is_some_and(|(id, _)| turn.copy.as_ref() == Some(id))
+                };
+                reversal.is_applied |=
+                    ledger.turns.iter().skip_while(|each| each.id != turn.id).any(is_its_apply);
                 let (effects, expected) = history.effects_of(&turn)?;
                 // Any entry will do: what the basis has is covered.
                 effects.changes.iter().for_each(|change| {
@@ -109,13 +118,21 @@ impl History {
             let ledger = history.store.read()?;
             let mut outcome = Outcome::default();
             let mut from = &*reversal.current;
-            for (step @ Step { turn, .. }, to) in reversal.steps.iter().zip(&preview.states) {
-                outcome.turns.push(history.flip(step, from, to)?);
-                let id = turn.copy.as_ref().or(turn.applied.as_ref().map(|(id, _)| id));
-                if let Some((id, copy)) = id.and_then(|id| ledger.copies.get_key_value(id)) {
-                    let base = *outcome.bases.get(id).unwrap_or(&copy.base);
-                    outcome.bases.insert(id.clone(), history.rebase(step, base, (from, to))?);
+            for (step, to) in reversal.steps.iter().zip(&preview.states) {
+                let mut turn = history.flip(step, from, to)?;
+                let id = turn.copy.clone().or(turn.applied.clone().map(|(id, _)| id));
+                if let Some((id, copy)) = id.and_then(|id| ledger.copies.get_key_value(&id)) {
+                    let mut base =
+                        history.store.load_or_empty(Some(*outcome.bases.get(id).unwrap_or(&copy.base)))?;
+                    match turn.copy {
+                        Some(_) => {
+                            turn.base = history.swap_base(&step.turn, &mut base, &from.changes_to(to))?
+                        }
+                        None => history.unapply(step, &mut base, (from, to))?,
+                    }
+                    outcome.bases.insert(id.clone(), Snapshot::save(&history.store.packs, &base)?);
                 }
+                outcome.turns.push(turn);
                 from = to;
             }
             let others: BTreeSet<_> = reversal
@@ -167,40 +184,49 @@ impl History {
         Ok(Turn { before: span.from, after: Some(span.to), undone: None, ..turn })
     }
 
-    /// The copy's base after a step. Undoing an apply makes its work unapplied again. A file of the copy that goes
-    /// back loses what has been merged into it since, so its base goes back too, and the next merge repeats that.
-    fn rebase(
+    /// A file of the copy that goes back gets the base that it had then, so that the next merge brings the
+    /// user's later edits in again. Returns the turn's base, which now has what those files had until here.
+    fn swap_base(
         &self,
-        step: &Step,
-        base: Snapshot,
-        (from, to): (&Manifest, &Manifest),
-    ) -> io::Result<Snapshot> {
-        let wanted = match (&step.turn.applied, step.turn.base) {
-            (Some((_, span)), _) => {
-                let (old, new) =
-                    if step.turn.is_undone() { (span.from, span.to) } else { (span.to, span.from) };
-                let kept: BTreeSet<_> = step
-                    .changes
-                    .iter()
-                    .filter(|each| to.get(&each.path) != each.new.as_ref())
-                    .map(|each| &each.path)
-                    .collect();
-                let changes = self.store.load(old)?.changes_to(&*self.store.load(new)?).into_iter();
-                changes
-                    .filter(|change| !kept.contains(&change.path))
-                    .map(|change| (change.path, change.new))
-                    .collect()
-            }
-            (None, Some(then)) => {
-                let then = self.store.load(then)?;
-                let written = from.changes_to(to).into_iter().filter(|change| !is_in_git(&change.path));
-                written.map(|Change { path, .. }| (path.clone(), then.get(&path).cloned())).collect()
-            }
-            (None, None) => return Ok(base),
-        };
-        let mut base = Manifest::clone(&*self.store.load(base)?);
+        turn: &Turn,
+        base: &mut Manifest,
+        written: &[Change],
+    ) -> io::Result<Option<Snapshot>> {
+        let Some(then) = turn.base else { return Ok(None) };
+        let (mut then, mut wanted) = (then.load(&self.store.packs)?, BTreeMap::new());
+        for Change { path, .. } in written.iter().filter(|change| !is_in_git(&change.path)) {
+            wanted.insert(path.clone(), then.get(path).cloned());
+            then.set(path, base.get(path).cloned());
+        }
         base.settle(&wanted);
-        Snapshot::save(&self.store.packs, &base)
+        Snapshot::save(&self.store.packs, &then).map(Some)
+    }
+
+    /// Makes the work of an apply unapplied again, or with a redo applied again, where the step has got through.
+    fn unapply(
+        &self,
+        Step { turn, changes, .. }: &Step,
+        base: &mut Manifest,
+        (from, to): (&Manifest, &Manifest),
+    ) -> io::Result<()> {
+        let (Some((_, span)), Some(after)) = (&turn.applied, turn.after) else { return Ok(()) };
+        let snapshots =
+            if turn.is_undone() { [span.to, turn.before, after] } else { [span.from, after, turn.before] };
+        let [own, left, reached] = snapshots.map(|snapshot| self.store.load(snapshot));
+        let (own, left, reached) = (own?, left?, reached?);
+        let wanted = |Change { path, .. }: &Change| {
+            // Once the project has been merged in, the copy has its side too, and the base must not go back past that.
+            let is_merged = [from, &*left].iter().any(|project| is_same(base.get(path), project.get(path)));
+            (path.clone(), if is_merged { &reached } else { &own }.get(path).cloned())
+        };
+        base.settle(
+            &changes
+                .iter()
+                .filter(|change| to.get(&change.path) == change.new.as_ref())
+                .map(wanted)
+                .collect(),
+        );
+        Ok(())
     }
 }
 

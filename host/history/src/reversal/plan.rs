@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath};
 
-use crate::git::names::{git_dir_of, is_gits_code, is_object};
+use crate::git_names::{git_dir_of, is_gits_code, is_object};
 use crate::risk::Risk;
 use crate::store::{Lock, Turn};
 
@@ -27,6 +27,8 @@ pub struct Reversal {
     pub uncovered: Vec<(TreePath, Reason)>,
     pub new_ignored: Vec<TreePath>,
     pub has_moved_git: bool,
+    /// Whether the copy has been applied since one of its turns.
+    pub is_applied: bool,
     pub(super) _lease: Lock,
 }
 

@@ -177,6 +177,6 @@ impl Store {
                 differences(&*self.load(copy.base)?, &tip).is_empty() && refs_digest(&tip) == copy.first_refs,
             )
         };
-        !copy.is_settled || !is_applied().unwrap_or(false)
+        !copy.is_settled || copy.is_partial || !is_applied().unwrap_or(false)
     }
 }

@@ -52,7 +52,7 @@ pub struct Turn {
     pub is_cut: bool,
     /// Whether `before` left new names out. Then none counts as made by the turn.
     pub(crate) is_partial: bool,
-    /// For a turn in a copy: that copy's base then.
+    /// For a turn in a copy: the base that goes with the files which its undo or redo would write.
     pub(crate) base: Option<Snapshot>,
     /// The paths of [`crate::Settings::only`].
     pub(crate) only: Vec<Vec<u8>>,
@@ -86,8 +86,10 @@ pub struct CopyRecord {
     /// The folder that has the same token is the copy. Any other is outdated.
     pub token: String,
     pub is_set_up: bool,
-    /// Whether the tip is known to have all that the copy has.
+    /// Whether its Pi has ended, and took a last checkpoint.
     pub is_settled: bool,
+    /// Whether the tip leaves new files out, because the copy is over the limits.
+    pub is_partial: bool,
     /// The digest of git's refs as the copy was made.
     pub first_refs: String,
     /// What the last diff showed.

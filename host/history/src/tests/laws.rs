@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{EVERY_CONSENT, Scene, Tree, apply, reverse, tree};
-use crate::Direction;
+use crate::{Direction, Steps};
 
 #[derive(Clone, Debug)]
 enum Edit {
@@ -207,8 +207,14 @@ users = &users & &lines([&after]);
                     prop_assert_eq!(&tree(&scene.root), &project);
                 }
                 Step::User(edits) => edit_in(&scene.root, &edits),
-                Step::Apply => {
-                    apply(&mut scene.history, &EVERY_CONSENT);
+                // With no consent, whatever the user has edited since is skipped.
+Step::Reverse(direction, 2) => {
+let steps = Steps::Last(direction, 1);
+if scene.history.plan_reversal(&steps).unwrap().is_some_and(|reversal| !reversal.is_of_copy()) {
+reverse(&mut scene.history, direction, 1, &[]);
+}
+}
+Step::Apply => { apply(&mut scene.history, &EVERY_CONSENT);
                     let review = scene.history.review(&[]).unwrap();
                     prop_assert!(review.changes.is_empty(), "{:?}", review.changes);
                 }

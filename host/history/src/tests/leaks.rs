@@ -99,3 +99,28 @@ fn each_of_gits_ignore_files_counts_and_one_that_is_too_large_lets_nothing_throu
         ["large", "plain"]
     );
 }
+
+#[test]
+fn hooks_that_any_configuration_of_any_repository_names_are_code() {
+    let mut scene = Scene::new();
+    write(&scene.root, ".git/config", "[include]\npath = ../shared\n");
+    write(&scene.root, "shared", "[core]\nhooksPath = included\n");
+    write(&scene.root, ".git/config.worktree", "[core]\nhooksPath = own\n");
+    write(&scene.root, "part/.git/config", "[core]\nhooksPath = nested\n");
+    let copy = scene.make_copy();
+    let code = ["included/hook", "own/hook", "part/nested/hook", "shared"];
+    code.iter().chain(&["nested/other"]).for_each(|name| write(&copy, name, "new"));
+    assert_eq!(risky(&mut scene, Risk::Code), code);
+}
+
+#[test]
+fn a_file_that_is_ignored_until_an_apply_stays_out() {
+    let mut scene = Scene::new();
+    write(&scene.root, ".gitignore", ".env\n");
+    let copy = scene.make_copy();
+    write(&copy, ".gitignore", "");
+    write(&scene.root, ".env", "secret");
+    apply(&mut scene.history, &[]);
+    scene.history.refresh().unwrap();
+    assert!(!copy.join(".env").exists());
+}

@@ -1,5 +1,6 @@
 //! The history on real folders. `tests/undo.test.ts` and `tests/copies.test.ts` drive it through Pi.
 
+mod copies;
 mod hostile;
 mod laws;
 mod leaks;

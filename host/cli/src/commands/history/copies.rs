@@ -71,6 +71,7 @@ pub async fn list(scene: &Scene, ListArguments { json }: ListArguments) -> Resul
         let state = match (copy.is_in_use, copy.is_settled) {
             (true, _) => ", in use",
             (false, false) => ", cut off, so there may be more",
+            (false, true) if copy.is_partial => ", over the limits, so there may be more",
             (false, true) => "",
         };
         let commits = if copy.has_commits { ", commits of its own" } else { "" };
@@ -131,9 +132,8 @@ pub async fn discard(
 pub async fn summary(scene: &Scene) -> Result<Outcome, Problem> {
     let job = scene.recorder.job().await;
     Ok(match scene.recorder.copy_id() {
-        Some(id) => match job.run(History::unapplied).await? {
-            changes if changes.is_empty() => format!(" Copy {id} has no change."),
-            changes => format!(" Changed in copy {id}: {}. `pi-sbx diff {id}` shows that, and `pi-sbx apply {id}` applies it.", listing::summary(&changes, 20)),
+        Some(id) => match job.run(History::unapplied).await { Err(problem) => format!(" Copy {id}: {}", problem.summary()),
+Ok(changes) if changes.is_empty() => format!(" Copy {id} has no change."), Ok(changes) => format!(" Changed in copy {id}: {}. `pi-sbx diff {id}` shows that, and `pi-sbx apply {id}` applies it.", listing::summary(&changes, 20)),
         },
         None => match job.run(|history| history.changed.clone()).await {
             paths if paths.is_empty() => String::new(),

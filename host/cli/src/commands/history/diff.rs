@@ -64,7 +64,7 @@ async fn of_copy(scene: &Scene, copy: &CopyInfo, paths: Vec<TreePath>) -> Result
     };
     let (diff, review) = scene.recorder.job().await.run(showing).await?;
 
-    if diff.is_empty() {
+    if diff.is_empty() && !review.is_partial {
         return Ok(format!("Copy {} has no unapplied change{there}.", copy.id).into());
     }
     let heading =

@@ -123,5 +123,6 @@ pub fn held(review: &Review) -> Vec<String> {
         let paths = changes.iter().map(|change| &change.path);
         format!("Not applied, because {why}: {}.", names(paths))
     };
-    groups.into_iter().map(line).collect()
+    let partial = "Not applied, because the copy is over the limits: its new files. Have what is generated removed or ignored.";
+    groups.into_iter().map(line).chain(review.is_partial.then(|| partial.into())).collect()
 }

@@ -141,11 +141,7 @@ async fn carry_out(
         return Ok(Some(Outcome { text, is_partial, ..Outcome::default() }));
     }
     notes.extend(wording.completion(&declined));
-    notes.extend(if consent.yes {
-        caveats(&reversal)
-    } else {
-        listing::uncovered(&reversal.uncovered).into_iter().collect()
-    });
+    notes.extend(if consent.yes { caveats(&reversal) } else { losses(&reversal).collect() });
     let (text, news) = (wording.result(&preview), tells_model.then(|| wording.news(&preview)));
     let (reversal, told) = (reversal.clone(), news.clone().unwrap_or_default());
     scene.recorder.job().await.run(move |history| history.reverse(&reversal, &preview, told)).await?;
@@ -258,6 +254,11 @@ fn caveats(reversal: &Reversal) -> Vec<String> {
         is_cut.then(|| "A turn's last checkpoint was taken late, so your own changes since then may be among its files.".into()),
         reversal.has_moved_git.then(|| "The turn also moved a branch or HEAD. Git's commits, branches and index stay as they are now; `git reflog` has their past.".into()),
         (!ignored.is_empty()).then(|| format!("These new paths are ignored, and stay: {}.", names(ignored))),
-        listing::uncovered(&reversal.uncovered),
-    ].into_iter().flatten().collect()
+        ].into_iter().flatten().chain(losses(reversal)).collect()
+}
+
+/// Those of them that are worth saying twice.
+fn losses(reversal: &Reversal) -> impl Iterator<Item = String> {
+    let applied = "What has been applied stays in the project, and comes back into the copy, until that apply is undone too.";
+    listing::uncovered(&reversal.uncovered).into_iter().chain(reversal.is_applied.then(|| applied.into()))
 }

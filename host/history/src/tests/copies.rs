@@ -1,0 +1,102 @@
+//! A copy's work stays its own, and the user's stays the user's, whatever is undone and redone.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{EVERY_CONSENT, Scene, apply, reverse, tree, write};
+use crate::Direction::{Redo, Undo};
+use crate::Risk;
+
+const TEXT: &str = "1\n2\n3\n4\n";
+
+/// The agent has changed the first line of `a`, and `b`.
+fn after_a_turn() -> (Scene, PathBuf) {
+    let mut scene = Scene::new();
+    ["a", "b"].into_iter().for_each(|name| write(&scene.root, name, TEXT));
+    let copy = scene.make_copy();
+    scene.turn(|_| ["a", "b"].into_iter().for_each(|name| replace(&copy, name, "1", "agent")));
+    (scene, copy)
+}
+
+fn replace(root: &Path, name: &str, old: &str, new: &str) {
+    write(root, name, fs::read_to_string(root.join(name)).unwrap().replace(old, new));
+}
+
+fn assert_only_the_agents_line_is_applied(mut scene: Scene, last_line: &str) {
+    scene.history.refresh().unwrap();
+    apply(&mut scene.history, &EVERY_CONSENT);
+    assert_eq!(fs::read_to_string(scene.root.join("a")).unwrap(), format!("agent\n2\n3\n{last_line}\n"));
+}
+
+#[test]
+fn what_a_redo_of_an_apply_skips_stays_unapplied() {
+    let (mut scene, _) = after_a_turn();
+    apply(&mut scene.history, &[]);
+    reverse(&mut scene.history, Undo, 1, &[]);
+    replace(&scene.root, "a", "4", "mine");
+    [Redo, Undo, Redo]
+        .into_iter()
+        .for_each(|direction| _ = reverse(&mut scene.history, direction, 1, &[]).unwrap());
+    assert_only_the_agents_line_is_applied(scene, "mine");
+}
+
+#[test]
+fn an_edit_that_the_user_takes_back_after_undoing_an_apply_stays_away() {
+    let (mut scene, _) = after_a_turn();
+    replace(&scene.root, "a", "4", "debug");
+    apply(&mut scene.history, &[]);
+    scene.history.refresh().unwrap();
+    reverse(&mut scene.history, Undo, 1, &[]);
+    replace(&scene.root, "a", "debug", "4");
+    assert_only_the_agents_line_is_applied(scene, "4");
+}
+
+#[test]
+fn an_edit_that_the_user_takes_back_before_a_redo_in_the_copy_stays_away() {
+    let (mut scene, _) = after_a_turn();
+    replace(&scene.root, "a", "4", "debug");
+    scene.history.refresh().unwrap();
+    reverse(&mut scene.history, Undo, 1, &[Risk::Overwrite]);
+    replace(&scene.root, "a", "debug", "4");
+    scene.history.refresh().unwrap();
+    reverse(&mut scene.history, Redo, 1, &[]);
+    assert_only_the_agents_line_is_applied(scene, "4");
+}
+
+#[test]
+fn undoing_the_turn_ends_its_conflict() {
+    let (mut scene, copy) = after_a_turn();
+    write(&scene.root, "a", "\0mine");
+    assert_eq!(scene.history.refresh().unwrap().len(), 1);
+    reverse(&mut scene.history, Undo, 1, &[]);
+    scene.history.refresh().unwrap();
+    assert_eq!(tree(&copy), tree(&scene.root));
+}
+
+#[test]
+fn files_that_vanish_between_turns_come_back() {
+    let (mut scene, copy) = after_a_turn();
+    let before = tree(&copy);
+    fs::remove_dir_all(&copy).and_then(|()| fs::create_dir(&copy)).unwrap();
+    scene.turn(|_| ());
+    assert_eq!(tree(&copy), before);
+
+    fs::remove_file(copy.join("a")).unwrap();
+    scene.turn(|_| ());
+    assert!(scene.history.take_notices()[0].contains("deleted between turns"));
+    reverse(&mut scene.history, Undo, 1, &[]);
+    assert_eq!(tree(&copy), before);
+}
+
+#[test]
+fn a_copy_over_the_limits_is_not_taken_for_one_with_no_work() {
+    let (mut scene, copy) = after_a_turn();
+    apply(&mut scene.history, &[]);
+    scene.history.settings.max_bytes = 4000;
+    scene.turn(|_| write(&copy, "large", [0; 2000]));
+    assert!(scene.history.review(&[]).unwrap().is_partial);
+    assert!(scene.history.unapplied().unwrap_err().summary().contains("over the limits"));
+    scene.history.release_copy();
+    scene.history.store.collect(0).unwrap();
+    assert!(copy.join("large").exists());
+}
