@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { copyingPi } from "../tests/history/index.ts";
-import { git, localPi, makeRepository, setPolicy, succeeds } from "../tests/local/index.ts";
+import { localPi, makeRepository, setPolicy, succeeds } from "../tests/local/index.ts";
 import { removeTree } from "../tests/support/files.ts";
 import { root, World } from "../tests/support/index.ts";
 import type { Pi } from "../tests/support/pi.ts";
@@ -13,6 +13,10 @@ import { timed, turnAbout } from "./support/timing.ts";
 
 const FILES = 10_000;
 const [TURNS, STARTS] = [30, 5];
+
+function run(world: World, program: string, ...args: string[]): void {
+	execFileSync(program, args, { cwd: world.workspace, env: world.env });
+}
 
 /** Commits real files, from this project's node_modules. Each set gets a line of its own, so no two are stored as one. */
 async function fill(world: World, sets: number): Promise<string> {
@@ -25,6 +29,7 @@ async function fill(world: World, sets: number): Promise<string> {
 		.map((each) => join(each.parentPath, each.name))
 		.sort()
 		.slice(0, FILES);
+	await makeRepository(world);
 	let bytes = 0;
 	for (let set = 0; set < sets; set++) {
 		for (const path of paths) {
@@ -33,13 +38,11 @@ async function fill(world: World, sets: number): Promise<string> {
 			bytes += content.length;
 		}
 	}
-	await git(world, "config", "--global", "gc.auto", "0");
-	await git(world, "config", "--global", "core.bigFileThreshold", "1");
-	await makeRepository(world);
-	await git(world, "config", "--global", "--unset", "core.bigFileThreshold");
-	await git(world, "repack", "-adq", "--window=0");
-	await setTimeout(1100);
-	await git(world, "status");
+	// Straight into one pack, as a clone has it.
+	run(world, "git", "-c", "core.bigFileThreshold=1", "add", ".");
+	run(world, "git", "-c", "gc.auto=0", "commit", "--quiet", "--message=All");
+	run(world, "git", "repack", "-adq", "--window=0");
+	run(world, "git", "status");
 	return `${(paths.length * sets).toLocaleString("en")} files, ${Math.round(bytes / 1e6)} MB`;
 }
 
@@ -50,8 +53,7 @@ async function measure(world: World, sets: number): Promise<void> {
 		const ratio = ours / median(theirs);
 		row(work, beside, spread(theirs), figure(ours), ratio.toFixed(2), goal ? against(ratio, goal) : "");
 	};
-	const program = (name: string, ...args: string[]) =>
-		timed(() => execFileSync(name, args, { cwd: world.workspace, env: world.env }));
+	const program = (name: string, ...args: string[]) => timed(() => run(world, name, ...args));
 
 	/** With an empty store and nothing left to write to the disk. */
 	const afresh = (): void => {
@@ -112,7 +114,7 @@ async function measure(world: World, sets: number): Promise<void> {
 	);
 }
 
-for (const sets of (process.env.PI_SBX_BENCH_SETS ?? "1 10").split(" ").map(Number)) {
+for (const sets of [1, 10]) {
 	const world = new World(undefined, { sbx: false });
 	await measure(world, sets).finally(() => world.close());
 }
