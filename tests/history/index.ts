@@ -64,6 +64,8 @@ export async function workOnCopy(world: World, pi: Pi): Promise<void> {
 		"sed -i s/one/ONE/ poem.txt && rm old.txt && printf '#!/bin/sh\\n' >run && chmod +x run",
 	);
 	await pi.call("write", { path: world.path("src/new.txt"), content: "new\n" });
+	// It waits for the turn's last checkpoint, which would take an edit this quick for the turn's.
+	await pi.command("/sbx copies");
 	world.write({ "poem.txt": "one\ntwo\nthree\nfour\nFIVE\n" });
 	const before = tree(world.workspace);
 	assert.deepEqual([before.run, before.src, before["old.txt"]], [undefined, undefined, "100644 old\n"]);

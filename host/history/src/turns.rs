@@ -145,7 +145,8 @@ impl History {
     pub fn end_turn(&mut self, label: String, anchor: Option<String>) -> Result<(), Problem> {
         let open = mem::take(&mut self.open);
         self.operate(FAILURE, |history| {
-            for OpenTurn { id, .. } in &open {
+            // The project's comes first. A copy's scan can be slow, and the user's next edit is not the turn's.
+            for OpenTurn { id, .. } in open.iter().rev() {
                 match history.store.read()?.turns.into_iter().find(|turn| turn.id == *id) {
                     Some(turn) => {
                         history.close(Turn { label: label.clone(), anchor: anchor.clone(), ..turn })?
@@ -213,7 +214,7 @@ impl History {
                 files.map(|change| git_dir_of(&change.path).unwrap_or(change.path)).collect();
             if turn.copy.is_none() && self.copy.is_some() && !files.is_empty() {
                 let names = listed(&files.iter().map(ToString::to_string).collect::<Vec<_>>(), MAX_NAMED);
-                self.notify(format!("The project itself changed during this turn, past the copy: {names}. If that was not you, `/sbx undo` takes it back."));
+                self.notify(format!("The project itself changed during this turn, past the copy: {names}. If that was not you, `/sbx undo` offers it as a step of its own."));
             }
             self.changed.append(&mut files);
             if turn.copy.is_none() {

@@ -94,7 +94,7 @@ export class Machine {
 			() => existsSync(socket),
 			() => `virtiofsd: ${this.#log(name)}`,
 		);
-		const device = `vhost-user-fs-pci,chardev=${name},tag=${name}`;
+		const device = `vhost-user-fs-pci,chardev=${name},tag=${name},vectors=0`;
 		return ["-chardev", `socket,id=${name},path=${socket}`, "-device", device];
 	}
 
@@ -107,11 +107,13 @@ export class Machine {
 			// The file servers read and write the guest's memory.
 			...["-object", "memory-backend-memfd,id=ram,size=1G,share=on", "-machine", "q35,memory-backend=ram"],
 			...["-kernel", join(GUEST_PARTS, "vmlinuz"), "-initrd", join(GUEST_PARTS, "initrd")],
-			// With message-signalled interrupts, QEMU 10.0 can fail an assertion while it boots.
+			// With message-signalled interrupts, QEMU 10.0 can fail an assertion while it boots. So the guest uses
+			// none, and no device has a table for them.
 			...["-append", "console=ttyS0 quiet panic=-1 mitigations=off pci=nomsi"],
 			...["-drive", `file=${join(GUEST_PARTS, "disk.img")},format=raw,if=virtio,snapshot=on`],
+			...["-global", "virtio-blk-pci.vectors=0"],
 			...["-netdev", `user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${port}-:22`],
-			...["-device", "virtio-net-pci,netdev=net,romfile=", ...devices],
+			...["-device", "virtio-net-pci,netdev=net,romfile=,vectors=0", ...devices],
 		);
 		this.#spawn("qemu", command, {
 			env: { QEMU_MODULE_DIR: join(HOST_PARTS, "usr/lib/x86_64-linux-gnu/qemu") },
@@ -134,7 +136,8 @@ export class Machine {
 		const client = [which("ssh"), "-F", "/dev/null", "-T", "-p", String(port), "-i", key, ...options];
 		this.ssh = [...client, "root@127.0.0.1"];
 		const isUp = async () => {
-			if (this.#children.get("qemu").exitCode !== null) throw new Error(`QEMU ended: ${this.#log("qemu")}`);
+			const { exitCode, signalCode } = this.#children.get("qemu");
+			if ((exitCode ?? signalCode) !== null) throw new Error(`QEMU ended: ${this.#log("qemu")}`);
 			return (await run(client[0], [...this.ssh.slice(1), "true"])).code === 0;
 		};
 		await until(isUp, () => `the guest to boot: ${this.#log("qemu")}`, BOOT_MS);
