@@ -332,7 +332,7 @@ describe("a private copy", { concurrency: 2 }, () => {
 		assert.match(open.warnings[0], /can write the project itself/);
 		await open.call("write", { path: world.path("new"), content: "" });
 		assert.equal(existsSync(world.path("new")), false);
-		await succeeds(open, `rm ${world.path("poem.txt")}`);
+		await succeeds(open, `rm ${world.path("poem.txt")} new`);
 		await open.untilNotice(/project itself changed during this turn.*poem\.txt/);
 		await answering(open, "/sbx undo", true);
 		assert.equal(await succeeds(open, "cat poem.txt"), world.read("poem.txt").trim());
@@ -379,6 +379,28 @@ describe("a private copy", { concurrency: 2 }, () => {
 			await piSbxSays(world, "copies"),
 			RegExp(`^${first} +local +just now +0 unapplied changes\n$`),
 		);
+	});
+
+	test("with no id, diff shows what apply would write, and undo takes the last step back", async (t) => {
+		const world = new World(t);
+		const [first, second] = [await runOnCopy(world, "echo one >a"), await runOnCopy(world, "echo two >b")];
+		await piSbxSays(world, "apply", second, "--yes");
+		assert.match(await piSbxSays(world, "diff"), RegExp(`^# What copy ${first} would change`));
+		await piSbxSays(world, "undo", "--yes");
+		await piSbxSays(world, "discard", first, "--yes");
+		assert.match(await piSbxSays(world, "diff"), /^# What copy .*\+two/s);
+
+		const commit = "git init -q && git -c user.name=n -c user.email=e@x.test commit -qm Work --allow-empty";
+		const { stderr } = await world.print([["bash", { command: commit }]], {
+			args: [...LOCAL, "--sbx-copy=on"],
+		});
+		assert.match(stderr, /no changed file, but commits of its own/);
+		await runOnCopy(world, "echo three >c");
+		await piSbxSays(world, "redo", "--yes");
+		await piSbxSays(world, "undo", "--yes");
+		assert.deepEqual(tree(world.workspace), {});
+		await world.print([["bash", { command: "echo direct >d" }]], { args: LOCAL });
+		assert.match(await piSbxSays(world, "diff"), /^# Copy \w+ has unapplied work.*\+direct/s);
 	});
 
 	test("an apply that is killed or fills the disk is finished or rolled back, and can be undone", async (t) => {

@@ -159,6 +159,26 @@ describe("undo", { concurrency: 2 }, () => {
 		assert.deepEqual(present(), ["mine", "planted\n"]);
 	});
 
+	test("what a redo leaves out can still be redone, the user's overwritten work too", async (t) => {
+		const world = new World(t, { files: { a: "0" } });
+		await world.print([["bash", { command: "printf agent | tee a b .envrc" }]], { args: LOCAL });
+		world.write({ a: "mine" });
+		await piSbxSays(world, "undo", "--yes", "--allow", "overwrite");
+		world.write({ a: "later" });
+		assert.match(
+			(await piSbx(world, ["redo", "--yes"])).stdout,
+			/To redo those too, run `pi-sbx undo` and then `pi-sbx redo --allow overwrite,code`/,
+		);
+		assert.deepEqual(tree(world.workspace), { a: "100644 later", b: "100644 agent" });
+		await piSbxSays(world, "undo", "--yes");
+		await piSbxSays(world, "redo", "--yes", "--allow", "overwrite,code");
+		assert.deepEqual(
+			["a", "b", ".envrc"].map((name) => world.read(name)),
+			["mine", "agent", "agent"],
+		);
+		assert.match((await piSbx(world, ["undo", "--yes"])).stdout, /they have changed since.*: a\./);
+	});
+
 	test("links, pipes, locked modes and a deleted .gitignore do no harm, for an ordinary user", async (t) => {
 		const files = {
 			"src/a": "a",

@@ -45,13 +45,14 @@ impl<'a> Code<'a> {
     fn sources(&self, settings: &Settings) -> Option<Vec<PathBuf>> {
         let nested = self.manifest.keys().filter(|path| path.name() == b".git" && !path.parent().is_root());
         let mut sources: Vec<_> = CODE_SOURCES.iter().map(|name| self.root.join(name)).collect();
-        for (count, tree) in
-            nested.map(|path| self.root.join(path.parent().as_path())).chain([self.root.into()]).enumerate()
-        {
+        let trees: Vec<_> =
+            nested.map(|path| self.root.join(path.parent().as_path())).chain([self.root.into()]).collect();
+        if trees.len() > MAX_REPOSITORIES {
+            return None;
+        }
+        for tree in trees {
             let git_dir = git_dir(&tree, self.root, settings.git_store.as_deref());
-            sources.extend(
-                named_code(&tree, git_dir.as_deref(), &settings.home).filter(|_| count < MAX_REPOSITORIES)?,
-            );
+            sources.extend(named_code(&tree, git_dir.as_deref(), &settings.home)?);
         }
         Some(sources)
     }

@@ -128,6 +128,7 @@ impl History {
             label: label.into(),
             anchor: None,
             time: now(),
+            stepped_at: now(),
             copy: self.copy_id(),
             before,
             after: None,
@@ -137,6 +138,7 @@ impl History {
             only: self.settings.only.iter().map(|path| path.as_bytes().into()).collect(),
             planted: None,
             undone: None,
+            skipped: None,
             applied: None,
         }
     }
@@ -156,7 +158,12 @@ impl History {
                 }
                 history.store.remove_lock(id);
             }
-            Ok(())
+            // What reached the project past the copy is the first to undo.
+            let [_, OpenTurn { id, .. }] = &open[..] else { return Ok(()) };
+            history.update(|ledger| {
+                ledger.turns.sort_by_key(|turn| turn.id == *id);
+                Ok(())
+            })
         })
     }
 

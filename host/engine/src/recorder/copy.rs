@@ -171,11 +171,14 @@ impl Job {
         let id = recorder.copy_id().unwrap_or_default();
         let [diff, apply] = ["diff", "apply"].map(|words| frontend.command(words));
         match attached {
-            Attached::Made => frontend.inform(format!("Tools work on a private copy ({id}). `{diff}` shows its changes, and `{apply}` brings them into the project.")),
+            Attached::Made => frontend.inform(format!(
+                "Tools work on a private copy ({id}). `{diff}` shows its changes, and `{apply}` brings them into \
+                 the project."
+            )),
             Attached::Resumed => {}
             Attached::Rebuilt => {
-                let text = "The private copy was rebuilt from its last checkpoint, since this sandbox did not have it. \
-                            Ignored files, and changes that came after that checkpoint, are not there.";
+                let text = "The private copy was rebuilt from its last checkpoint, since its folder was lost or outdated. \
+                            Ignored files, and changes that came after that checkpoint, may be missing.";
                 frontend.inform(text.into());
                 frontend.tell_model_later(text.into());
             }

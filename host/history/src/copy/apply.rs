@@ -9,13 +9,14 @@ use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use super::merge::{is_in_conflict, is_side_file, merge};
+use super::conflicts::{self, is_in_conflict, is_side_file, side_entries};
+use super::merge::merge;
 use crate::code::Code;
 use crate::compare::{differences, is_executable, is_same, portable};
 use crate::git_names::is_like_git;
 use crate::history::History;
 use crate::risk::{Risk, leads_outside, mass_deletion};
-use crate::store::{Ledger, Lock, Outcome, Snapshot, Turn, problem};
+use crate::store::{CopyRecord, Ledger, Lock, Outcome, Snapshot, Turn, problem};
 use crate::{diff, journal};
 
 /// The mode bits that the user's new files get. Reading the mask sets it, so it is read once.
@@ -105,8 +106,9 @@ impl History {
                 history.checkpoint_copy(false)?;
             }
             let record = history.record()?;
-            let (base, tip) = (history.store.load(record.base)?, history.store.load(record.tip)?);
-            let merged = Arc::new(merge(&history.store, &base, &project, &tip)?.copy);
+            let tip = history.store.load(record.tip)?;
+            let (base, copy) = conflicts::rewind(&history.store, &record, &tip)?;
+            let merged = Arc::new(merge(&history.store, &base, &project, &copy)?.copy);
 
             let mut review = Review {
                 changes: Vec::new(),
@@ -123,11 +125,15 @@ impl History {
             };
             history.sort_changes(&mut review, paths)?;
             history.weigh(&mut review);
-            if let Some(reviewed) =
-                record.reviewed.map(|reviewed| history.store.load(reviewed)).transpose()?
-            {
-                let files = review.changes.iter().filter(|change| !change.is_of_folder());
-                let unseen = files.filter(|change| !is_same(reviewed.get(&change.path), change.new.as_ref()));
+            if record.reviewed.is_some() {
+                let shown = history.shown_changes(&record)?;
+                let was_shown = |Change { path, old, new }: &&Change| {
+                    shown.get(path).is_some_and(|shown| {
+                        is_same(shown.old.as_ref(), old.as_ref()) && is_same(shown.new.as_ref(), new.as_ref())
+                    })
+                };
+                let unseen =
+                    review.changes.iter().filter(|change| !change.is_of_folder() && !was_shown(change));
                 review.unreviewed = unseen.map(|change| change.path.clone()).collect();
             }
             Ok(review)
@@ -202,13 +208,16 @@ impl History {
                 review.changes.iter().chain(review.held.iter().map(|(_, change)| change)).cloned().collect();
             changes.sort_by(|one, other| one.path.cmp(&other.path));
             let text = diff::render(&history.store, &changes, &mut { diff::MAX_BYTES })?;
-            let earlier = history
-                .record()?
-                .reviewed
-                .map_or(Ok(review.project.clone()), |earlier| history.store.load(earlier))?;
-            let reviewed = history.store.save(&Arc::new(earlier.with(&changes)))?;
+            let mut shown = history.shown_changes(&history.record()?)?;
+            shown.extend(changes.into_iter().map(|change| (change.path.clone(), change)));
+            let reviewed = history.store.save_changes(shown.into_values())?;
             history.change_record(|copy| copy.reviewed = Some(reviewed)).map(|()| text)
         })
+    }
+
+    fn shown_changes(&self, record: &CopyRecord) -> io::Result<BTreeMap<TreePath, Change>> {
+        let changes = self.store.load_changes(record.reviewed)?;
+        Ok(changes.into_iter().map(|change| (change.path.clone(), change)).collect())
     }
 
     /// Makes the project `result`, which is the review's with some consents. It becomes a turn that can be undone.
@@ -218,9 +227,15 @@ impl History {
             let (store, id) = (&history.store, history.copy_id().unwrap_or_default());
             let old_base = store.load(review.base)?;
             let mut base = Manifest::clone(&old_base);
-            let taken =
-                |change: Change| (change.path.clone(), portable(review.tip.get(&change.path)).cloned());
-            base.settle(&review.project.changes_to(result).into_iter().map(taken).collect());
+            let mut taken = BTreeMap::new();
+            for Change { path, .. } in review.project.changes_to(result) {
+                // The project lacks the side file of a conflict that is over, so the next merge removes it.
+                taken.extend(
+                    side_entries(&review.tip, &path).map(|(path, entry)| (path.clone(), Some(entry.clone()))),
+                );
+                taken.insert(path.clone(), portable(review.tip.get(&path)).cloned());
+            }
+            base.settle(&taken);
             // What is ignored now stays out of the copy, also if this apply changes the rules.
             for (path, entry) in
                 review.project.iter().filter(|(_, entry)| **entry == Entry::Uncovered(Reason::Ignored))

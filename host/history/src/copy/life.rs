@@ -13,7 +13,7 @@ use crate::compare::{differences, refs_digest};
 use crate::history::{HeldCopy, History, reach};
 use crate::place::{HostCopy, Place};
 use crate::remote::Remote;
-use crate::store::{CopyRecord, problem};
+use crate::store::{CopyRecord, Turn, problem};
 
 pub struct CopyInfo {
     pub id: String,
@@ -77,11 +77,20 @@ impl History {
         })
     }
 
-    /// The copy with unapplied work that was worked on after the last turn or apply in the project, if any.
-    pub fn newer_copy(&mut self) -> Result<Option<String>, Problem> {
+    /// The last used copy with unapplied work, unless a sandbox has changed the project since, and that still stands.
+    pub fn copy_to_review(&mut self) -> Result<Option<String>, Problem> {
+        self.copy_newer_than(|turn| (!turn.is_apply() && !turn.is_undone()).then_some(turn.time))
+    }
+
+    /// The same, unless any turn, apply, undo or redo has changed the project since.
+    pub fn copy_last_worked_on(&mut self) -> Result<Option<String>, Problem> {
+        self.copy_newer_than(|turn| Some(turn.stepped_at))
+    }
+
+    fn copy_newer_than(&mut self, time: fn(&Turn) -> Option<u64>) -> Result<Option<String>, Problem> {
         let copy = self.copies()?.into_iter().find(CopyInfo::may_have_work);
         let turns = self.store.read().map(|ledger| ledger.turns).unwrap_or_default();
-        let last = turns.iter().filter(|turn| turn.copy.is_none()).map(|turn| turn.time).max();
+        let last = turns.iter().filter(|turn| turn.copy.is_none()).filter_map(time).max();
         Ok(copy.filter(|copy| last.is_none_or(|last| last < copy.used_at)).map(|copy| copy.id))
     }
 

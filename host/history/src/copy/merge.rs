@@ -1,29 +1,20 @@
 //! Merges the project's changes into a copy, three ways. A conflict is marked in the copy, and only there.
-//!
-//! Text gets git's markers. For anything else the project's side is put beside it. So whether a path is
-//! still in conflict can be told from the copy alone.
 
 use std::collections::BTreeMap;
 use std::io;
 
-use memchr::{memchr2_iter, memmem};
+use memchr::memchr2_iter;
 use pi_sbx_tree::{Change, Entry, Manifest, TreePath};
 use similar::TextMerge;
 
+use super::conflicts::{LABELS, side_entries, side_of};
 use crate::compare::{is_executable, is_same, portable};
 use crate::diff::text_of;
 use crate::git_names::is_like_git;
 use crate::store::Store;
 
-const LABELS: [&str; 2] = ["the copy", "the project"];
-const MARKERS: [&str; 2] = ["<<<<<<< the copy", ">>>>>>> the project"];
-const ENDING: &str = ".sbx-conflict";
-/// What is kept of a name, so that it has room for the ending.
-const MAX_STEM_BYTES: usize = 240;
 /// A merge has no deadline, so a longer text conflicts as a whole.
 const MAX_LINES: usize = 200_000;
-const NOTE: &str = "The user has deleted this in the project, and the copy has changed it.\n\
-                    Make the copy as it should be, then delete this file.\n";
 
 pub struct Merged {
     pub copy: Manifest,
@@ -43,16 +34,8 @@ pub fn merge(store: &Store, base: &Manifest, project: &Manifest, copy: &Manifest
             merged.base.set(&path, old.cloned());
         } else if is_same(old, ours) {
             // An earlier conflict there is over, since the copy has taken its change back.
-            if let Some(beside) =
-                side_file(&path).filter(|beside| copy.contains_key(beside) && !project.contains_key(beside))
-            {
-                wanted.extend(
-                    copy.inside(&beside)
-                        .map(|(inner, _)| inner.clone())
-                        .chain([beside])
-                        .map(|each| (each, None)),
-                );
-            }
+            let beside = side_entries(copy, &path).filter(|(beside, _)| !project.contains_key(*beside));
+            wanted.extend(beside.map(|(beside, _)| (beside.clone(), None)));
             wanted.insert(path, theirs.cloned());
         } else if !is_same(ours, theirs) {
             match merge_text(store, old, ours, theirs)? {
@@ -112,57 +95,4 @@ fn merge_text(
     let (mut merge, mut text) = (TextMerge::from_lines(&base[..], &ours[..], &theirs[..]), Vec::new());
     merge.labels("before", LABELS[0], LABELS[1]).to_writer(&mut text)?;
     Ok(Some((file((store.packs.put(&text)?, text.len() as u64)), merge.is_conflicted())))
-}
-
-/// The entries that put the project's side of a conflict beside it, in the place of an earlier one.
-fn side_of(
-    store: &Store,
-    project: &Manifest,
-    copy: &Manifest,
-    path: &TreePath,
-) -> io::Result<BTreeMap<TreePath, Option<Entry>>> {
-    let too_long =
-        || io::Error::other(format!("{path} is in conflict, and its path is too long to mark that"));
-    let beside = side_file(path).ok_or_else(too_long)?;
-    let mut side: BTreeMap<_, _> = copy.inside(&beside).map(|(earlier, _)| (earlier.clone(), None)).collect();
-    for (inner, entry) in project.inside(path).filter(|(_, entry)| entry.can_be_written()) {
-        side.insert(
-            inner.after(path).and_then(|rest| beside.join(rest)).ok_or_else(too_long)?,
-            Some(entry.clone()),
-        );
-    }
-    let note = || {
-        io::Result::Ok(Entry::File {
-            mode: 0o644,
-            size: NOTE.len() as u64,
-            digest: store.packs.put(NOTE.as_bytes())?,
-        })
-    };
-    side.insert(beside, Some(portable(project.get(path)).cloned().map_or_else(note, Ok)?));
-    Ok(side)
-}
-
-fn side_file(path: &TreePath) -> Option<TreePath> {
-    let name = path.name();
-    path.parent().join([&name[..name.len().min(MAX_STEM_BYTES)], ENDING.as_bytes()].concat())
-}
-
-pub fn is_side_file(path: &TreePath) -> bool {
-    path.names().any(|name| name.ends_with(ENDING.as_bytes()))
-}
-
-/// Whether a change to the project would carry an unresolved conflict of the copy.
-pub fn is_in_conflict(store: &Store, copy: &Manifest, change: &Change) -> io::Result<bool> {
-    let mut steps = change.path.parents().filter_map(TreePath::new).chain([change.path.clone()]);
-    if steps.any(|step| side_file(&step).is_some_and(|beside| copy.contains_key(&beside))) {
-        return Ok(true);
-    }
-    let markers = |entry: &Option<Entry>| {
-        let Some((digest, _)) = entry.as_ref().and_then(Entry::content) else { return io::Result::Ok(0) };
-        let bytes = store.packs.get(&digest)?;
-        let found = MARKERS.iter().flat_map(|marker| memmem::find_iter(&bytes, marker));
-        Ok(found.filter(|at| *at == 0 || matches!(bytes[at - 1], b'\n' | b'\r')).count())
-    };
-    let count = markers(&change.new)?;
-    Ok(count > 0 && count > markers(&change.old)?)
 }

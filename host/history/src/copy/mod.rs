@@ -5,6 +5,7 @@
 
 mod apply;
 mod build;
+mod conflicts;
 mod life;
 mod merge;
 mod upkeep;

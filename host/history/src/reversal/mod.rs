@@ -2,9 +2,9 @@
 
 mod choice;
 mod plan;
+mod records;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use choice::{Direction, Steps, TurnDiff};
@@ -14,8 +14,6 @@ use plan::Step;
 pub use plan::{Preview, Reversal};
 
 use crate::code::Code;
-use crate::compare::is_same;
-use crate::git_names::is_in_git;
 use crate::history::{History, Target, reach};
 use crate::journal;
 use crate::risk::Risk;
@@ -45,8 +43,8 @@ impl History {
                     !later.is_undone()
                         && later.applied.as_ref().is_some_and(|(id, _)| turn.copy.as_ref() == Some(id))
                 };
-                reversal.is_applied |=
-                    ledger.turns.iter().skip_while(|each| each.id != turn.id).any(is_its_apply);
+                reversal.is_applied |= !turn.is_undone()
+                    && ledger.turns.iter().skip_while(|each| each.id != turn.id).any(is_its_apply);
                 let (effects, expected) = history.effects_of(&turn)?;
                 // Any entry will do: what the basis has is covered.
                 effects.changes.iter().for_each(|change| {
@@ -162,71 +160,6 @@ impl History {
             history.seen = history.seen.take().map(|seen| Arc::new(seen.with(&preview.changes)));
             Ok(())
         })
-    }
-
-    /// The turn's record once it has been undone or redone. Either can be taken back exactly.
-    fn flip(&self, Step { turn, changes, .. }: &Step, from: &Manifest, to: &Manifest) -> io::Result<Turn> {
-        let turn = turn.clone();
-        if !turn.is_undone() {
-            return Ok(Turn { undone: Some(self.store.save_span(from, to)?), ..turn });
-        }
-        // The next undo restores what this redo found, and only where it wrote. `after` keeps the turn's own
-        // entries there, so an edit of the user's that has come back needs consent again.
-        let (mut before, mut after) =
-            (self.store.load_or_empty(Some(turn.before))?, self.store.load_or_empty(turn.after)?);
-        for Change { path, .. } in changes.iter().chain(&from.changes_to(to)) {
-            before.set(path, from.get(path).cloned());
-            if from.get(path) == to.get(path) || before.get(path) == after.get(path) {
-                after.set(path, to.get(path).cloned());
-            }
-        }
-        let span = self.store.save_span(&before, &after)?;
-        Ok(Turn { before: span.from, after: Some(span.to), undone: None, ..turn })
-    }
-
-    /// A file of the copy that goes back gets the base that it had then, so that the next merge brings the
-    /// user's later edits in again. Returns the turn's base, which now has what those files had until here.
-    fn swap_base(
-        &self,
-        turn: &Turn,
-        base: &mut Manifest,
-        written: &[Change],
-    ) -> io::Result<Option<Snapshot>> {
-        let Some(then) = turn.base else { return Ok(None) };
-        let (mut then, mut wanted) = (then.load(&self.store.packs)?, BTreeMap::new());
-        for Change { path, .. } in written.iter().filter(|change| !is_in_git(&change.path)) {
-            wanted.insert(path.clone(), then.get(path).cloned());
-            then.set(path, base.get(path).cloned());
-        }
-        base.settle(&wanted);
-        Snapshot::save(&self.store.packs, &then).map(Some)
-    }
-
-    /// Makes the work of an apply unapplied again, or with a redo applied again, where the step has got through.
-    fn unapply(
-        &self,
-        Step { turn, changes, .. }: &Step,
-        base: &mut Manifest,
-        (from, to): (&Manifest, &Manifest),
-    ) -> io::Result<()> {
-        let (Some((_, span)), Some(after)) = (&turn.applied, turn.after) else { return Ok(()) };
-        let snapshots =
-            if turn.is_undone() { [span.to, turn.before, after] } else { [span.from, after, turn.before] };
-        let [own, left, reached] = snapshots.map(|snapshot| self.store.load(snapshot));
-        let (own, left, reached) = (own?, left?, reached?);
-        let wanted = |Change { path, .. }: &Change| {
-            // Once the project has been merged in, the copy has its side too, and the base must not go back past that.
-            let is_merged = [from, &*left].iter().any(|project| is_same(base.get(path), project.get(path)));
-            (path.clone(), if is_merged { &reached } else { &own }.get(path).cloned())
-        };
-        base.settle(
-            &changes
-                .iter()
-                .filter(|change| to.get(&change.path) == change.new.as_ref())
-                .map(wanted)
-                .collect(),
-        );
-        Ok(())
     }
 }
 

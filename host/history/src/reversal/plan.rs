@@ -103,7 +103,7 @@ impl Reversal {
 
 impl Step {
     /// The repositories that it would take history from, and in which git has worked since.
-    fn frozen_repositories(&self, state: &Manifest) -> BTreeSet<TreePath> {
+    pub(super) fn frozen_repositories(&self, state: &Manifest) -> BTreeSet<TreePath> {
         let takes_history = |change: &&Change| match self.turn.is_undone() {
             true => !is_gits_code(&change.path),
             false => change.new.is_none() && is_object(&change.path),

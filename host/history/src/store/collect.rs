@@ -114,8 +114,7 @@ impl Store {
             snapshots.into_iter().try_for_each(|snapshot| snapshot.mark(&self.packs, live, &mut new))?;
             io::Result::Ok((new.iter().filter_map(|digest| self.packs.size(digest)).sum::<u64>(), new))
         };
-        let of_copies =
-            ledger.copies.values().flat_map(|copy| [copy.base, copy.tip].into_iter().chain(copy.reviewed));
+        let of_copies = ledger.copies.values().flat_map(CopyRecord::snapshots);
         let of_journal = ledger.journal.iter().flat_map(|journal| {
             let of_turns = journal.outcome.turns.iter().flat_map(|turn| turn.snapshots());
             journal.files.ends().into_iter().chain(of_turns).chain(journal.outcome.bases.values().copied())
@@ -128,7 +127,7 @@ impl Store {
             // One that is damaged cannot be undone.
             let Ok((more, new)) = needs(turn.snapshots().collect(), &live) else { continue };
             is_full |= !ledger.turns.is_empty() && bytes + more > max_bytes / 4 * 3;
-            if is_running || (!is_full && is_fresh(turn.time)) {
+            if is_running || (!is_full && is_fresh(turn.stepped_at)) {
                 bytes += more;
                 live.extend(new);
                 ledger.turns.insert(0, turn);

@@ -43,6 +43,8 @@ pub struct Turn {
     /// The id of the session's entry with which it ended.
     pub anchor: Option<String>,
     pub time: u64,
+    /// When it was last made, undone or redone.
+    pub(crate) stepped_at: u64,
     /// The copy that it changed, if not the project.
     pub copy: Option<String>,
     pub(crate) before: Snapshot,
@@ -60,6 +62,8 @@ pub struct Turn {
     pub(crate) planted: Option<Snapshot>,
     /// What its undo changed, while it is undone.
     pub(crate) undone: Option<Span>,
+    /// What its redo left out. Its next undo adds that to `undone`, so that it can still be redone.
+    pub(crate) skipped: Option<Span>,
     /// For an apply: the copy, and what it changed of that copy's base.
     pub(crate) applied: Option<(String, Span)>,
 }
@@ -92,8 +96,17 @@ pub struct CopyRecord {
     pub is_partial: bool,
     /// The digest of git's refs as the copy was made.
     pub first_refs: String,
-    /// What the last diff showed.
-    pub reviewed: Option<Snapshot>,
+    /// The changes that diffs have shown.
+    pub reviewed: Option<Span>,
+    pub conflicts: Option<Conflicts>,
+}
+
+/// The paths that the last merge left in conflict, and what that merge did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Conflicts {
+    pub paths: Vec<Vec<u8>>,
+    pub base: Span,
+    pub copy: Span,
 }
 
 /// A change of the project that has begun and not ended.
@@ -125,11 +138,18 @@ impl Turn {
     }
 
     pub(crate) fn snapshots(&self) -> impl Iterator<Item = Snapshot> {
-        let spans = self.undone.iter().chain(self.applied.iter().map(|(_, span)| span));
+        let spans = self.undone.iter().chain(&self.skipped).chain(self.applied.iter().map(|(_, span)| span));
         [Some(self.before), self.after, self.planted, self.base]
             .into_iter()
             .flatten()
             .chain(spans.flat_map(Span::ends))
+    }
+}
+
+impl CopyRecord {
+    pub(crate) fn snapshots(&self) -> impl Iterator<Item = Snapshot> {
+        let of_conflicts = self.conflicts.iter().flat_map(|conflicts| [&conflicts.base, &conflicts.copy]);
+        [self.base, self.tip].into_iter().chain(self.reviewed.iter().chain(of_conflicts).flat_map(Span::ends))
     }
 }
 

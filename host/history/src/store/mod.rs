@@ -17,10 +17,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use collect::{Kept, clean, survey};
-pub use ledger::{CopyRecord, Journal, Ledger, Outcome, Span, Turn};
+pub use ledger::{Conflicts, CopyRecord, Journal, Ledger, Outcome, Span, Turn};
 use packs::Packs;
 use pi_sbx_base::Problem;
-use pi_sbx_tree::{CachedFile, Digest, Manifest};
+use pi_sbx_tree::{CachedFile, Change, Digest, Manifest};
 pub use snapshots::Snapshot;
 
 const LEDGER: &str = "history.json";
@@ -187,6 +187,21 @@ impl Store {
 
     pub fn save_span(&self, from: &Manifest, to: &Manifest) -> io::Result<Span> {
         Ok(Span { from: Snapshot::save(&self.packs, from)?, to: Snapshot::save(&self.packs, to)? })
+    }
+
+    /// Both sides of these changes, and nothing else.
+    pub fn save_changes(&self, changes: impl IntoIterator<Item = Change>) -> io::Result<Span> {
+        let (mut from, mut to) = (Manifest::default(), Manifest::default());
+        for Change { path, old, new } in changes {
+            from.set(&path, old);
+            to.set(&path, new);
+        }
+        self.save_span(&from, &to)
+    }
+
+    pub fn load_changes(&self, span: Option<Span>) -> io::Result<Vec<Change>> {
+        let Some(Span { from, to }) = span else { return Ok(Vec::new()) };
+        Ok(from.load(&self.packs)?.changes_to(&to.load(&self.packs)?))
     }
 
     pub fn load(&self, snapshot: Snapshot) -> io::Result<Arc<Manifest>> {

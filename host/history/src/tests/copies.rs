@@ -100,3 +100,63 @@ fn a_copy_over_the_limits_is_not_taken_for_one_with_no_work() {
     scene.history.store.collect(0).unwrap();
     assert!(copy.join("large").exists());
 }
+
+/// The project goes to a branch that conflicts with both files, and then back.
+fn after_a_visit_to_a_branch() -> (Scene, PathBuf) {
+    let (mut scene, copy) = after_a_turn();
+    replace(&scene.root, "a", "1", "branch");
+    fs::remove_file(scene.root.join("b")).unwrap();
+    assert_eq!(scene.history.refresh().unwrap().len(), 2);
+    write(&scene.root, "c", "");
+    assert_eq!(scene.history.refresh().unwrap(), []);
+    scene.history.store.collect(u64::MAX).unwrap();
+    ["a", "b"].into_iter().for_each(|name| write(&scene.root, name, TEXT));
+    (scene, copy)
+}
+
+#[test]
+fn a_conflict_ends_when_the_user_takes_their_change_back() {
+    for is_merged_first in [true, false] {
+        let (mut scene, copy) = after_a_visit_to_a_branch();
+        if is_merged_first {
+            assert_eq!(scene.history.refresh().unwrap(), []);
+        }
+        assert!(scene.history.review(&[]).unwrap().held.is_empty());
+        apply(&mut scene.history, &[]);
+        assert_eq!(scene.history.unapplied().unwrap(), []);
+        scene.history.refresh().unwrap();
+        assert_eq!(tree(&copy), tree(&scene.root));
+        for name in ["a", "b"] {
+            assert_eq!(fs::read_to_string(copy.join(name)).unwrap(), "agent\n2\n3\n4\n");
+        }
+    }
+}
+
+#[test]
+fn a_conflict_follows_the_project_until_the_agent_has_worked_on_it() {
+    let (mut scene, copy) = after_a_visit_to_a_branch();
+    scene.turn(|_| replace(&copy, "b", "2", "more"));
+    replace(&scene.root, "a", "1", "third");
+    scene.history.refresh().unwrap();
+    let read = |name| fs::read_to_string(copy.join(name)).unwrap();
+    assert_eq!(read("a"), "<<<<<<< the copy\nagent\n=======\nthird\n>>>>>>> the project\n2\n3\n4\n");
+    assert!(read("b").contains("more"));
+}
+
+#[test]
+fn taking_back_the_users_newer_work_does_not_count_as_reviewed() {
+    let (mut scene, copy) = after_a_turn();
+    write(&scene.root, "c", TEXT);
+    let review = scene.history.review(&[]).unwrap();
+    scene.history.show(&review).unwrap();
+    assert_eq!(scene.history.review(&[]).unwrap().unreviewed, []);
+    ["a", "c"].into_iter().for_each(|name| replace(&scene.root, name, "4", "mine"));
+    write(&scene.root, "notes", "mine");
+    scene.history.refresh().unwrap();
+    scene.turn(|_| {
+        ["a", "c"].into_iter().for_each(|name| replace(&copy, name, "mine", "4"));
+        fs::remove_file(copy.join("notes")).unwrap();
+    });
+    let unreviewed = scene.history.review(&[]).unwrap().unreviewed;
+    assert_eq!(unreviewed.iter().map(ToString::to_string).collect::<Vec<_>>(), ["a", "c", "notes"]);
+}

@@ -64,7 +64,7 @@ fn the_oldest_turns_go_when_the_store_is_full_and_those_past_their_age() {
     assert_eq!(fs::read(scene.root.join("data")).unwrap(), vec![19 - turns as u8; 200 << 10]);
 
     let mut ledger = scene.history.store.read().unwrap();
-    ledger.turns.iter_mut().for_each(|turn| turn.time -= 31 * 86_400);
+    ledger.turns.iter_mut().for_each(|turn| turn.stepped_at -= 31 * 86_400);
     (ledger.used_at, ledger.collected_at) = (0, 0);
     scene.history.store.write(&ledger, false).unwrap();
     scene.history.collect();

@@ -13,6 +13,8 @@ use crate::commands::log::safe_json;
 use crate::commands::scene::{Outcome, Scene};
 use crate::link::CopySwitch;
 
+const MAX_NAMED: usize = 20;
+
 #[derive(Args)]
 pub struct ListArguments {
     /// Print a JSON array
@@ -63,7 +65,16 @@ pub async fn list(scene: &Scene, ListArguments { json }: ListArguments) -> Resul
     if json {
         let describe = |copy: &CopyInfo| {
             let used = jiff::Timestamp::from_second(copy.used_at as i64).unwrap_or_default().to_string();
-            json!({ "id": copy.id, "sandbox": copy.sandbox, "folder": copy.location, "used": used, "unapplied": copy.unapplied, "hasCommits": copy.has_commits, "inUse": copy.is_in_use })
+            json!({
+                "id": copy.id,
+                "sandbox": copy.sandbox,
+                "folder": copy.location,
+                "used": used,
+                "unapplied": copy.unapplied,
+                "mayHaveMore": copy.is_partial || !copy.is_settled,
+                "hasCommits": copy.has_commits,
+                "inUse": copy.is_in_use,
+            })
         };
         return Ok(safe_json(&copies.iter().map(describe).collect::<Value>()).into());
     }
@@ -131,14 +142,25 @@ pub async fn discard(
 /// What an unattended Pi says at its end of the files. It starts with a space, or is empty.
 pub async fn summary(scene: &Scene) -> Result<Outcome, Problem> {
     let job = scene.recorder.job().await;
-    Ok(match scene.recorder.copy_id() {
-        Some(id) => match job.run(History::unapplied).await { Err(problem) => format!(" Copy {id}: {}", problem.summary()),
-Ok(changes) if changes.is_empty() => format!(" Copy {id} has no change."), Ok(changes) => format!(" Changed in copy {id}: {}. `pi-sbx diff {id}` shows that, and `pi-sbx apply {id}` applies it.", listing::summary(&changes, 20)),
-        },
-        None => match job.run(|history| history.changed.clone()).await {
-            paths if paths.is_empty() => String::new(),
-            paths => format!(" Changed {}. `pi-sbx diff` shows that, and `pi-sbx undo` takes it back.", names(&paths)),
-        },
-    }
-    .into())
+    let Some(id) = scene.recorder.copy_id() else {
+        let paths = job.run(|history| history.changed.clone()).await;
+        let text = || {
+            format!(" Changed {}. `pi-sbx diff` shows that, and `pi-sbx undo` takes it back.", names(&paths))
+        };
+        return Ok(if paths.is_empty() { String::new() } else { text() }.into());
+    };
+    let text = match job.run(History::unapplied).await {
+        Err(problem) => format!(" Copy {id}: {}", problem.summary()),
+        Ok(changes) if !changes.is_empty() => format!(
+            " Changed in copy {id}: {}. `pi-sbx diff {id}` shows that, and `pi-sbx apply {id}` applies it.",
+            listing::summary(&changes, MAX_NAMED)
+        ),
+        Ok(_) if job.run(History::copies).await?.iter().any(|copy| copy.id == id && copy.has_commits) => {
+            format!(
+                " Copy {id} has no changed file, but commits of its own. An apply takes only what is checked out."
+            )
+        }
+        Ok(_) => format!(" Copy {id} has no change."),
+    };
+    Ok(text.into())
 }

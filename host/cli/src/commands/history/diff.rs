@@ -24,18 +24,20 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
     let configured = scene.recorder.configure(None).await;
     let copy = match named.or(scene.recorder.copy_id()) {
         None if turns.is_none() && !scene.is_in_session() => {
-            scene.recorder.job().await.run(History::newer_copy).await?
+            scene.recorder.job().await.run(History::copy_to_review).await?
         }
         copy => copy,
     };
     // Only a copy needs the policy. A turn may have broken it.
     if copy.is_some() {
         configured?;
-        let copy = operands::choose_copy(scene, copy).await?;
+        let copy = operands::choose_copy(scene, copy.clone()).await?;
         if turns.is_none() {
             return of_copy(scene, &copy, paths).await;
         }
     }
+    let waiting =
+        if copy.is_none() && !scene.is_in_session() { waiting_copies(scene).await? } else { String::new() };
     let (mut text, has_paths) = (String::new(), !paths.is_empty());
     for diff in
         scene.recorder.job().await.run(move |history| history.diff_turns(turns.unwrap_or(1), &paths)).await?
@@ -52,8 +54,15 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
             "Nothing changed there. Give a number of turns first, to look further back.".to_owned().into()
         }
         true => "No turn that is still kept has changed a file that checkpoints cover.".to_owned().into(),
-        false => Outcome { text, is_diff: true, ..Outcome::default() },
+        false => Outcome { text: waiting + &text, is_diff: true, ..Outcome::default() },
     })
+}
+
+/// A line for each copy whose work `apply` would write, and that a diff of turns does not show.
+async fn waiting_copies(scene: &Scene) -> Result<String, Problem> {
+    let line =
+        |CopyInfo { id, .. }| format!("# Copy {id} has unapplied work, which `pi-sbx diff {id}` shows.\n");
+    Ok(operands::list_copies(scene).await?.into_iter().filter(CopyInfo::may_have_work).map(line).collect())
 }
 
 async fn of_copy(scene: &Scene, copy: &CopyInfo, paths: Vec<TreePath>) -> Result<Outcome, Problem> {

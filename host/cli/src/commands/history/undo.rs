@@ -36,10 +36,10 @@ pub async fn run(
     if direction == Direction::Undo
         && turns.is_none()
         && !scene.is_in_session()
-        && let Some(id) = scene.recorder.job().await.run(History::newer_copy).await?
+        && let Some(id) = scene.recorder.job().await.run(History::copy_last_worked_on).await?
     {
         let fix = format!(
-            "`pi-sbx discard {id}` drops that work, and `pi-sbx undo 1` takes back the project's own last turn."
+            "`pi-sbx undo 1` takes back the project's own last turn, and `pi-sbx discard {id}` drops the copy's work for good."
         );
         return Err(Problem::new(
             format!("Nothing was changed: the last run worked on copy {id}, and not on the project."),
@@ -182,10 +182,10 @@ impl<'a> Wording<'a> {
     }
 
     fn completion(&self, declined: &[Risk]) -> Option<String> {
-        let [redo, undo] = [true, false].map(|is_redo| self.command(is_redo, self.turns));
-        (!self.is_redo && !declined.is_empty()).then(|| {
-            format!("To undo those too, run `{redo}` and then `{undo} {}`.", consent::option(declined))
-        })
+        let [back, again] = [!self.is_redo, self.is_redo].map(|is_redo| self.command(is_redo, self.turns));
+        let (verb, option) = (if self.is_redo { "redo" } else { "undo" }, consent::option(declined));
+        (!declined.is_empty())
+            .then(|| format!("To {verb} those too, run `{back}` and then `{again} {option}`."))
     }
 
     fn result(&self, preview: &Preview) -> String {
@@ -248,13 +248,18 @@ fn question(scene: &Scene, reversal: &Reversal, preview: &Preview) -> String {
 
 /// What the turns did that the list of files does not show.
 fn caveats(reversal: &Reversal) -> Vec<String> {
+    const CUT: &str =
+        "A turn's last checkpoint was taken late, so your own changes since then may be among its files.";
+    const MOVED_GIT: &str = "The turn also moved a branch or HEAD. Git's commits, branches and index stay as they are now; \
+                             `git reflog` has their past.";
     let is_cut = reversal.turns().any(|turn| turn.is_cut && !turn.is_undone());
     let ignored = &reversal.new_ignored;
-    [
-        is_cut.then(|| "A turn's last checkpoint was taken late, so your own changes since then may be among its files.".into()),
-        reversal.has_moved_git.then(|| "The turn also moved a branch or HEAD. Git's commits, branches and index stay as they are now; `git reflog` has their past.".into()),
+    let caveats = [
+        is_cut.then(|| CUT.into()),
+        reversal.has_moved_git.then(|| MOVED_GIT.into()),
         (!ignored.is_empty()).then(|| format!("These new paths are ignored, and stay: {}.", names(ignored))),
-        ].into_iter().flatten().chain(losses(reversal)).collect()
+    ];
+    caveats.into_iter().flatten().chain(losses(reversal)).collect()
 }
 
 /// Those of them that are worth saying twice.
