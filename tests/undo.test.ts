@@ -164,12 +164,16 @@ describe("undo", { concurrency: 2 }, () => {
 		await world.print([["bash", { command: "printf agent | tee a b .envrc" }]], { args: LOCAL });
 		world.write({ a: "mine" });
 		await piSbxSays(world, "undo", "--yes", "--allow", "overwrite");
-		world.write({ a: "later" });
+		world.write({ a: "later", ".envrc": "later" });
 		assert.match(
 			(await piSbx(world, ["redo", "--yes"])).stdout,
 			/To redo those too, run `pi-sbx undo` and then `pi-sbx redo --allow overwrite,code`/,
 		);
-		assert.deepEqual(tree(world.workspace), { a: "100644 later", b: "100644 agent" });
+		assert.deepEqual(tree(world.workspace), {
+			".envrc": "100644 later",
+			a: "100644 later",
+			b: "100644 agent",
+		});
 		await piSbxSays(world, "undo", "--yes");
 		await piSbxSays(world, "redo", "--yes", "--allow", "overwrite,code");
 		assert.deepEqual(

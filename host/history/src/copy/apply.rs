@@ -1,6 +1,6 @@
 //! Plans what a copy would change in the project, and writes exactly that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::sync::{Arc, LazyLock};
 
@@ -9,8 +9,8 @@ use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath};
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use super::conflicts::{self, is_in_conflict, is_side_file, side_entries};
-use super::merge::merge;
+use super::conflicts::{is_in_conflict, is_side_file, side_entries};
+use super::remerge::remerge;
 use crate::code::Code;
 use crate::compare::{differences, is_executable, is_same, portable};
 use crate::git_names::is_like_git;
@@ -37,6 +37,8 @@ pub enum Held {
     /// The copy's file is too large or unreadable.
     Uncovered,
     LikeGit,
+    /// It is deleted because it has moved, and its new path is held.
+    Moved,
 }
 
 /// A copy's changes at one moment.
@@ -66,6 +68,19 @@ impl Review {
             paths.iter().for_each(|path| _ = wanted.remove(path));
         }
         settled(&self.project, &wanted).0
+    }
+
+    fn hold_halves_of_moves(&mut self) {
+        let content = |entry: Option<&Entry>| entry.and_then(Entry::content).filter(|(_, size)| *size > 0);
+        let created =
+            self.held.iter().filter(|(held, change)| *held != Held::Conflict && change.old.is_none());
+        let contents: HashSet<_> = created.filter_map(|(_, change)| content(change.new.as_ref())).collect();
+        let has_moved = |path: &TreePath, new: &mut Option<Entry>| {
+            new.is_none() && content(self.project.get(path)).is_some_and(|old| contents.contains(&old))
+        };
+        for (path, new) in self.wanted.extract_if(.., has_moved) {
+            self.held.push((Held::Moved, Change { old: self.project.get(&path).cloned(), path, new }));
+        }
     }
 }
 
@@ -107,8 +122,7 @@ impl History {
             }
             let record = history.record()?;
             let tip = history.store.load(record.tip)?;
-            let (base, copy) = conflicts::rewind(&history.store, &record, &tip)?;
-            let merged = Arc::new(merge(&history.store, &base, &project, &copy)?.copy);
+            let merged = Arc::new(remerge(&history.store, &record, &project, &tip)?.merged.copy);
 
             let mut review = Review {
                 changes: Vec::new(),
@@ -170,6 +184,7 @@ impl History {
                 None => _ = review.wanted.insert(path.clone(), carried(old.as_ref(), new.as_ref())),
             }
         }
+        review.hold_halves_of_moves();
         let (result, blocked) = settled(&review.project, &review.wanted);
         let held = |path: TreePath| Change {
             old: review.project.get(&path).cloned(),
@@ -257,7 +272,13 @@ impl History {
             };
             journal::commit(store, &history.root, "an apply", (&review.project, result), outcome, verify)?;
             let is_whole = differences(&base, &review.tip).is_empty();
-            history.change_record(|copy| _ = copy.reviewed.take_if(|_| is_whole))
+            history.change_record(|copy| {
+                copy.reviewed.take_if(|_| is_whole);
+                // What has been applied is the project's own, for the user to take back.
+                if let Some(overlaps) = &mut copy.overlaps {
+                    overlaps.clean.retain(|path| !taken.contains_key(&path[..]));
+                }
+            })
         })
     }
 }

@@ -118,7 +118,7 @@ impl History {
             is_settled: false,
             is_partial: false,
             reviewed: None,
-            conflicts: None,
+            overlaps: None,
         })
     }
 

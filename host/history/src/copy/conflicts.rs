@@ -1,4 +1,4 @@
-//! How a conflict is marked in a copy, recognised, and taken back.
+//! How a conflict is marked in a copy, and recognised.
 //!
 //! Text gets git's markers. For anything else the project's side is put beside it. So whether a path is
 //! still in conflict can be told from the copy alone.
@@ -10,7 +10,7 @@ use memchr::memmem;
 use pi_sbx_tree::{Change, Entry, Manifest, TreePath};
 
 use crate::compare::portable;
-use crate::store::{CopyRecord, Store};
+use crate::store::Store;
 
 pub const LABELS: [&str; 2] = ["the copy", "the project"];
 const MARKERS: [&str; 2] = ["<<<<<<< the copy", ">>>>>>> the project"];
@@ -61,7 +61,7 @@ pub fn side_entries<'a>(
     side_file(path).into_iter().flat_map(|beside| subtree(manifest, &beside))
 }
 
-fn subtree<'a>(
+pub fn subtree<'a>(
     manifest: &'a Manifest,
     path: &TreePath,
 ) -> impl Iterator<Item = (&'a TreePath, &'a Entry)> + use<'a> {
@@ -69,14 +69,14 @@ fn subtree<'a>(
 }
 
 /// All that a conflict at this path concerns.
-fn scope<'a>(
+pub fn scope<'a>(
     manifest: &'a Manifest,
     path: &TreePath,
 ) -> impl Iterator<Item = (&'a TreePath, &'a Entry)> + use<'a> {
     subtree(manifest, path).chain(side_entries(manifest, path))
 }
 
-pub fn is_same_conflict(one: &Manifest, other: &Manifest, path: &TreePath) -> bool {
+pub fn is_same_scope(one: &Manifest, other: &Manifest, path: &TreePath) -> bool {
     scope(one, path).eq(scope(other, path))
 }
 
@@ -84,10 +84,15 @@ pub fn is_side_file(path: &TreePath) -> bool {
     path.names().any(|name| name.ends_with(ENDING.as_bytes()))
 }
 
+/// Whether the path, or a folder above it, has one.
+pub fn has_side_file(copy: &Manifest, path: &TreePath) -> bool {
+    let mut steps = path.parents().filter_map(TreePath::new).chain([path.clone()]);
+    steps.any(|step| side_file(&step).is_some_and(|beside| copy.contains_key(&beside)))
+}
+
 /// Whether a change to the project would carry an unresolved conflict of the copy.
 pub fn is_in_conflict(store: &Store, copy: &Manifest, change: &Change) -> io::Result<bool> {
-    let mut steps = change.path.parents().filter_map(TreePath::new).chain([change.path.clone()]);
-    if steps.any(|step| side_file(&step).is_some_and(|beside| copy.contains_key(&beside))) {
+    if has_side_file(copy, &change.path) {
         return Ok(true);
     }
     let markers = |entry: &Option<Entry>| {
@@ -98,33 +103,4 @@ pub fn is_in_conflict(store: &Store, copy: &Manifest, change: &Change) -> io::Re
     };
     let count = markers(&change.new)?;
     Ok(count > 0 && count > markers(&change.old)?)
-}
-
-/// The base and the copy to merge from: as they were before each conflict that nobody has touched since. So a
-/// conflict follows the project, and ends if the user takes their change back, as by a switch of branches.
-pub fn rewind(store: &Store, record: &CopyRecord, tip: &Manifest) -> io::Result<(Manifest, Manifest)> {
-    let (mut base, mut copy) = (Manifest::clone(&*store.load(record.base)?), tip.clone());
-    let Some(conflicts) = &record.conflicts else { return Ok((base, copy)) };
-    let (merged_base, merged_copy) = (store.load(conflicts.base.to)?, store.load(conflicts.copy.to)?);
-    let is_untouched = |path: &TreePath| {
-        is_same_conflict(&base, &merged_base, path) && is_same_conflict(&copy, &merged_copy, path)
-    };
-    let untouched: Vec<_> = conflicts.paths.iter().filter_map(TreePath::new).filter(is_untouched).collect();
-    let (old_base, old_copy) = (store.load(conflicts.base.from)?, store.load(conflicts.copy.from)?);
-    for path in untouched {
-        let has_room = |manifest: &Manifest| {
-            path.parents().all(|parent| manifest.get(parent).is_none_or(Entry::is_folder))
-        };
-        if has_room(&base) && has_room(&copy) {
-            restore(&mut base, &old_base, &path);
-            restore(&mut copy, &old_copy, &path);
-        }
-    }
-    Ok((base, copy))
-}
-
-fn restore(manifest: &mut Manifest, old: &Manifest, path: &TreePath) {
-    let mut wanted: BTreeMap<_, _> = scope(manifest, path).map(|(path, _)| (path.clone(), None)).collect();
-    wanted.extend(scope(old, path).map(|(path, entry)| (path.clone(), Some(entry.clone()))));
-    manifest.settle(&wanted);
 }

@@ -21,10 +21,13 @@ pub struct Merged {
     /// The project, but for changes that the copy could not take.
     pub base: Manifest,
     pub conflicts: Vec<TreePath>,
+    /// The files that both sides have changed, with no conflict.
+    pub clean: Vec<TreePath>,
 }
 
 pub fn merge(store: &Store, base: &Manifest, project: &Manifest, copy: &Manifest) -> io::Result<Merged> {
-    let mut merged = Merged { copy: copy.clone(), base: project.clone(), conflicts: Vec::new() };
+    let mut merged =
+        Merged { copy: copy.clone(), base: project.clone(), conflicts: Vec::new(), clean: Vec::new() };
     let (mut wanted, mut unmerged) = (BTreeMap::new(), Vec::new());
     for Change { path, old, new } in base.changes_to(project) {
         let (old, theirs, ours) = (portable(old.as_ref()), portable(new.as_ref()), copy.get(&path));
@@ -37,10 +40,12 @@ pub fn merge(store: &Store, base: &Manifest, project: &Manifest, copy: &Manifest
             let beside = side_entries(copy, &path).filter(|(beside, _)| !project.contains_key(*beside));
             wanted.extend(beside.map(|(beside, _)| (beside.clone(), None)));
             wanted.insert(path, theirs.cloned());
-        } else if !is_same(ours, theirs) {
+        } else if is_same(ours, theirs) {
+            merged.clean.extend((!old.into_iter().chain(ours).all(Entry::is_folder)).then_some(path));
+        } else {
             match merge_text(store, old, ours, theirs)? {
                 Some((entry, is_conflict)) => {
-                    merged.conflicts.extend(is_conflict.then(|| path.clone()));
+                    if is_conflict { &mut merged.conflicts } else { &mut merged.clean }.push(path.clone());
                     wanted.insert(path, Some(entry));
                 }
                 None => unmerged.push(path),
@@ -63,7 +68,7 @@ pub fn merge(store: &Store, base: &Manifest, project: &Manifest, copy: &Manifest
 }
 
 /// The merged file, and whether it has markers. `None` if one of the three is not text.
-fn merge_text(
+pub fn merge_text(
     store: &Store,
     base: Option<&Entry>,
     ours: Option<&Entry>,

@@ -5,9 +5,10 @@
 
 mod apply;
 mod build;
-mod conflicts;
+pub(crate) mod conflicts;
 mod life;
 mod merge;
+mod remerge;
 mod upkeep;
 
 pub use apply::{Held, Review};

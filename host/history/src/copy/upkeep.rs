@@ -7,12 +7,13 @@ use std::sync::Arc;
 use pi_sbx_base::Problem;
 use pi_sbx_tree::{Care, Change, Entry, Manifest, ScanOptions, TreePath};
 
-use super::conflicts::{self, is_same_conflict};
-use super::merge::{Merged, merge};
+use super::conflicts::is_same_scope;
+use super::merge::Merged;
+use super::remerge::remerge;
 use crate::compare::differences;
 use crate::git_names::is_in_git;
 use crate::history::{Attached, History, Target, reach, unreachable};
-use crate::store::{Conflicts, CopyRecord, Turn, now, problem, random_name};
+use crate::store::{CopyRecord, Turn, now, problem, random_name};
 
 impl History {
     pub(crate) fn record(&self) -> io::Result<CopyRecord> {
@@ -106,21 +107,14 @@ impl History {
             return Ok(Vec::new());
         }
         let tip = self.checkpoint_copy(false)?;
-        let (old_base, old_copy) = conflicts::rewind(&self.store, &self.record()?, &tip)?;
-        let Merged { copy, base, conflicts: mut paths } = merge(&self.store, &old_base, project, &old_copy)?;
+        let remerged = remerge(&self.store, &self.record()?, project, &tip)?;
+        let overlaps = remerged.save(&self.store)?;
+        let Merged { copy, base, mut conflicts, .. } = remerged.merged;
         reach(&mut self.copy)?.write(&self.store, &tip.changes_to(&copy), Care::Strict)?;
-        let conflicts = match paths.is_empty() {
-            true => None,
-            false => Some(Conflicts {
-                paths: paths.iter().map(|path| path.as_bytes().into()).collect(),
-                base: self.store.save_span(&old_base, &base)?,
-                copy: self.store.save_span(&old_copy, &copy)?,
-            }),
-        };
-        paths.retain(|path| !is_same_conflict(&tip, &copy, path));
+        conflicts.retain(|path| !is_same_scope(&tip, &copy, path));
         let (base, tip) = (self.store.save(&Arc::new(base))?, self.store.save(&Arc::new(copy))?);
-        self.change_record(|copy| (copy.base, copy.tip, copy.conflicts) = (base, tip, conflicts))?;
-        Ok(paths)
+        self.change_record(|copy| (copy.base, copy.tip, copy.overlaps) = (base, tip, overlaps))?;
+        Ok(conflicts)
     }
 
     /// Gives the copy the target's entries at the paths that `counts`. What either does not cover stays.

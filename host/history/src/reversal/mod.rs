@@ -65,6 +65,8 @@ impl History {
             }
             if reversal.steps.is_empty() {
                 return Ok(None);
+            } else if !reversal.is_of_copy() {
+                history.require_no_other_turn()?;
             }
             let options =
                 ScanOptions { new_names: NewNames::Listed, keeps_uncovered: true, ..history.options() };
@@ -124,7 +126,9 @@ impl History {
                         history.store.load_or_empty(Some(*outcome.bases.get(id).unwrap_or(&copy.base)))?;
                     match turn.copy {
                         Some(_) => {
-                            turn.base = history.swap_base(&step.turn, &mut base, &from.changes_to(to))?
+                            let tip = history.store.load(copy.tip)?;
+                            turn.base =
+                                history.swap_base(&step.turn, &mut base, &tip, &from.changes_to(to))?
                         }
                         None => history.unapply(step, &mut base, (from, to))?,
                     }

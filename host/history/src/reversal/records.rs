@@ -7,6 +7,7 @@ use pi_sbx_tree::{Change, Entry, Manifest};
 
 use super::plan::Step;
 use crate::compare::is_same;
+use crate::copy::conflicts::has_side_file;
 use crate::git_names::{git_dir_of, is_in_git};
 use crate::history::History;
 use crate::store::{Snapshot, Turn, now};
@@ -74,13 +75,17 @@ impl History {
         &self,
         turn: &Turn,
         base: &mut Manifest,
+        tip: &Manifest,
         written: &[Change],
     ) -> io::Result<Option<Snapshot>> {
         let Some(then) = turn.base else { return Ok(None) };
         let (mut then, mut wanted) = (then.load(&self.store.packs)?, BTreeMap::new());
         for Change { path, .. } in written.iter().filter(|change| !is_in_git(&change.path)) {
             wanted.insert(path.clone(), then.get(path).cloned());
-            then.set(path, base.get(path).cloned());
+            // The base of a file with a side file has the user's change, and the file has not.
+            if !has_side_file(tip, path) {
+                then.set(path, base.get(path).cloned());
+            }
         }
         base.settle(&wanted);
         Snapshot::save(&self.store.packs, &then).map(Some)

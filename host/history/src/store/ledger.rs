@@ -98,13 +98,14 @@ pub struct CopyRecord {
     pub first_refs: String,
     /// The changes that diffs have shown.
     pub reviewed: Option<Span>,
-    pub conflicts: Option<Conflicts>,
+    pub overlaps: Option<Overlaps>,
 }
 
-/// The paths that the last merge left in conflict, and what that merge did.
+/// The paths that both sides had changed at the last merge, and what that merge did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Conflicts {
-    pub paths: Vec<Vec<u8>>,
+pub struct Overlaps {
+    pub conflicts: Vec<Vec<u8>>,
+    pub clean: Vec<Vec<u8>>,
     pub base: Span,
     pub copy: Span,
 }
@@ -148,8 +149,8 @@ impl Turn {
 
 impl CopyRecord {
     pub(crate) fn snapshots(&self) -> impl Iterator<Item = Snapshot> {
-        let of_conflicts = self.conflicts.iter().flat_map(|conflicts| [&conflicts.base, &conflicts.copy]);
-        [self.base, self.tip].into_iter().chain(self.reviewed.iter().chain(of_conflicts).flat_map(Span::ends))
+        let of_overlaps = self.overlaps.iter().flat_map(|overlaps| [&overlaps.base, &overlaps.copy]);
+        [self.base, self.tip].into_iter().chain(self.reviewed.iter().chain(of_overlaps).flat_map(Span::ends))
     }
 }
 

@@ -17,7 +17,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use collect::{Kept, clean, survey};
-pub use ledger::{Conflicts, CopyRecord, Journal, Ledger, Outcome, Span, Turn};
+pub use ledger::{CopyRecord, Journal, Ledger, Outcome, Overlaps, Span, Turn};
 use packs::Packs;
 use pi_sbx_base::Problem;
 use pi_sbx_tree::{CachedFile, Change, Digest, Manifest};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{EVERY_CONSENT, Scene, apply, reverse, tree, write};
 use crate::Direction::{Redo, Undo};
-use crate::Risk;
+use crate::{Held, Risk};
 
 const TEXT: &str = "1\n2\n3\n4\n";
 
@@ -132,15 +132,72 @@ fn a_conflict_ends_when_the_user_takes_their_change_back() {
     }
 }
 
+fn read(root: &Path, name: &str) -> String {
+    fs::read_to_string(root.join(name)).unwrap()
+}
+
 #[test]
-fn a_conflict_follows_the_project_until_the_agent_has_worked_on_it() {
+fn a_conflict_follows_the_project_also_after_the_agents_other_edits() {
     let (mut scene, copy) = after_a_visit_to_a_branch();
-    scene.turn(|_| replace(&copy, "b", "2", "more"));
+    scene.turn(|_| ["a", "b"].into_iter().for_each(|name| replace(&copy, name, "4", "more")));
     replace(&scene.root, "a", "1", "third");
     scene.history.refresh().unwrap();
-    let read = |name| fs::read_to_string(copy.join(name)).unwrap();
-    assert_eq!(read("a"), "<<<<<<< the copy\nagent\n=======\nthird\n>>>>>>> the project\n2\n3\n4\n");
-    assert!(read("b").contains("more"));
+    assert_eq!(
+        read(&copy, "a"),
+        "<<<<<<< the copy\nagent\n=======\nthird\n>>>>>>> the project\n2\n3\nmore\n"
+    );
+    assert_eq!(read(&copy, "b"), "agent\n2\n3\nmore\n");
+    assert!(!copy.join("b.sbx-conflict").exists());
+}
+
+#[test]
+fn a_resolved_conflict_stays_resolved() {
+    let (mut scene, copy) = after_a_turn();
+    replace(&scene.root, "a", "1", "mine");
+    fs::remove_file(scene.root.join("b")).unwrap();
+    scene.history.refresh().unwrap();
+    scene.turn(|_| {
+        write(&copy, "a", "agent\n2\n3\n4\n");
+        fs::remove_file(copy.join("b.sbx-conflict")).unwrap();
+    });
+    write(&scene.root, "c", "");
+    assert_eq!(scene.history.refresh().unwrap(), []);
+    apply(&mut scene.history, &[]);
+    assert_eq!(["a", "b"].map(|name| read(&scene.root, name)), ["agent\n2\n3\n4\n"; 2]);
+}
+
+#[test]
+fn work_that_a_branch_has_too_returns_with_the_user_and_can_be_gone_on_from() {
+    let (mut scene, copy) = after_a_turn();
+    ["a", "b"].into_iter().for_each(|name| replace(&scene.root, name, "1", "agent"));
+    scene.history.refresh().unwrap();
+    write(&scene.root, "a", TEXT);
+    replace(&scene.root, "b", "agent", "further");
+    assert_eq!(scene.history.refresh().unwrap(), []);
+    assert_eq!(["a", "b"].map(|name| read(&copy, name)), ["agent\n2\n3\n4\n", "further\n2\n3\n4\n"]);
+}
+
+#[test]
+fn redoing_the_turn_brings_its_conflict_back() {
+    let (mut scene, _) = after_a_turn();
+    write(&scene.root, "a", "\0mine");
+    fs::remove_file(scene.root.join("b")).unwrap();
+    for direction in [Undo, Redo] {
+        scene.history.refresh().unwrap();
+        reverse(&mut scene.history, direction, 1, &EVERY_CONSENT).unwrap();
+    }
+    assert!(!apply(&mut scene.history, &EVERY_CONSENT));
+    assert_eq!(scene.history.refresh().unwrap().len(), 2);
+}
+
+#[test]
+fn a_move_is_not_applied_by_half() {
+    let (mut scene, copy) = after_a_turn();
+    apply(&mut scene.history, &[]);
+    scene.turn(|_| fs::rename(copy.join("a"), copy.join(".GIT")).unwrap());
+    assert!(!apply(&mut scene.history, &EVERY_CONSENT));
+    let held = scene.history.review(&[]).unwrap().held;
+    assert_eq!(held.into_iter().map(|(held, _)| held).collect::<Vec<_>>(), [Held::LikeGit, Held::Moved]);
 }
 
 #[test]

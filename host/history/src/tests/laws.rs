@@ -269,21 +269,21 @@ fn check_partial_redo([first, work, overwritten, later]: [Vec<(PathBuf, Edit)>; 
     Ok(())
 }
 
-fn check_visit([first, work, branch]: [Vec<(PathBuf, Edit)>; 3]) -> TestCaseResult {
+/// The branch's edits are numbered like the agent's if `is_alike`, so that some of them are the same.
+fn check_visit([first, work, branch]: [Vec<(PathBuf, Edit)>; 3], is_alike: bool) -> TestCaseResult {
     let mut scene = Scene::new();
     edit(&scene.root, &first, &mut 0);
     let copy = scene.make_copy();
     scene.turn(|_| edit(&copy, &work, &mut 100));
     let before = tree(&copy);
+    edit(&scene.root, if is_alike { &work[..1] } else { &[] }, &mut 100);
     edit(&scene.root, &branch, &mut 200);
     scene.history.refresh().unwrap();
-    let kept = lines([&before]).split_off(&100);
     fs::remove_dir_all(&scene.root).and_then(|()| fs::create_dir(&scene.root)).unwrap();
     edit(&scene.root, &first, &mut 0);
     scene.history.refresh().unwrap();
     let after = tree(&copy);
-    prop_assert!(kept.is_subset(&lines([&after])));
-    prop_assert!(lines([&after]).range(200..).next().is_none(), "{:?}", after);
+    prop_assert_eq!(lines([&before]).split_off(&100), lines([&after]).split_off(&100));
     Ok(())
 }
 
@@ -306,7 +306,7 @@ proptest! {
     }
 
     #[test]
-    fn a_visit_to_another_branch_leaves_none_of_it_in_the_copy(edits in [edits(), edits(), edits()]) {
-        check_visit(edits)?;
+    fn a_visit_to_another_branch_changes_none_of_the_work(edits in [edits(), edits(), edits()], is_alike: bool) {
+        check_visit(edits, is_alike)?;
     }
 }

@@ -67,7 +67,8 @@ pub fn lines(changes: &[Change]) -> String {
 
 /// The changed paths in one line.
 pub fn summary(changes: &[Change], limit: usize) -> String {
-    listed(&rows(changes).into_iter().map(|(_, path)| path).collect::<Vec<_>>(), limit)
+    let describe = |(verb, path)| if verb == "delete" { format!("{path} (deleted)") } else { path };
+    listed(&rows(changes).into_iter().map(describe).collect::<Vec<_>>(), limit)
 }
 
 pub fn ago(time: u64) -> String {
@@ -118,6 +119,7 @@ pub fn held(review: &Review) -> Vec<String> {
                 "the project has an ignored or hidden file there, or something else in the way".into()
             }
             Held::Uncovered => "they are unreadable, too deep, or over checkpoints.maxFileSize".into(),
+            Held::Moved => "they have moved to a path that is not applied. Name them to delete them".into(),
             Held::LikeGit => "a file system could take their names for .git".into(),
         };
         let paths = changes.iter().map(|change| &change.path);

@@ -39,7 +39,8 @@ pub async fn run(
         && let Some(id) = scene.recorder.job().await.run(History::copy_last_worked_on).await?
     {
         let fix = format!(
-            "`pi-sbx undo 1` takes back the project's own last turn, and `pi-sbx discard {id}` drops the copy's work for good."
+            "`/sbx copy {id}` and `/sbx undo` in Pi take its turns back, and `pi-sbx discard {id}` drops it whole. \
+             `pi-sbx undo 1` acts on the project."
         );
         return Err(Problem::new(
             format!("Nothing was changed: the last run worked on copy {id}, and not on the project."),
@@ -132,15 +133,20 @@ async fn carry_out(
             None => {}
         }
     }
+    // A hint names the consents that were given too, since one file may need several.
+    let needed: Vec<_> = RISKS
+        .into_iter()
+        .filter(|risk| declined.contains(risk) || fullest.risks.contains_key(risk))
+        .collect();
     let (preview, wording) = (preview(consents).await, Wording::new(scene, &reversal));
     notes.extend(blocked(&preview));
     let is_partial = !notes.is_empty();
     // The turns then stay as they are, so that the same command with the consent means the same turns.
     if preview.changes.is_empty() && !declined.is_empty() {
-        let text = format!("Nothing was changed.\n{}\n{}", notes.join("\n"), wording.retry(&declined));
+        let text = format!("Nothing was changed.\n{}\n{}", notes.join("\n"), wording.retry(&needed));
         return Ok(Some(Outcome { text, is_partial, ..Outcome::default() }));
     }
-    notes.extend(wording.completion(&declined));
+    notes.extend((!declined.is_empty()).then(|| wording.completion(&needed)));
     notes.extend(if consent.yes { caveats(&reversal) } else { losses(&reversal).collect() });
     let (text, news) = (wording.result(&preview), tells_model.then(|| wording.news(&preview)));
     let (reversal, told) = (reversal.clone(), news.clone().unwrap_or_default());
@@ -176,16 +182,15 @@ impl<'a> Wording<'a> {
         self.scene.command(&if turns > 1 { format!("{word} {turns}") } else { word.into() })
     }
 
-    fn retry(&self, declined: &[Risk]) -> String {
+    fn retry(&self, needed: &[Risk]) -> String {
         let [again, further] = [0, 1].map(|more| self.command(self.is_redo, self.turns + more));
-        format!("`{again} {}` consents to that, and `{further}` goes on past it.", consent::option(declined))
+        format!("`{again} {}` consents to that, and `{further}` goes on past it.", consent::option(needed))
     }
 
-    fn completion(&self, declined: &[Risk]) -> Option<String> {
+    fn completion(&self, needed: &[Risk]) -> String {
         let [back, again] = [!self.is_redo, self.is_redo].map(|is_redo| self.command(is_redo, self.turns));
-        let (verb, option) = (if self.is_redo { "redo" } else { "undo" }, consent::option(declined));
-        (!declined.is_empty())
-            .then(|| format!("To {verb} those too, run `{back}` and then `{again} {option}`."))
+        let verb = if self.is_redo { "redo" } else { "undo" };
+        format!("To {verb} those too, run `{back}` and then `{again} {}`.", consent::option(needed))
     }
 
     fn result(&self, preview: &Preview) -> String {
