@@ -159,6 +159,11 @@ impl Manifest {
         changes
     }
 
+    /// Whether each name above the path is a folder, or free to become one.
+    pub fn has_room_for(&self, path: &TreePath) -> bool {
+        path.parents().all(|parent| self.get(parent).is_none_or(Entry::is_folder))
+    }
+
     /// Sets these paths, as far as that leaves a tree. A folder stays while anything is in it, and a missing
     /// parent is made. Returns the paths that something else is in the way of.
     pub fn settle(&mut self, wanted: &BTreeMap<TreePath, Option<Entry>>) -> Vec<TreePath> {
@@ -177,7 +182,7 @@ impl Manifest {
             else {
                 continue;
             };
-            if path.parents().all(|parent| self.get(parent).is_none_or(Entry::is_folder)) {
+            if self.has_room_for(path) {
                 self.insert_with_parents(path.clone(), entry.clone());
             } else {
                 blocked.push(path.clone());

@@ -13,6 +13,11 @@ pub fn portable(entry: Option<&Entry>) -> Option<&Entry> {
     entry.filter(|entry| entry.can_be_written())
 }
 
+/// The digest by which a moved file is known. Empty files are all alike, and have none.
+pub fn identity(entry: Option<&Entry>) -> Option<Digest> {
+    entry.and_then(Entry::content).filter(|(_, size)| *size > 0).map(|(digest, _)| digest)
+}
+
 pub fn is_same(one: Option<&Entry>, other: Option<&Entry>) -> bool {
     match (portable(one), portable(other)) {
         (Some(Entry::Folder { .. }), Some(Entry::Folder { .. })) => true,

@@ -67,7 +67,7 @@ pub fn recover(store: &Store, root: &Path) -> io::Result<Option<String>> {
     let mut ledger = store.read()?;
     let Some(Journal { what, files, outcome }) = ledger.journal.take() else { return Ok(None) };
     store.packs.refresh()?;
-    let changes = store.load(files.from)?.changes_to(&*store.load(files.to)?);
+    let changes = store.load_changes(Some(files))?;
     let ending = match make(store, root, &changes, Care::Resume) {
         Ok(()) => {
             ledger.take(outcome);

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use pi_sbx_base::paths::MAX_SYMLINKS;
 use pi_sbx_tree::{Change, Entry, Manifest, Reason, TreePath};
 
+use crate::compare::identity;
 use crate::git_names::is_like_git;
 
 /// This many deleted files are a mass deletion, and so is half of a small project.
@@ -61,15 +62,14 @@ pub fn mass_deletion<'a>(
     changes: &'a [Change],
     is_certain: impl Fn(&TreePath) -> bool,
 ) -> Vec<&'a TreePath> {
-    let content =
-        |entry: &Option<Entry>| entry.as_ref().and_then(Entry::content).filter(|(_, size)| *size > 0);
     let written: HashSet<_> = changes
         .iter()
         .filter(|change| is_certain(&change.path))
-        .filter_map(|change| content(&change.new))
+        .filter_map(|change| identity(change.new.as_ref()))
         .collect();
     let is_deleted = |change: &&Change| {
-        content(&change.old).is_some_and(|old| !written.contains(&old)) && content(&change.new).is_none()
+        identity(change.old.as_ref()).is_some_and(|old| !written.contains(&old))
+            && identity(change.new.as_ref()).is_none()
     };
     let deleted: Vec<_> = changes.iter().filter(is_deleted).map(|change| &change.path).collect();
     let files = before.values().filter(|entry| entry.content().is_some()).count();

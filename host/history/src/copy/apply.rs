@@ -12,7 +12,7 @@ use rustix::process::umask;
 use super::conflicts::{is_in_conflict, is_side_file, side_entries};
 use super::remerge::remerge;
 use crate::code::Code;
-use crate::compare::{differences, is_executable, is_same, portable};
+use crate::compare::{differences, identity, is_executable, is_same, portable};
 use crate::git_names::is_like_git;
 use crate::history::History;
 use crate::risk::{Risk, leads_outside, mass_deletion};
@@ -71,12 +71,11 @@ impl Review {
     }
 
     fn hold_halves_of_moves(&mut self) {
-        let content = |entry: Option<&Entry>| entry.and_then(Entry::content).filter(|(_, size)| *size > 0);
         let created =
             self.held.iter().filter(|(held, change)| *held != Held::Conflict && change.old.is_none());
-        let contents: HashSet<_> = created.filter_map(|(_, change)| content(change.new.as_ref())).collect();
+        let contents: HashSet<_> = created.filter_map(|(_, change)| identity(change.new.as_ref())).collect();
         let has_moved = |path: &TreePath, new: &mut Option<Entry>| {
-            new.is_none() && content(self.project.get(path)).is_some_and(|old| contents.contains(&old))
+            new.is_none() && identity(self.project.get(path)).is_some_and(|old| contents.contains(&old))
         };
         for (path, new) in self.wanted.extract_if(.., has_moved) {
             self.held.push((Held::Moved, Change { old: self.project.get(&path).cloned(), path, new }));

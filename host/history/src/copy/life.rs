@@ -34,7 +34,12 @@ pub struct CopyInfo {
 
 impl CopyInfo {
     pub fn may_have_work(&self) -> bool {
-        self.unapplied > 0 || self.is_partial || !self.is_settled
+        self.unapplied > 0 || self.may_have_more()
+    }
+
+    /// Whether `unapplied` may be too low.
+    pub fn may_have_more(&self) -> bool {
+        self.is_partial || !self.is_settled
     }
 }
 

@@ -11,27 +11,30 @@ use pi_sbx_tree::{Entry, Manifest, TreePath};
 use super::conflicts::{is_same_scope, scope, side_entries, subtree};
 use super::merge::{Merged, merge, merge_text};
 use crate::compare::is_same;
-use crate::store::{CopyRecord, Overlaps, Store};
+use crate::store::{CopyRecord, Overlaps, Snapshot, Span, Store};
 
 type Entries = BTreeMap<TreePath, Option<Entry>>;
 
 pub struct Remerged {
     pub merged: Merged,
     /// The base and the copy that it started from.
-    start: [Manifest; 2],
+    start: [Arc<Manifest>; 2],
 }
 
 impl Remerged {
-    /// What the next merge needs of this one.
-    pub fn save(&self, store: &Store) -> io::Result<Option<Overlaps>> {
-        let Self { merged, start: [base, copy] } = self;
-        let [conflicts, clean] = [&merged.conflicts, &merged.clean]
+    /// Returns the copy's new base and tip, and what the next merge needs of this one.
+    pub fn save(self, store: &Store) -> io::Result<(Snapshot, Snapshot, Option<Overlaps>)> {
+        let Self { merged, start: [old_base, old_copy] } = self;
+        let (base, tip) = (store.save(&Arc::new(merged.base))?, store.save(&Arc::new(merged.copy))?);
+        let [conflicts, clean] = [merged.conflicts, merged.clean]
             .map(|paths| paths.iter().map(|path| path.as_bytes().into()).collect::<Vec<_>>());
         if conflicts.is_empty() && clean.is_empty() {
-            return Ok(None);
+            return Ok((base, tip, None));
         }
-        let (base, copy) = (store.save_span(base, &merged.base)?, store.save_span(copy, &merged.copy)?);
-        Ok(Some(Overlaps { conflicts, clean, base, copy }))
+        let span = |old: &Manifest, to| Snapshot::save(&store.packs, old).map(|from| Span { from, to });
+        let overlaps =
+            Overlaps { conflicts, clean, base: span(&old_base, base)?, copy: span(&old_copy, tip)? };
+        Ok((base, tip, Some(overlaps)))
     }
 }
 
@@ -39,18 +42,18 @@ pub fn remerge(
     store: &Store,
     record: &CopyRecord,
     project: &Manifest,
-    tip: &Manifest,
+    tip: &Arc<Manifest>,
 ) -> io::Result<Remerged> {
     let base = store.load(record.base)?;
-    let merge_from = |start: [Manifest; 2]| {
+    let merge_from = |start: [Arc<Manifest>; 2]| {
         merge(store, &start[0], project, &start[1]).map(|merged| Remerged { merged, start })
     };
-    let Some(overlaps) = &record.overlaps else { return merge_from([(*base).clone(), tip.clone()]) };
+    let Some(overlaps) = &record.overlaps else { return merge_from([base, tip.clone()]) };
     let last = LastMerge::load(store, overlaps)?;
     let [conflicts, mut clean] = [&overlaps.conflicts, &overlaps.clean]
         .map(|paths| paths.iter().filter_map(TreePath::new).collect::<BTreeSet<_>>());
     loop {
-        let remerged = merge_from(last.rewind(conflicts.union(&clean), &base, tip)?)?;
+        let remerged = merge_from(last.rewind(conflicts.union(&clean), &base, tip)?.map(Arc::new))?;
         // If the user goes on from work that both sides have, that is no conflict.
         let count = clean.len();
         for conflict in &remerged.merged.conflicts {
@@ -91,10 +94,7 @@ impl<'a> LastMerge<'a> {
     ) -> io::Result<[Manifest; 2]> {
         let mut start = [base.clone(), tip.clone()];
         for path in paths.filter(|path| is_same_scope(base, &self.new_base, path)) {
-            let has_room = |manifest: &Manifest| {
-                path.parents().all(|parent| manifest.get(parent).is_none_or(Entry::is_folder))
-            };
-            if start.iter().all(has_room)
+            if start.iter().all(|manifest| manifest.has_room_for(path))
                 && let Some(wanted) = self.unmerged(path, tip)?
             {
                 start[0].settle(&restoring(base, &self.old_base, path));

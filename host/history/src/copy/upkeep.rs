@@ -108,13 +108,12 @@ impl History {
         }
         let tip = self.checkpoint_copy(false)?;
         let remerged = remerge(&self.store, &self.record()?, project, &tip)?;
-        let overlaps = remerged.save(&self.store)?;
-        let Merged { copy, base, mut conflicts, .. } = remerged.merged;
-        reach(&mut self.copy)?.write(&self.store, &tip.changes_to(&copy), Care::Strict)?;
-        conflicts.retain(|path| !is_same_scope(&tip, &copy, path));
-        let (base, tip) = (self.store.save(&Arc::new(base))?, self.store.save(&Arc::new(copy))?);
-        self.change_record(|copy| (copy.base, copy.tip, copy.overlaps) = (base, tip, overlaps))?;
-        Ok(conflicts)
+        let Merged { copy, conflicts, .. } = &remerged.merged;
+        reach(&mut self.copy)?.write(&self.store, &tip.changes_to(copy), Care::Strict)?;
+        let changed = conflicts.iter().filter(|path| !is_same_scope(&tip, copy, path)).cloned().collect();
+        let saved = remerged.save(&self.store)?;
+        self.change_record(|copy| (copy.base, copy.tip, copy.overlaps) = saved)?;
+        Ok(changed)
     }
 
     /// Gives the copy the target's entries at the paths that `counts`. What either does not cover stays.

@@ -66,6 +66,7 @@ impl History {
             if reversal.steps.is_empty() {
                 return Ok(None);
             } else if !reversal.is_of_copy() {
+                // It is checked again before the write. Here it spares the user a question.
                 history.require_no_other_turn()?;
             }
             let options =

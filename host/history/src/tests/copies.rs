@@ -18,14 +18,18 @@ fn after_a_turn() -> (Scene, PathBuf) {
     (scene, copy)
 }
 
+fn read(root: &Path, name: &str) -> String {
+    fs::read_to_string(root.join(name)).unwrap()
+}
+
 fn replace(root: &Path, name: &str, old: &str, new: &str) {
-    write(root, name, fs::read_to_string(root.join(name)).unwrap().replace(old, new));
+    write(root, name, read(root, name).replace(old, new));
 }
 
 fn assert_only_the_agents_line_is_applied(mut scene: Scene, last_line: &str) {
     scene.history.refresh().unwrap();
     apply(&mut scene.history, &EVERY_CONSENT);
-    assert_eq!(fs::read_to_string(scene.root.join("a")).unwrap(), format!("agent\n2\n3\n{last_line}\n"));
+    assert_eq!(read(&scene.root, "a"), format!("agent\n2\n3\n{last_line}\n"));
 }
 
 #[test]
@@ -127,13 +131,9 @@ fn a_conflict_ends_when_the_user_takes_their_change_back() {
         scene.history.refresh().unwrap();
         assert_eq!(tree(&copy), tree(&scene.root));
         for name in ["a", "b"] {
-            assert_eq!(fs::read_to_string(copy.join(name)).unwrap(), "agent\n2\n3\n4\n");
+            assert_eq!(read(&copy, name), "agent\n2\n3\n4\n");
         }
     }
-}
-
-fn read(root: &Path, name: &str) -> String {
-    fs::read_to_string(root.join(name)).unwrap()
 }
 
 #[test]

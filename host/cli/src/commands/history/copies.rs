@@ -7,13 +7,11 @@ use pi_sbx_history::{CopyInfo, History};
 use serde_json::{Value, json};
 
 use super::consent::confirm;
-use super::listing::{self, ago, count, names};
+use super::listing::{self, MAX_NAMED, ago, count, names};
 use super::operands::{choose_copy, list_copies, no_such_copy};
 use crate::commands::log::safe_json;
 use crate::commands::scene::{Outcome, Scene};
 use crate::link::CopySwitch;
-
-const MAX_NAMED: usize = 20;
 
 #[derive(Args)]
 pub struct ListArguments {
@@ -71,7 +69,7 @@ pub async fn list(scene: &Scene, ListArguments { json }: ListArguments) -> Resul
                 "folder": copy.location,
                 "used": used,
                 "unapplied": copy.unapplied,
-                "mayHaveMore": copy.is_partial || !copy.is_settled,
+                "mayHaveMore": copy.may_have_more(),
                 "hasCommits": copy.has_commits,
                 "inUse": copy.is_in_use,
             })

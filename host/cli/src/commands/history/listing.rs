@@ -8,7 +8,7 @@ use pi_sbx_history::{Change, Held, Reason, Review, TreePath, Turn, git_dir_of, i
 
 /// The limit on the files that a question lists. The diff has them all.
 const MAX_LINES: usize = 200;
-const MAX_NAMED: usize = 20;
+pub const MAX_NAMED: usize = 20;
 
 pub fn count(number: usize, noun: &str) -> String {
     match noun.strip_suffix('y') {
