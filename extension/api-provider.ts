@@ -2,25 +2,36 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
-import { Value } from "typebox/value";
+import type { Agents } from "./agents/index.ts";
+import type { Registry } from "./agents/registry.ts";
 import { API_EVENT, API_REQUEST_EVENT, type CommandLine, type SandboxApi, type SandboxState } from "./api.ts";
 import { CALL_WAIT_MS } from "./generated.ts";
 import { Failure } from "./link/failure.ts";
+import { Listeners } from "./listeners.ts";
 import type { Services } from "./services.ts";
 import type { Session } from "./session.ts";
 import { messageOf, visible } from "./text.ts";
+import { requireValid } from "./tools/input.ts";
 import { isRouted, type ToolName } from "./tools/names.ts";
 import { runInSandbox, streamCommand } from "./tools/sandboxed.ts";
 
 const TURN_LABEL = "a call of another extension";
+/** Pi reads a leading sign or a star in a list of tools as more than a name. */
+const TOOL_NAME = /^[a-z][\w-]{0,63}$/i;
+/** The rules have these names for pi-sbx's own tools. */
+const RESERVED_NAMES = ["task", "glob", "list", "patch", "external_directory"];
+
+type Core = "version" | "state" | "onChange" | "exec" | "runTool" | "prepareProcess";
 
 /** Publishes the API. Returns the function to call when the state may have changed. */
 export function offerApi(
 	pi: ExtensionAPI,
 	schemas: Record<ToolName, TSchema>,
 	session: () => Session | undefined,
+	agents: Agents,
+	registry: Registry,
 ): () => void {
-	const listeners = new Set<(state: SandboxState) => void>();
+	const listeners = new Listeners<SandboxState>(warnOfListener(session));
 	const state = (): SandboxState => {
 		const { phase = "waiting", which, sandbox } = session()?.router.status ?? {};
 		return { phase, name: which, cwd: sandbox?.cwd, folders: structuredClone(sandbox?.folders ?? []) };
@@ -30,19 +41,14 @@ export function offerApi(
 		if (!services) throw Failure.notRun("pi-sbx has no session yet. Wait for the phase `ready`.");
 		return services;
 	};
-	/** Validates a call and returns the session for it. Pi validates the model's input, but not an extension's. */
 	const servicesFor = (name: string, input: unknown): Session => {
-		const error = validationError(schemas, name, input);
-		if (error) throw Failure.notRun(visible(`it is not a valid sandboxed call of "${name}": ${error}.`));
+		requireValid(schemas, name, input);
 		return requireSession();
 	};
 	const api: SandboxApi = Object.freeze<SandboxApi>({
 		version: 1,
 		state,
-		onChange: (listener) => {
-			listeners.add(listener);
-			return () => void listeners.delete(listener);
-		},
+		onChange: (listener) => listeners.add(listener),
 		exec: async (command, { signal, timeout, onData = () => {} } = {}) => {
 			const services = servicesFor("bash", { command, timeout });
 			return services.turns.during(TURN_LABEL, () =>
@@ -56,26 +62,24 @@ export function offerApi(
 			);
 		},
 		prepareProcess: async (program) => prepareProcess(requireSession(), program),
+		...agentMembers(agents, registry),
 	});
 	const announce = (): void => pi.events.emit(API_EVENT, api);
 	pi.events.on(API_REQUEST_EVENT, announce);
 	announce();
 
-	/** Calls a listener and reports its failure. It may be async, and an unhandled rejection would end Pi. */
-	const notifyListener = async (listener: (state: SandboxState) => void): Promise<void> => {
-		try {
-			await listener(state());
-		} catch (error) {
-			session()?.ui.notify("warning", `An extension's pi-sbx listener failed: ${visible(messageOf(error))}`);
-		}
-	};
 	let last = "";
 	return () => {
 		const now = JSON.stringify(state());
 		if (now === last) return;
 		last = now;
-		for (const listener of [...listeners]) void notifyListener(listener);
+		listeners.emit(state());
 	};
+}
+
+export function warnOfListener(session: () => Session | undefined): (error: unknown) => void {
+	return (error) =>
+		session()?.ui.notify("warning", `An extension's pi-sbx listener failed: ${visible(messageOf(error))}`);
 }
 
 async function prepareProcess(
@@ -101,14 +105,31 @@ async function prepareProcess(
 	return { command: await supervisor.executable(), args: ["run", ...options, "--", ...words] };
 }
 
-function validationError(
-	schemas: Record<ToolName, TSchema>,
-	name: string,
-	input: unknown,
-): string | undefined {
-	if (!isRouted(name)) return "that is not one of Pi's seven tools";
-	const [error] = Value.Errors(schemas[name], input);
-	if (error) return `input${error.instancePath} ${error.message}`;
-	const isForHost = (input as Record<string, unknown>).execution_target === "host";
-	return isForHost ? "this API runs nothing on the host" : undefined;
+function agentMembers(agents: Agents, registry: Registry): Omit<SandboxApi, Core> {
+	const add = <Value>(map: Map<string, Value>, name: string, value: Value): (() => void) => {
+		if (map.has(name)) throw new Error(`"${name}" is registered with pi-sbx already. Choose another name.`);
+		map.set(name, value);
+		return () => void (map.get(name) === value && map.delete(name));
+	};
+	return {
+		context: () => ({ role: agents.role, agent: agents.role, depth: 0 }),
+		onTask: (listener) => registry.taskEvents.add(listener),
+		onPermission: (listener) => registry.permissionEvents.add(listener),
+		onSubagentCall: (gate) => {
+			registry.gates.add(gate);
+			return () => void registry.gates.delete(gate);
+		},
+		registerAgent: (name, definition) =>
+			add(registry.agents, String(name), JSON.stringify(definition ?? null)),
+		registerSubagentTool: (tool) => {
+			const { name, description, parameters, execute } = tool ?? {};
+			if (!TOOL_NAME.test(name ?? "") || isRouted(name) || RESERVED_NAMES.includes(name))
+				throw new Error(
+					`"${name}" cannot name a tool. Use letters, digits, _ and -, and none of pi-sbx's own names.`,
+				);
+			if (typeof description !== "string" || typeof parameters !== "object" || typeof execute !== "function")
+				throw new Error("registerSubagentTool takes { name, description, parameters, execute }.");
+			return add(registry.tools, name, tool);
+		},
+	};
 }

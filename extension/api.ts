@@ -53,6 +53,54 @@ export interface CommandLine {
 	args: string[];
 }
 
+/** Who is acting. */
+export interface AgentContext {
+	/** The session's role, such as `build` or `plan`. */
+	role: string;
+	/** At depth 0 it is the role. Another extension's subagent has none. */
+	agent?: string;
+	/** The id of the subagent's task. */
+	task?: string;
+	depth: number;
+}
+
+export type TaskEvent = { context: AgentContext; description: string } & (
+	| { type: "start" }
+	| { type: "end"; state: "completed" | "error" | "stopped" | "interrupted"; text: string }
+);
+
+export interface AgentToolCall {
+	context: AgentContext;
+	tool: string;
+	input: Record<string, unknown>;
+}
+
+export interface PermissionEvent extends AgentToolCall {
+	isAllowed: boolean;
+	wasAsked: boolean;
+	/** Why the rules asked or denied. */
+	reasons: string[];
+}
+
+/** A gate that throws blocks the call too. */
+export type SubagentGate = (call: AgentToolCall) => GateAnswer | Promise<GateAnswer>;
+export type GateAnswer = { block?: boolean; reason?: string } | undefined;
+
+/** The sandbox as one subagent has it: with its copy, its being read-only and its permissions. */
+export interface SubagentSandbox extends Pick<SandboxApi, "exec" | "runTool"> {
+	context: AgentContext;
+	signal?: AbortSignal;
+}
+
+export interface SubagentTool {
+	name: string;
+	description: string;
+	/** A JSON Schema of an object, such as TypeBox makes. */
+	parameters: object;
+	/** It runs in Pi's process, so it must do all of its work through `sandbox`. */
+	execute(input: Record<string, unknown>, sandbox: SubagentSandbox): Promise<AgentToolResult<unknown>>;
+}
+
 /** Its calls run in the selected sandbox or are rejected. They never run on the host, even in host mode. */
 export interface SandboxApi {
 	readonly version: 1;
@@ -68,9 +116,19 @@ export interface SandboxApi {
 	): Promise<AgentToolResult<unknown>>;
 	/**
 	 * Returns a command line of the host that runs this program in the sandbox that is ready now, as
-	 * `pi-sbx run` does. Start it yourself, with pipes. A pi-sbx before 0.2 lacks this method.
+	 * `pi-sbx run` does. Start it yourself, with pipes. A pi-sbx before 0.2 lacks this method and all below.
 	 */
 	prepareProcess(program: { command: string; args?: string[] }): Promise<CommandLine>;
+	/** The primary agent's. A subagent's comes with each of its events and calls. */
+	context(): AgentContext;
+	/** These five each return a function that takes it back. */
+	onTask(listener: (event: TaskEvent) => void): () => void;
+	onPermission(listener: (event: PermissionEvent) => void): () => void;
+	/** Pi's `tool_call` event does not see a subagent's calls. This does, and can block them. */
+	onSubagentCall(gate: SubagentGate): () => void;
+	/** `definition` is as in `subagents.json`, which overrides it. */
+	registerAgent(name: string, definition: Record<string, unknown>): () => void;
+	registerSubagentTool(tool: SubagentTool): () => void;
 }
 
 /** Call it in your extension's factory. `use` is called once, whichever extension loads first. */

@@ -1,5 +1,6 @@
 /** State that outlives a reload or a change of session. It is global, since both load the extension again. */
 
+import { PARENT_VARIABLE } from "./delegation/parent.ts";
 import type { Choice, ProcessState } from "./routing/state.ts";
 
 export interface Carried extends ProcessState {
@@ -13,10 +14,16 @@ export interface Carried extends ProcessState {
 	exposedFolders?: string[];
 	/** Warnings for the next session to show. */
 	warnings?: string[];
+	hasNamedHostTools?: boolean;
+	/** The variable of a parent Pi, as this process got it. Later it holds what this Pi passes on. */
+	parent?: string;
 }
 
 const KEY = Symbol.for("pi-sbx.carried");
 const holder = globalThis as { [KEY]?: Carried };
-holder[KEY] ??= { required: process.env.PI_SBX_REQUIRED_SANDBOX || undefined };
+holder[KEY] ??= {
+	required: process.env.PI_SBX_REQUIRED_SANDBOX || undefined,
+	parent: process.env[PARENT_VARIABLE] || undefined,
+};
 
 export const carried: Carried = holder[KEY];

@@ -2,6 +2,7 @@
 
 import { execFile } from "node:child_process";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { Agents } from "./agents/index.ts";
 import { lacksSandbox, runInController } from "./controller-commands.ts";
 import { select } from "./dialogs/ask.ts";
 import { type CommandName, NAMELESS_KINDS, type Offer } from "./generated.ts";
@@ -20,7 +21,7 @@ interface Subcommand {
 	usage?: string;
 	/** Refuses more words, so that a guess such as `/sbx off --help` does not change where tools run. */
 	standsAlone?: true;
-	run(session: Session, rest: string): void | Promise<void>;
+	run(session: Session, rest: string, agents: Agents): void | Promise<void>;
 }
 
 function turnOn({ router }: Session): void {
@@ -61,6 +62,16 @@ const SUBCOMMANDS: Record<string, Subcommand> = {
 		run: betweenTurns("apply"),
 	},
 	discard: { description: "Drop the copy, with its unapplied changes", run: betweenTurns("discard") },
+	agents: {
+		usage: "[ROLE | limit N]",
+		description: "Choose the agent's role, or how many subagents may run",
+		run: (_session, rest, agents) => agents.command("agents", rest),
+	},
+	subagents: {
+		usage: "[ID | stop ID | stop all]",
+		description: "List, show or stop the session's tasks",
+		run: (_session, rest, agents) => agents.command("subagents", rest),
+	},
 	doctor: { usage: "[NAME]", description: "Check each step to a working tool call", run: doctor },
 	policy: {
 		description: "Show the sandbox's rules, and where each came from",
@@ -97,22 +108,31 @@ function help({ ui }: Session): void {
 	ui.notify("info", ["/sbx: Choose from a menu", "/sbx NAME: Use that sandbox", ...rows].join("\n"));
 }
 
-export function registerCommand(pi: ExtensionAPI, current: CurrentSession): void {
+export function registerCommand(pi: ExtensionAPI, current: CurrentSession, agents: Agents): void {
+	const handle = async (argument: string): Promise<void> => {
+		const session = current();
+		try {
+			await run(session, argument.trim(), agents);
+		} catch (error) {
+			session.ui.notify("warning", visibleLines(messageOf(error)));
+		}
+	};
 	pi.registerCommand("sbx", {
 		description: "Choose the sandbox for tools, or turn sandboxing on or off",
 		getArgumentCompletions: (prefix) => completions(current(), prefix),
-		handler: async (argument) => {
-			const session = current();
-			try {
-				await run(session, argument.trim());
-			} catch (error) {
-				session.ui.notify("warning", visibleLines(messageOf(error)));
-			}
-		},
+		handler: handle,
+	});
+	// Other extensions have commands of these names, and Pi would rename both theirs and ours.
+	pi.on("session_start", () => {
+		const taken = pi.getCommands().map(({ name }) => name.replace(/:\d+$/, ""));
+		for (const name of ["agents", "subagents"].filter((name) => !taken.includes(name))) {
+			const { description } = SUBCOMMANDS[name];
+			pi.registerCommand(name, { description, handler: (argument) => handle(`${name} ${argument}`) });
+		}
 	});
 }
 
-async function run(session: Session, argument: string): Promise<void> {
+async function run(session: Session, argument: string, agents: Agents): Promise<void> {
 	const [word] = argument.split(/\s/, 1);
 	if (argument === "") await menu(session);
 	else if (Object.hasOwn(SUBCOMMANDS, word)) {
@@ -122,7 +142,7 @@ async function run(session: Session, argument: string): Promise<void> {
 				`Nothing changed: \`/sbx ${word}\` takes no argument. \`/sbx help\` lists the commands.`,
 			);
 		}
-		await SUBCOMMANDS[word].run(session, rest);
+		await SUBCOMMANDS[word].run(session, rest, agents);
 	} else if (isPlausibleName(argument)) await chooseByName(session, argument);
 	else {
 		const words = Object.keys(SUBCOMMANDS).join(", ");
@@ -157,7 +177,7 @@ function betweenTurns(name: CommandName): Subcommand["run"] {
 	return (session, argument) => {
 		if (session.turns.isUnderWay) {
 			throw new Error(
-				`Nothing changed: \`/sbx ${name}\` cannot run during a turn or a command. Wait for its end, or stop it with Escape.`,
+				`Nothing changed: \`/sbx ${name}\` cannot run during a turn, a command or a task. Wait for its end, or stop it with Escape or \`/sbx subagents stop all\`.`,
 			);
 		}
 		if (name === "copy" && argument !== "off" && session.router.choice.host) {

@@ -1,7 +1,7 @@
 /** Runs the subcommands that the controller carries out, and shows what came of them. */
 
+import { showPages } from "./dialogs/pager.ts";
 import type { CommandName } from "./generated.ts";
-import { showDiff } from "./history/diff-viewer.ts";
 import type { Services } from "./services.ts";
 
 /** `mayRestart` is asked after the command, which may have waited for the user. */
@@ -17,7 +17,7 @@ export async function runInController(
 		name,
 		argument,
 	});
-	if (isDiff && context.mode === "tui") await ui.queueDialog(() => showDiff(context, text, closed));
+	if (isDiff && context.mode === "tui") await ui.queueDialog(() => showPages(context, text, closed, "diff"));
 	else if (text !== "") ui.notify(level, text);
 	if (copy) services.copy.switch(copy);
 	if (copy || (restart && mayRestart(services))) router.dispatch({ type: "reselect" });

@@ -1,16 +1,21 @@
 // Made from the Rust types by `UPDATE_GENERATED=1 cargo test --workspace generated`.
 
-export const LINK_VERSION = 6;
+export const LINK_VERSION = 7;
 export const HEADER_BYTES = 1048576;
 export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
 export const WINDOW_CHUNKS = 20;
 export const NOT_RUN_STATUS = 125;
+export const MAX_SUBAGENTS = 16;
 export const CALL_WAIT_MS = 2000;
 export const HOST_WORDS: string[] = ["off","host"];
 export const NAMELESS_KINDS: { name: string, description: string, platform: string }[] = [{"description":"The built-in sandbox","name":"local","platform":"linux"}];
 
-export type ToController = { "type": "select", generation: number, selection: Selection, copy?: string, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "endTurn", label: string, anchor?: string, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
+export type ToController = { "type": "select", generation: number, selection: Selection, copy?: string, } | { "type": "call", id: number, generation: number, tool: Tool, path: string, givenPath: string, bodyBytes: number,
+/**
+ * For a command that is not to change files.
+ */
+isReadOnly?: boolean, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "agents", id: number, registered: Array<[string, string]>, } | { "type": "judge", id: number, call: AgentCall, remember?: Remember, } | { "type": "endTurn", label: string, anchor?: string, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
 
 export type Selection = { "mode": "host" } | { "mode": "sandbox", which?: string, } | { "mode": "recover", which: string, worker: string, };
 
@@ -32,7 +37,7 @@ export type FromController = { "type": "status", generation: number, phase: Phas
 /**
  * Of the kind that is selected or searched. Host mode has none.
  */
-capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, isDiff: boolean, copy: CopySwitch | null, } | { "type": "news", text: string, } | { "type": "question", question: number, title: string, message: string | null, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, } | { "type": "notAllowed", call: number, arguments: string, };
+capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, isDiff: boolean, copy: CopySwitch | null, } | { "type": "roster", id: number, maxSubagents: number, agents: Array<AgentInfo>, } | { "type": "verdict", id: number, verdict: Verdict, } | { "type": "problem", id: number, text: string, } | { "type": "news", text: string, } | { "type": "question", question: number, title: string, message: string | null, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, } | { "type": "notAllowed", call: number, arguments: string, };
 
 export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
 
@@ -103,6 +108,60 @@ export type CommandName = "policy" | "allow" | "revoke" | "default" | "forward" 
 export type UserAnswer = { "picked": number } | "dismissed" | "absent";
 
 export type Briefing = { files: string, network: string, };
+
+export type AgentInfo = { name: string, description: string, mode: "primary" | "subagent" | "all", prompt: string, model: string | null, thinking: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" | null, steps: number | null,
+/**
+ * In seconds.
+ */
+timeout: number | null, isReadOnly: boolean, hasCopy: boolean, isHidden: boolean,
+/**
+ * If not, all its calls are allowed, unless an agent above it is.
+ */
+isRestricted: boolean,
+/**
+ * Those of pi-sbx's tools of which every call would be denied.
+ */
+deniedTools: Array<string>,
+/**
+ * Whether it has the task tool as a subagent.
+ */
+mayNest: boolean,
+/**
+ * The agents that it is not denied to start.
+ */
+subagents: Array<string>, };
+
+export type AgentCall = { role: string,
+/**
+ * The agents that the caller works for.
+ */
+above: Array<string>,
+/**
+ * Another extension's subagent has none, and so only the rules for all agents.
+ */
+agent?: string, tool: string, target: CallTarget, isOnHost: boolean,
+/**
+ * The caller's working directory in the sandbox, if it is on a copy of its own.
+ */
+copyCwd?: string, };
+
+export type CallTarget = { "kind": "command", line: string, } | { "kind": "path", path: string, pattern?: string, } | { "kind": "agent", name: string, } | { "kind": "sandboxedTool" } | { "kind": "hostTool" } | { "kind": "delegation" };
+
+export type Verdict = { action: "allow" | "ask" | "deny", reasons: Array<string>,
+/**
+ * What a yes for the session would approve, in words.
+ */
+approvals: Array<string>,
+/**
+ * The call is to be sent as read-only.
+ */
+isConfined: boolean,
+/**
+ * It delegates, and neither a rule nor an approval names its tool.
+ */
+lacksConsent: boolean, };
+
+export type Remember = "session" | "always";
 
 export type Reply = { "kind": "failed", message: string, } | { "kind": "text", truncation: Truncation | null, limitReached: number | null, linesTruncated: boolean, } | { "kind": "image", mimeType: ImageType, } | { "kind": "listing" } | { "kind": "edited", textBytes: number, diffBytes: number, firstChangedLine: number | null, } | { "kind": "ran", exitCode: number, textBytes: number, state: OutputState, outputTruncated: boolean, wallTimeSeconds: number, } | { "kind": "exited", exitCode: number, };
 

@@ -6,11 +6,16 @@
  */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { offerApi } from "./api-provider.ts";
+import { Agents } from "./agents/index.ts";
+import { Registry } from "./agents/registry.ts";
+import { offerApi, warnOfListener } from "./api-provider.ts";
 import { carried } from "./carried.ts";
 import { registerCommand } from "./command.ts";
+import { lendSandbox } from "./delegation/lend.ts";
+import { isLoadedAlready } from "./delegation/lenders.ts";
 import { warnOfChanges } from "./guards/changes.ts";
 import { guardContextFiles } from "./guards/context-files.ts";
+import { guardOtherTools, nameHostTools } from "./guards/other-tools.ts";
 import { guardReload } from "./guards/reload/index.ts";
 import { guardToolCalls } from "./guards/tool-calls.ts";
 import { offerToFollowBranches } from "./history/branches.ts";
@@ -21,11 +26,13 @@ import { Failure } from "./link/failure.ts";
 import { registerFlags, swallowedArgument } from "./options.ts";
 import { describeInPrompt } from "./prompt.ts";
 import { createSession, type Session } from "./session.ts";
-import { registerTools } from "./tools/register.ts";
+import { isRouted } from "./tools/names.ts";
+import { ownerCheck, registerTools } from "./tools/register.ts";
 import { routeUserBash } from "./tools/user-bash.ts";
 import { summariseAtEnd } from "./unattended.ts";
 
 export default function piSbx(pi: ExtensionAPI): void {
+	if (isLoadedAlready(pi)) return;
 	let session: Session | undefined;
 	const current = (): Session => {
 		if (!session) throw Failure.notRun("pi-sbx has not started. Try `/reload`.");
@@ -33,22 +40,49 @@ export default function piSbx(pi: ExtensionAPI): void {
 	};
 
 	const changes = warnOfChanges(pi, current);
-	const schemas = registerTools(pi, current, changes);
+	const routing = { pi, current, changes };
+	const registry = new Registry(warnOfListener(() => session));
+	const agents: Agents = new Agents(
+		routing,
+		registry,
+		() => schemas,
+		() => session && updateLending(),
+	);
+	const schemas = registerTools(pi, routing, { permit: (call) => agents.permit(call) });
+	const isRoutedByUs = ownerCheck(pi, schemas);
+	const isOurs = (tool: string): boolean => isRoutedByUs(tool) || agents.isTaskTool(tool);
+	const runsOnHost = (tool: string): boolean => !isRouted(tool) && !agents.isTaskTool(tool);
+	const hostTools = (): string[] => pi.getActiveTools().filter(runsOnHost);
+	const hasOtherTools = (): boolean =>
+		pi.getAllTools().some(({ name, sourceInfo }) => sourceInfo.source !== "builtin" && runsOnHost(name));
+
 	routeUserBash(pi, current, changes);
-	guardToolCalls(pi, current, schemas);
-	followTurns(pi, current);
+	agents.followSteps();
+	guardToolCalls(pi, current, isOurs);
+	guardOtherTools(pi, current, {
+		isOurs,
+		permit: (call, target, isNeeded) => agents.permit(call, { target, isNeeded }),
+	});
+	followTurns(pi, current, runsOnHost);
 	offerToFollowBranches(pi, current);
 	registerFlags(pi);
-	registerCommand(pi, current);
-	describeInPrompt(pi, current);
+	registerCommand(pi, current, agents);
+	describeInPrompt(pi, current, hostTools);
 	guardContextFiles(pi, current);
 	showHostCalls(pi);
 	listenToLauncher(pi, () => session);
-	const onChange = offerApi(pi, schemas, () => session);
+	const updateLending = lendSandbox(routing, agents, hasOtherTools);
+	const onChange = [
+		offerApi(pi, schemas, () => session, agents, registry),
+		nameHostTools(pi, current, hostTools),
+		updateLending,
+	];
 
 	pi.on("session_start", (event, context) => {
 		session?.close();
-		session = createSession(pi, context, event.reason, onChange);
+		session = createSession(pi, context, event.reason, () => {
+			if (session) for (const listener of onChange) listener();
+		});
 		const resumed = event.reason === "reload" ? carried.choice : undefined;
 		carried.choice = undefined;
 		session.start(resumed);
@@ -61,6 +95,7 @@ export default function piSbx(pi: ExtensionAPI): void {
 			);
 	});
 	// Handlers run in order, and these need the session to have started and not yet ended.
+	agents.followSession();
 	guardReload(pi, current, changes.affectLoading);
 	summariseAtEnd(pi, current);
 	pi.on("session_tree", () => current().followBranch());

@@ -1,7 +1,9 @@
 /** The command line's flags, and the checks of the platform and of Pi's version. */
 
 import { type ExtensionAPI, VERSION } from "@earendil-works/pi-coding-agent";
-import { visible } from "./text.ts";
+import { carried } from "./carried.ts";
+import { type Parent, parseParent, sandboxCwdFor } from "./delegation/parent.ts";
+import { messageOf, visible } from "./text.ts";
 
 const OLDEST_PI = "1.6.1";
 /** The longest that a Node timer can wait. */
@@ -14,6 +16,11 @@ export interface Options {
 	timeoutSeconds?: number;
 	strict: boolean;
 	copy: boolean;
+	agent?: string;
+	/** These three are of the Pi that has started this one as a subagent. */
+	workspace?: string;
+	parentCopy?: string;
+	parentRole?: string;
 	/** Why no sandbox can be used, whatever is selected. */
 	startupError?: string;
 }
@@ -25,6 +32,7 @@ export function registerFlags(pi: ExtensionAPI): void {
 	text("sbx-cwd", "The working directory inside the sandbox");
 	text("sbx-wait", "Hold the first prompt for up to this many seconds, until the sandbox is ready");
 	text("sbx-timeout", "A default timeout for sandboxed commands, in seconds");
+	text("sbx-agent", "The agent's role: build, plan, or one from subagents.json");
 	pi.registerFlag("sbx-copy", {
 		type: "boolean",
 		description: "Work on a private copy, so that the project changes only with /sbx apply",
@@ -36,7 +44,7 @@ export function registerFlags(pi: ExtensionAPI): void {
 }
 
 /** Reads the flags. They have their values only once a session has started. */
-export function readOptions(pi: ExtensionAPI): Options {
+export function readOptions(pi: ExtensionAPI, cwd: string): Options {
 	let startupError = unsupported(process.platform, VERSION);
 	const text = (name: string): string | undefined => {
 		const value = pi.getFlag(name);
@@ -49,15 +57,33 @@ export function readOptions(pi: ExtensionAPI): Options {
 		startupError ??= `--${name} is "${visible(value)}". Start Pi again with a number of seconds above 0, such as --${name} 60.`;
 		return undefined;
 	};
-	return {
+	const options: Options = {
 		which: text("sbx") ?? (process.env.PI_SBX_SANDBOX || undefined),
 		sandboxCwd: text("sbx-cwd"),
 		waitSeconds: seconds("sbx-wait"),
 		timeoutSeconds: seconds("sbx-timeout"),
 		strict: Boolean(pi.getFlag("sbx-strict")),
 		copy: Boolean(pi.getFlag("sbx-copy")),
+		agent: text("sbx-agent"),
 		startupError,
 	};
+	try {
+		return carried.parent === undefined
+			? options
+			: inherit(options, parseParent(carried.parent), cwd, text("sbx"));
+	} catch (error) {
+		return { ...options, which: undefined, startupError: messageOf(error) };
+	}
+}
+
+/** A subagent takes its parent's sandbox, unless `--sbx` names another. It is always as strict. */
+function inherit(own: Options, parent: Parent, cwd: string, named?: string): Options {
+	const options = { ...own, strict: own.strict || parent.strict, parentRole: parent.role };
+	if (named !== undefined) return options;
+	const { which, workspace, copy } = parent;
+	if (which === undefined) throw new Error("The Pi that started this one has no sandbox. Give it one first.");
+	const sandboxCwd = sandboxCwdFor(parent, cwd);
+	return { ...options, which, workspace, sandboxCwd, copy: own.copy || copy !== undefined, parentCopy: copy };
 }
 
 /** Returns a warning if Pi dropped an argument. It takes the word after any extension's flag for its value. */

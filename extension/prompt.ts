@@ -1,11 +1,12 @@
 /** What the system prompt says about where tools run. */
 
+import { join } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { CALL_WAIT_MS, type SharedFolder } from "./generated.ts";
 import { type Services, sharesWorkspace } from "./services.ts";
 import type { CurrentSession } from "./session.ts";
 import { visible } from "./text.ts";
-import { isRouted } from "./tools/names.ts";
+import type { Caller } from "./tools/route.ts";
 import { failAtExit } from "./unattended.ts";
 
 const MAX_HOST_TOOLS = 10;
@@ -17,18 +18,29 @@ const TOOLS = "bash, read, write, edit, grep, find and ls";
 const COPY =
 	"That is a private copy of the user's project: work only there. The user reviews its changes and applies them; its commits and ignored files never reach the project, and calls on the host do not see it.";
 
-export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession): void {
+export function describeInPrompt(pi: ExtensionAPI, current: CurrentSession, hostTools: () => string[]): void {
 	let isFirstPrompt = true;
 	pi.on("before_agent_start", async ({ systemPromptOptions }) => {
 		const session = current();
 		if (isFirstPrompt) await waitForSandbox(session);
 		isFirstPrompt = false;
-		const hostTools = pi.getActiveTools().filter((name) => !isRouted(name));
-		systemPromptOptions.sections.sandbox = describe(session, hostTools).join("\n");
+		systemPromptOptions.sections.sandbox = describe(session, hostTools()).join("\n");
 		const cwd = session.router.status.sandbox?.cwd;
-		// Pi writes this path unquoted, and turns backslashes into slashes. The section above has it quoted.
-		if (cwd !== undefined) systemPromptOptions.cwd = cwd.search(UNSAFE_IN_PROMPT) < 0 ? cwd : ".";
+		if (cwd !== undefined) systemPromptOptions.cwd = promptCwd(cwd);
 	});
+}
+
+export function describeForSubagent(
+	services: Services,
+	{ staysInside, folder = "" }: Pick<Caller, "staysInside" | "folder">,
+): { cwd: string; section: string } {
+	const cwd = join(services.router.status.sandbox?.cwd ?? services.context.cwd, folder);
+	return { cwd: promptCwd(cwd), section: describe(services, staysInside ? undefined : [], cwd).join("\n") };
+}
+
+/** Pi writes this path unquoted, and turns backslashes into slashes. The sandbox's section has it quoted. */
+function promptCwd(cwd: string): string {
+	return cwd.search(UNSAFE_IN_PROMPT) < 0 ? cwd : ".";
 }
 
 /** Holds the first prompt while a sandbox connects. The system prompt cannot change during a turn. */
@@ -49,14 +61,15 @@ async function waitForSandbox({ context, options, router, ui }: Services): Promi
 	if (!context.hasUI && router.status.phase !== "ready" && router.status.phase !== "host") failAtExit();
 }
 
-function describe(services: Services, hostTools: string[]): string[] {
+/** With no `hostTools`, the agent cannot reach the host at all. */
+function describe(services: Services, hostTools: string[] | undefined, cwd?: string): string[] {
 	const { options, router } = services;
 	if (router.choice.host)
 		return [`The user has turned sandboxing off: ${TOOLS} run on the host, whatever execution_target says.`];
 	const { sandbox, which } = router.status;
 	const lines = sandbox
 		? [
-				`${TOOLS} run in the Linux sandbox ${quoted(which ?? "")}, in ${quoted(sandbox.cwd)}.`,
+				`${TOOLS} run in the Linux sandbox ${quoted(which ?? "")}, in ${quoted(cwd ?? sandbox.cwd)}.`,
 				...(sandbox.copy ? [COPY] : []),
 				...(sandbox.copy && sandbox.folders.length === 0
 					? []
@@ -67,6 +80,7 @@ function describe(services: Services, hostTools: string[]): string[] {
 		: [`${TOOLS} run in a Linux sandbox. None is ready yet, and they fail until one is.`];
 	if (options.timeoutSeconds !== undefined)
 		lines.push(`A command is ended after ${options.timeoutSeconds} s, unless its call sets another timeout.`);
+	if (!hostTools) return lines;
 	if (options.strict)
 		return [...lines, "Nothing can run on the host: other tools and host calls are blocked."];
 	lines.push(

@@ -11,6 +11,11 @@ export function visibleLines(text: string): string {
 	return text.split("\n").map(visible).join("\n");
 }
 
+/** Escapes what can drive a terminal or reorder a line. It keeps tabs, and the joiners of emoji and of some scripts. */
+export function visibleText(text: string): string {
+	return text.replaceAll("\r\n", "\n").replace(/[^\n\t\u200C\u200D]+/g, visible);
+}
+
 /** Shortens a long text to its start and its end, and says how much was left out. */
 export function abridged(text: string, characters: number): string {
 	if (text.length <= characters) return text;

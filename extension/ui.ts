@@ -8,8 +8,17 @@ import { abridged, visible } from "./text.ts";
 /** The longest notice of each level. A warning may quote a file of any size. */
 const MAX_CHARACTERS: Record<Level, number> = { info: Number.POSITIVE_INFINITY, warning: 20_000 };
 
+/** The subagent for which a question is asked. */
+export interface Asker {
+	/** It is safe to print. */
+	name: string;
+	task?: string;
+}
+
 /** It shows nothing once the session has ended, because Pi's context is then stale. */
 export class Ui {
+	/** Each is called with the promise of each dialog, as it joins the queue. */
+	readonly onQuestion = new Set<(question: Promise<unknown>, asker?: Asker) => void>();
 	readonly #context: ExtensionContext;
 	readonly #closed: AbortSignal;
 	#lastDialog: Promise<unknown> = Promise.resolve();
@@ -31,10 +40,15 @@ export class Ui {
 		this.#context.ui.setStatus("pi-sbx", visible(`sbx: ${footer(status, sharesWorkspace)}`));
 	}
 
+	showRole(role: string | undefined): void {
+		if (!this.#closed.aborted) this.#context.ui.setStatus("pi-sbx-agent", role && visible(`agent: ${role}`));
+	}
+
 	/** Shows a dialog once the earlier ones have closed. Pi would replace an open dialog with the new one. */
-	queueDialog<T>(show: () => Promise<T>): Promise<T> {
+	queueDialog<T>(show: () => Promise<T>, asker?: Asker): Promise<T> {
 		const dialog = this.#lastDialog.then(show);
 		this.#lastDialog = dialog.catch(() => {});
+		for (const listener of this.onQuestion) listener(dialog, asker);
 		return dialog;
 	}
 }

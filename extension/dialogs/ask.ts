@@ -22,9 +22,11 @@ export async function select(
 	title: string,
 	options: string[],
 	signal?: AbortSignal,
+	message?: string,
 ): Promise<number | undefined> {
-	if (context.mode === "tui") return askInTerminal(context, { title, options }, signal);
-	const picked = options.indexOf((await context.ui.select(title, options, { signal })) ?? "");
+	if (context.mode === "tui") return askInTerminal(context, { title, message, options }, signal);
+	const text = message === undefined ? title : `${title}\n${message}`;
+	const picked = options.indexOf((await context.ui.select(text, options, { signal })) ?? "");
 	return picked < 0 ? undefined : picked;
 }
 

@@ -6,11 +6,13 @@ import type { Services } from "../services.ts";
 import { visible, visibleLines } from "../text.ts";
 import { confirm, select } from "./ask.ts";
 
+type Needed = Pick<Services, "context" | "closed" | "supervisor" | "ui">;
+
 export class Questions {
-	readonly #services: Services;
+	readonly #services: Needed;
 	readonly #open = new Map<number, AbortController>();
 
-	constructor(services: Services) {
+	constructor(services: Needed) {
 		this.#services = services;
 	}
 

@@ -1,20 +1,19 @@
 /** Blocks calls that would bypass the sandbox. */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { TSchema } from "typebox";
 import type { CurrentSession } from "../session.ts";
 import { visible } from "../text.ts";
-import { isRouted, type ToolName } from "../tools/names.ts";
+import { isRouted } from "../tools/names.ts";
 
 export function guardToolCalls(
 	pi: ExtensionAPI,
 	current: CurrentSession,
-	ours: Record<ToolName, TSchema>,
+	isOurs: (name: string) => boolean,
 ): void {
 	const warned = new Set<string>();
 	pi.on("tool_call", ({ toolName, input }) => {
 		const { approvals, options, router, ui } = current();
-		if (router.choice.host) return undefined;
+		if (router.choice.host || isOurs(toolName)) return undefined;
 		if (!isRouted(toolName)) {
 			if (!options.strict) return undefined;
 			approvals.record({ tool: toolName, input, settings: {} }, "blocked");
@@ -22,7 +21,6 @@ export function guardToolCalls(
 		}
 		// An extension that loads earlier can replace a tool, and Pi does not report it.
 		const owner = pi.getAllTools().find((tool) => tool.name === toolName);
-		if (owner?.parameters === ours[toolName]) return undefined;
 		const reason = visible(
 			`${toolName} is blocked, because the extension ${owner?.sourceInfo.path} has taken it over and would run it outside the sandbox. Remove that extension, or turn sandboxing off with \`/sbx off\`.`,
 		);

@@ -4,6 +4,7 @@ import { randomBytes } from "node:crypto";
 import type { ExtensionAPI, ExtensionContext, SessionStartEvent } from "@earendil-works/pi-coding-agent";
 import { carried } from "../carried.ts";
 import type { CopySwitch } from "../generated.ts";
+import type { Options } from "../options.ts";
 
 const ENTRY_TYPE = "pi-sbx-copy";
 
@@ -12,11 +13,11 @@ export class CopyChoice {
 	readonly #isAskedFor: boolean;
 	#id?: string;
 
-	/** `isAskedFor` is `--sbx-copy`. A reload keeps a `/sbx copy off`, and any other start does not. */
+	/** A reload keeps a `/sbx copy off`, and any other start does not. */
 	constructor(
 		pi: ExtensionAPI,
 		context: ExtensionContext,
-		isAskedFor: boolean,
+		{ copy: isAskedFor, parentCopy }: Options,
 		reason: SessionStartEvent["reason"],
 	) {
 		this.#pi = pi;
@@ -26,8 +27,9 @@ export class CopyChoice {
 			.getEntries()
 			.findLast((entry) => entry.type === "custom" && entry.customType === ENTRY_TYPE);
 		const stored = entry?.type === "custom" ? (entry.data as { id?: unknown } | undefined)?.id : undefined;
-		// The controller refuses what is no id.
-		if (stored !== undefined && stored !== null) this.#id = String(stored).slice(0, 40).toWellFormed();
+		// The controller refuses what is no id. A subagent's session may be a fork of its parent's, which holds that copy.
+		if (stored !== undefined && stored !== null && stored !== parentCopy)
+			this.#id = String(stored).slice(0, 40).toWellFormed();
 		// A session that follows one on a copy must not slip back to the project.
 		else if (reason === "fork" && carried.copy) this.#set(carried.copy);
 		else if ((reason === "new" && carried.copy) || (isAskedFor && !(reason === "reload" && entry)))

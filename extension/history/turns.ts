@@ -3,7 +3,6 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Services } from "../services.ts";
 import { abridged } from "../text.ts";
-import { isRouted } from "../tools/names.ts";
 
 const MAX_LABEL_CHARACTERS = 200;
 
@@ -35,6 +34,11 @@ export class Turns {
 	beginPrompt(text: string): void {
 		if (this.#running <= 1 && this.#label !== "") this.#end();
 		this.#label = text || "a prompt with no text";
+	}
+
+	/** A turn can also begin with a background task's result. */
+	nameIfUnnamed(label: string): void {
+		if (this.#isAgentRunning) this.#label ||= label;
 	}
 
 	/** Runs work that is a turn of its own, unless one is under way. */
@@ -74,7 +78,11 @@ export class Turns {
 	}
 }
 
-export function followTurns(pi: ExtensionAPI, current: () => { turns: Turns }): void {
+export function followTurns(
+	pi: ExtensionAPI,
+	current: () => { turns: Turns },
+	runsOnHost: (tool: string) => boolean,
+): void {
 	pi.on("agent_start", () => {
 		current().turns.isAgentRunning = true;
 	});
@@ -82,13 +90,14 @@ export function followTurns(pi: ExtensionAPI, current: () => { turns: Turns }): 
 		current().turns.isAgentRunning = false;
 	});
 	pi.on("message_start", ({ message }) => {
+		if (message.role === "custom" && message.display) current().turns.nameIfUnnamed("a message to the agent");
 		if (message.role !== "user") return;
 		const { content } = message;
 		const text = typeof content === "string" ? content : content.find((part) => part.type === "text")?.text;
 		current().turns.beginPrompt(text ?? "");
 	});
 	pi.on("tool_call", ({ toolName }) =>
-		isRouted(toolName)
+		!runsOnHost(toolName)
 			? undefined
 			: current()
 					.turns.beforeHostCall()

@@ -2,17 +2,15 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { confirm } from "../dialogs/ask.ts";
+import { callText } from "../dialogs/call-text.ts";
 import { Failure } from "../link/failure.ts";
 import type { Services } from "../services.ts";
-import { messageOf, visible } from "../text.ts";
+import { messageOf } from "../text.ts";
 import { type ToolSettings, withPrefix } from "../tools/pi-tools.ts";
+import type { Asker } from "../ui.ts";
 import { audit, type Decision } from "./audit.ts";
 import { existingSpelling, hostPath, realPath } from "./files.ts";
 import { markHostCall } from "./transcript.ts";
-
-/** The size of a call that gets no warning of its length. More may not fit above the dialog's buttons. */
-const SHORT_LINES = 12;
-const SHORT_CHARACTERS = 1000;
 
 /** `obtain` logs an approved call itself, since that one must not run unlogged. */
 type Unapproved = Exclude<Decision, "approved">;
@@ -22,6 +20,7 @@ export interface HostCall {
 	/** The caller's own copy, which it will run unchanged. */
 	input: Record<string, unknown>;
 	settings: ToolSettings;
+	asker?: Asker;
 }
 
 export class Approvals {
@@ -57,7 +56,7 @@ export class Approvals {
 		}
 		const ended = signal ? AbortSignal.any([signal, closed]) : closed;
 		// Sibling calls run at once, and one answer must never serve two.
-		const { approved, shown } = await ui.queueDialog(() => this.#ask(call, ended));
+		const { approved, shown } = await ui.queueDialog(() => this.#ask(call, ended), call.asker);
 		if (ended.aborted) this.#refuse(call, "cancelled", "it was aborted before the user approved it.");
 		if (!approved) this.#refuse(call, "denied", "the user did not approve it.");
 		const { text, target } = describe(call, this.#auditContext.cwd);
@@ -81,7 +80,7 @@ export class Approvals {
 
 	/** Records a call in the audit log. If that fails, the user is warned once and the decision stands. */
 	record(call: HostCall, decision: Unapproved): void {
-		this.counts[decision === "host-mode" ? "ran" : "refused"] += 1;
+		this.counts[["host-mode", "allowed", "unasked"].includes(decision) ? "ran" : "refused"] += 1;
 		try {
 			audit(this.#auditContext, { event: "call", tool: call.tool, input: effectiveInput(call), decision });
 		} catch (error) {
@@ -93,7 +92,7 @@ export class Approvals {
 	async #ask(call: HostCall, signal: AbortSignal): Promise<{ approved: boolean; shown?: string }> {
 		if (signal.aborted) return { approved: false };
 		const shown = describe(call, this.#auditContext.cwd).text;
-		const title = `Run ${call.tool === "!" ? "this command" : call.tool} on the host, outside the sandbox?`;
+		const title = `Run ${call.tool === "!" ? "this command" : call.tool} on the host, outside the sandbox${call.asker ? `, for ${call.asker.name}` : ""}?`;
 		return { approved: await confirm(this.#services.context, title, shown, signal), shown };
 	}
 
@@ -123,22 +122,5 @@ function describe(call: HostCall, cwd: string): { text: string; target: string }
 		"which leads to": target === path ? undefined : target,
 	};
 	// The location is spread first and last, so that no field of the model's can move or replace it.
-	const lines = Object.entries({ ...location, ...fields, ...location }).flatMap(([name, value]) =>
-		field(name, value),
-	);
-	const text = lines.join("\n");
-	if (lines.length <= SHORT_LINES && text.length <= SHORT_CHARACTERS) return { text, target };
-	const warning = `This is long (${lines.length} lines, ${text.length} characters). Be sure to read all of it.`;
-	return { text: `${text}\n\n${warning}`, target };
-}
-
-function field(name: string, value: unknown): string[] {
-	if (value === undefined) return [];
-	if (typeof value === "object" && value !== null) {
-		return Object.entries(value).flatMap(([key, inner]) => field(`${name}.${key}`, inner));
-	}
-	const lines = String(value).split("\n").map(visible);
-	return lines.length === 1
-		? [`${visible(name)}: ${lines[0]}`]
-		: [`${visible(name)}:`, ...lines.map((line) => `  │ ${line}`)];
+	return { text: callText({ ...location, ...fields, ...location }), target };
 }

@@ -18,7 +18,8 @@ import { messageOf } from "../text.ts";
 const FORMAT_VERSION = 1;
 const MAX_TEXT_LENGTH = 16_384;
 
-export type Decision = "approved" | "denied" | "blocked" | "cancelled" | "host-mode";
+/** `allowed` and `unasked` are for another extension's delegation tool, with the user's consent and without. */
+export type Decision = "approved" | "denied" | "blocked" | "cancelled" | "host-mode" | "allowed" | "unasked";
 
 export type AuditRecord =
 	| { event: "host-mode"; on: boolean; source: string }

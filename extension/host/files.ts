@@ -14,6 +14,11 @@ export function tidyPath(given: string): string {
 	return path.startsWith("file://") ? fileURLToPath(path) : path;
 }
 
+/** Puts a relative path below `folder`. It resolves nothing, since the path is the sandbox's. */
+export function inFolder(folder: string | undefined, path: string): string {
+	return !folder || /^(\/|~(\/|$))/.test(path) ? path : `./${folder}/${path}`;
+}
+
 /**
  * Resolves a path as the sandbox's tools do. A name with an unusual space is taken as it is if it exists,
  * and otherwise with plain spaces, as in Pi. With `creates`, a name that exists in neither form stays too.
@@ -33,7 +38,7 @@ export function hostPath(given: string, cwd: string, creates = false): string {
 }
 
 /** Whether the name is taken, if only by a dangling symlink. */
-function isPresent(path: string): boolean {
+export function isPresent(path: string): boolean {
 	try {
 		return Boolean(lstatSync(path));
 	} catch {

@@ -25,6 +25,8 @@ export interface Request {
 	path: string;
 	givenPath: string;
 	body?: Buffer;
+	/** Whether the kernel is to keep a command from changing files. */
+	isReadOnly?: boolean;
 	signal?: AbortSignal;
 	/** Receives the reply's body in chunks. The answer's body is then empty. */
 	onData?: (bytes: Buffer) => void;
@@ -104,7 +106,7 @@ export class Controller {
 
 	/** Sends a call once. It rejects with a `Failure` whose message Pi's own tool would have thrown. */
 	call(generation: number, request: Request): Promise<Answer> {
-		const { tool, path, givenPath, body = NO_BYTES, signal } = request;
+		const { tool, path, givenPath, body = NO_BYTES, isReadOnly, signal } = request;
 		return this.#request<Answer>((id, resolve, reject) => {
 			if (body.length > BODY_BYTES) {
 				throw Failure.notRun(`its text is over the limit of ${BODY_BYTES >> 20} MiB; split it up.`);
@@ -138,7 +140,16 @@ export class Controller {
 			};
 			this.#child.stdin.cork();
 			try {
-				this.send({ type: "call", id, generation, tool, path, givenPath, bodyBytes: body.length });
+				this.send({
+					type: "call",
+					id,
+					generation,
+					tool,
+					path,
+					givenPath,
+					bodyBytes: body.length,
+					isReadOnly,
+				});
 				upload(WINDOW_CHUNKS);
 			} finally {
 				this.#child.stdin.uncork();

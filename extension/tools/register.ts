@@ -1,17 +1,11 @@
-/** Replaces Pi's seven tools, and decides for each call where it goes. */
+/** Defines the seven tools that replace Pi's own. */
 
 import type { ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type TObject, type TSchema, Type } from "typebox";
-import type { ToolInputs } from "../api.ts";
-import type { Changes } from "../guards/changes.ts";
-import { runPinned } from "../host/pinned-tools.ts";
-import type { CurrentSession } from "../session.ts";
-import { TOOL_NAMES, type ToolName } from "./names.ts";
-import { piTool, toolSettings } from "./pi-tools.ts";
+import { isRouted, TOOL_NAMES, type ToolName } from "./names.ts";
+import { piTool } from "./pi-tools.ts";
 import { withoutPreview, withSanitizedResult } from "./rendering.ts";
-import { runForModel } from "./sandboxed.ts";
-
-type Definition = ToolDefinition<TObject>;
+import { type Caller, type Routing, route } from "./route.ts";
 
 const EXECUTION_TARGET = Type.Optional(
 	Type.Unsafe<"sandbox" | "host">({
@@ -21,61 +15,32 @@ const EXECUTION_TARGET = Type.Optional(
 	}),
 );
 
+export function routedTool(routing: Routing, name: ToolName, caller: Caller): ToolDefinition<TObject> {
+	const original = piTool(name);
+	const target = caller.staysInside ? {} : { execution_target: EXECUTION_TARGET };
+	return {
+		...original,
+		...(name === "edit" && withoutPreview(original)),
+		...((name === "edit" || name === "write") && withSanitizedResult(original)),
+		parameters: Type.Object({ ...original.parameters.properties, ...target } as TObject["properties"]),
+		execute: route(routing, name, caller),
+	};
+}
+
 /** Registers the tools and returns their schemas. A schema tells our tool from another extension's. */
-export function registerTools(
-	pi: ExtensionAPI,
-	current: CurrentSession,
-	changes: Changes,
-): Record<ToolName, TSchema> {
+export function registerTools(pi: ExtensionAPI, routing: Routing, caller: Caller): Record<ToolName, TSchema> {
 	const schemas = {} as Record<ToolName, TSchema>;
 	for (const name of TOOL_NAMES) {
-		const original = piTool(name);
-		const parameters = Type.Object({ ...original.parameters.properties, execution_target: EXECUTION_TARGET });
-		schemas[name] = parameters;
-		pi.registerTool<TObject>({
-			...original,
-			...(name === "edit" && withoutPreview(original)),
-			...((name === "edit" || name === "write") && withSanitizedResult(original)),
-			parameters,
-			// Pi's own list decides which are active; registering would otherwise add grep, find and ls.
-			defaultActive: false,
-			execute: route(pi, name, current, changes),
-		});
+		const tool = routedTool(routing, name, caller);
+		schemas[name] = tool.parameters;
+		// Pi's own list decides which are active; registering would otherwise add grep, find and ls.
+		pi.registerTool({ ...tool, defaultActive: false });
 	}
 	return schemas;
 }
 
-function route(
-	pi: ExtensionAPI,
-	name: ToolName,
-	current: CurrentSession,
-	changes: Changes,
-): Definition["execute"] {
-	return async (id, { execution_target: target, ...given }, signal, onUpdate, context) => {
-		const session = current();
-		const { router, approvals, grants, offers } = session;
-		if (router.choice.host || target === "host") {
-			// The input is copied, since other extensions can still reach the original while the dialog is open.
-			const input = structuredClone(given);
-			const settings = toolSettings(pi);
-			await changes.catchUp();
-			const shown = await approvals.obtain({ tool: name, input, settings }, signal);
-			if (name === "bash" || name === "write" || name === "edit") await session.turns.beforeHostCall();
-			const result = await (shown === undefined
-				? piTool(name, settings).execute(id, input, signal, onUpdate, context)
-				: runPinned(name, input as ToolInputs[ToolName], {
-						target: shown,
-						settings,
-						context,
-						signal,
-						onUpdate,
-					})
-			).finally(changes.catchUp);
-			grants.noteHostResult(result);
-			return result;
-		}
-		const input = given as ToolInputs[ToolName];
-		const granted = name === "read" && grants.read(input as ToolInputs["read"], signal, context);
-		return granted || runForModel(name, input, { pi, services: session, context, signal, onUpdate }, offers);
-	};
+/** Returns whether the tool of a name is the one that was registered. An extension that loads earlier can replace it. */
+export function ownerCheck(pi: ExtensionAPI, schemas: Record<ToolName, TSchema>): (name: string) => boolean {
+	return (name) =>
+		isRouted(name) && pi.getAllTools().find((tool) => tool.name === name)?.parameters === schemas[name];
 }

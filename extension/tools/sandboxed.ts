@@ -8,7 +8,7 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { ExecOptions, ToolInputs } from "../api.ts";
 import type { BashOutput, Tool } from "../generated.ts";
-import { tidyPath } from "../host/files.ts";
+import { inFolder, tidyPath } from "../host/files.ts";
 import type { Answer, Request } from "../link/controller.ts";
 import { Failure } from "../link/failure.ts";
 import type { Services } from "../services.ts";
@@ -34,6 +34,9 @@ export interface Invocation {
 	onUpdate?: AgentToolUpdateCallback<unknown>;
 	/** Gets what the controller has to say of the call. With none, a file tool's result has no notes. */
 	notes?: Notes;
+	isReadOnly?: boolean;
+	/** Where relative paths start and commands run, relative to the sandbox's working directory. */
+	folder?: string;
 }
 
 type Result = Promise<AgentToolResult<unknown>>;
@@ -117,7 +120,7 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 		return listingResult((await call(invocation, path, { name: "ls" })).body, limit, invocation);
 	},
 
-	async bash({ command, timeout }, { pi, services, context, signal, onUpdate }) {
+	async bash({ command, timeout }, { pi, services, context, signal, onUpdate, isReadOnly, folder }) {
 		const { router, unclaimedNotes } = services;
 		onUpdate?.({ content: [], details: undefined });
 		const request = commandRequest(services, context, withPrefix(command, toolSettings(pi)), "tail", timeout);
@@ -128,7 +131,7 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 		};
 		const notes = new Notes();
 		const answer = await router
-			.call({ ...request, signal, onSnapshot, notes })
+			.call({ ...request, path: inFolder(folder, ""), isReadOnly, signal, onSnapshot, notes })
 			.catch(({ kind, message }: Failure) => {
 				// An interrupted call has only its last snapshot. The worker puts the output in any other failure.
 				const output = lastSeen && kind === "interrupted" ? `${lastSeen}\n\n` : "";
@@ -142,29 +145,30 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 export async function streamCommand(
 	services: Services,
 	command: string,
-	options: ExecOptions,
+	options: ExecOptions & Pick<Invocation, "isReadOnly">,
 	notes?: Notes,
 ): Promise<{ exitCode: number }> {
-	const { signal, timeout, onData } = options;
+	const { signal, timeout, onData, isReadOnly } = options;
 	const { reply } = await services.router.call({
 		...commandRequest(services, services.context, command, "stream", timeout),
 		signal,
 		onData,
 		notes,
+		isReadOnly,
 	});
 	if (reply.kind !== "exited") throw new Error(`The controller answered a command with "${reply.kind}".`);
 	return { exitCode: reply.exitCode };
 }
 
 function call(
-	{ services, signal, notes }: Invocation,
+	{ services, signal, notes, folder }: Invocation,
 	path: string | undefined,
 	tool: Tool,
 	body?: Buffer,
 ): Promise<Answer> {
 	return services.router.call({
 		tool,
-		path: tidyPath(path ?? ""),
+		path: inFolder(folder, tidyPath(path ?? "")),
 		givenPath: path ?? "",
 		body,
 		signal,

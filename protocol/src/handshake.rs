@@ -13,7 +13,7 @@ use crate::{Codec, FromWorker, limits};
 /// Raised with any change to the frames' bytes or meaning.
 pub const PROTOCOL_VERSION: u32 = 1;
 /// Raised with each frame or tool that is added to that version.
-pub const PROTOCOL_REVISION: u32 = 1;
+pub const PROTOCOL_REVISION: u32 = 2;
 pub const BUILD_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const KEPT_NOISE_BYTES: usize = 2048;

@@ -74,6 +74,14 @@ pub enum Tool {
     Accept {
         connection: u64,
     },
+    /// `Bash`, for a command that the kernel keeps from changing files. Where it cannot, the command does not
+    /// run, and the exit code is 1.
+    #[serde(skip)]
+    ReadOnlyBash {
+        timeout: Option<f64>,
+        variables: Vec<(String, String)>,
+        output: BashOutput,
+    },
 }
 
 impl Tool {
@@ -85,7 +93,7 @@ impl Tool {
             Self::Grep { .. } => "grep",
             Self::Find { .. } => "find",
             Self::Ls => "ls",
-            Self::Bash { .. } => "bash",
+            Self::Bash { .. } | Self::ReadOnlyBash { .. } => "bash",
             Self::Forward { .. } => "forward",
             Self::Process(_) => "process",
             Self::Listen { .. } => "listen",
@@ -95,7 +103,11 @@ impl Tool {
 
     /// The first revision of the protocol that has it. A worker ends on a tool that it does not know.
     pub fn revision(&self) -> u32 {
-        u32::from(matches!(self, Self::Process(_) | Self::Listen { .. } | Self::Accept { .. }))
+        match self {
+            Self::ReadOnlyBash { .. } => 2,
+            Self::Process(_) | Self::Listen { .. } | Self::Accept { .. } => 1,
+            _ => 0,
+        }
     }
 
     /// Whether the request's body has no set length, and ends with an empty chunk.
@@ -106,7 +118,12 @@ impl Tool {
     /// Whether the reply's body is passed on as it comes, and so may have no end.
     pub fn streams(&self) -> bool {
         self.has_endless_body()
-            || matches!(self, Self::Bash { output: BashOutput::Stream, .. } | Self::Listen { .. })
+            || matches!(
+                self,
+                Self::Bash { output: BashOutput::Stream, .. }
+                    | Self::ReadOnlyBash { output: BashOutput::Stream, .. }
+                    | Self::Listen { .. }
+            )
     }
 
     /// The credit that the worker starts with.

@@ -77,6 +77,10 @@ fn frames_to_the_worker_keep_their_bytes() {
         (Tool::Process(process), "08 01 01ff 00 01 1850 00"),
         (Tool::Listen { port: 80 }, "09 50"),
         (Tool::Accept { connection: 2 }, "0a 02"),
+        (
+            Tool::ReadOnlyBash { timeout: None, variables: Vec::new(), output: BashOutput::Stream },
+            "0b 00 00 01",
+        ),
     ] {
         let request = Request { tool, path: SandboxPath::new("/a"), given_path: "a".into(), body_bytes: 9 };
         pin(ToWorker::Call { id: 1, request }, &format!("01 01 {bytes} 022f61 0161 09"));

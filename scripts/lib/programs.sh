@@ -108,6 +108,11 @@ need_guide_programs() {
 		die "The MCP server could not be installed from npm."
 }
 
+need_pi_subagents() {
+	install_once pi-subagents-0.88.1 from_npm pi-subagents@0.88.1 --legacy-peer-deps ||
+		die "pi-subagents could not be installed from npm."
+}
+
 # The same for tests/real/workflows.test.ts. They stay off PATH, so that no other test meets them.
 need_toolchains() {
 	local name

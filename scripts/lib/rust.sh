@@ -55,6 +55,12 @@ cross_build() {
 	fi
 }
 
+# cross_clippy TARGET [CARGO ARGUMENT...]. Zig compiles the C code that build scripts have.
+cross_clippy() {
+	need_zig
+	cross_driver=cargo-zigbuild cross_cargo clippy "$@"
+}
+
 # cross_cargo SUBCOMMAND "TARGET..." [CARGO ARGUMENT...]: gets each target's standard library first.
 cross_cargo() (
 	command=("$1")
@@ -72,7 +78,7 @@ cross_cargo() (
 		[[ $targets != *-musl ]] || export RUSTFLAGS="${RUSTFLAGS:-} -C link-self-contained=no"
 		command+=("-Zbuild-std=std,panic_unwind")
 	fi
-	cargo "${command[@]}" --locked "$@"
+	"${cross_driver:-cargo}" "${command[@]}" --locked "$@"
 )
 
 # place FILE DESTINATION: by rename, since the old file may be running.

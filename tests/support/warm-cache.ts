@@ -5,7 +5,8 @@ import { TRANSPILE_CACHE, World } from "./world.ts";
 
 const world = new World(undefined, { sbx: false });
 try {
-	await (await world.startPi()).close();
+	// With a role, it loads the agents' code too.
+	await (await world.startPi({ args: ["--sbx-agent", "build"] })).close();
 	cpSync(world.transpileCache, TRANSPILE_CACHE, { recursive: true });
 } finally {
 	await world.close();

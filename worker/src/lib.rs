@@ -6,6 +6,7 @@
 //! - [`tools::run`] runs one file tool, and blocks. A command runs under a keeper process, which can
 //!   end its whole process tree.
 //! - [`confine`] applies the built-in sandbox's rules before any call.
+//! - [`exec_read_only`] starts a command of a read-only agent.
 //! - [`serve_copy`] keeps a private copy of the project, in a process of its own.
 //! - [`tunnel`] leads ssh through that sandbox's proxy.
 //! - [`self_check`] tells an image's author whether the image will work.
@@ -23,6 +24,7 @@ mod listen;
 mod os;
 mod process;
 mod procfs;
+mod read_only;
 mod self_check;
 mod server;
 mod shell;
@@ -33,6 +35,7 @@ pub use confined::confine;
 pub use copy::serve_copy;
 pub use image::Image;
 pub use listen::{ListenError, listen};
+pub use read_only::exec_read_only;
 pub use self_check::{SelfCheckReport, StartupState, self_check};
 pub use server::{ControllerChannel, ServeError, serve};
 pub use tunnel::tunnel;

@@ -1,4 +1,5 @@
 use std::error::Error;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -9,7 +10,8 @@ use std::{env, fs};
 use clap::{Parser, Subcommand};
 use pi_sbx_protocol::{content_hash, version_text};
 use pi_sbx_worker::{
-    ControllerChannel, Image, StartupState, confine, listen, self_check, serve, serve_copy, tunnel,
+    ControllerChannel, Image, StartupState, confine, exec_read_only, listen, self_check, serve, serve_copy,
+    tunnel,
 };
 
 /// musl's own allocator has one lock for all threads, and maps each large buffer afresh.
@@ -55,6 +57,13 @@ enum Action {
     /// Keep a private copy of the project for the controller on standard input and output
     #[command(hide = true)]
     Copy,
+    /// Run a program that can write only in the scratch folder
+    #[command(hide = true)]
+    ReadOnly {
+        #[arg(long)]
+        scratch: Option<PathBuf>,
+        program: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -88,6 +97,7 @@ fn run(command: Action) -> Result<ExitCode, Box<dyn Error>> {
         Action::Copy => {
             serve_copy(io::stdin().lock(), fs::File::from(io::stdout().as_fd().try_clone_to_owned()?))?
         }
+        Action::ReadOnly { scratch, program } => match exec_read_only(&program, scratch.as_deref())? {},
         Action::Tunnel { proxy_port, host, port } => tunnel(proxy_port, &host, port)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -40,6 +40,7 @@ pub struct Connection {
     pub(crate) client: Client,
     /// Set before the calls end, if the connection was lost and not closed.
     pub(crate) loss: OnceCell<Problem>,
+    enforces_read_only: tokio::sync::OnceCell<bool>,
 }
 
 impl Connection {
@@ -70,6 +71,7 @@ impl Connection {
             running: channel.running.clone(),
             client: channel.client.clone(),
             loss: OnceCell::new(),
+            enforces_read_only: Default::default(),
             sandbox,
             worker,
         }
@@ -96,6 +98,12 @@ impl Connection {
         if let Tool::Bash { variables, .. } | Tool::Process(Process { variables, .. }) = &mut tool {
             variables.extend(added);
         }
+        let tool = match tool {
+            Tool::Bash { timeout, variables, output } if scope.is_read_only => {
+                Tool::ReadOnlyBash { timeout, variables, output }
+            }
+            other => other,
+        };
         let request = Request { tool, path: self.paths.resolve(scope, &path), given_path, body_bytes };
         self.client.call(request).map_err(|refusal| Failure::NotRun(NotRun::Refused(refusal)))
     }
@@ -106,12 +114,23 @@ impl Connection {
 
     /// Runs a tool on a folder for the controller itself, and waits for the whole answer.
     pub async fn run(&self, folder: &SandboxPath, tool: Tool, body: &str) -> Result<Answer, Failure> {
-        self.run_within(folder, tool, body, CHECK_TIME).await
+        self.run_within(Scope::check_in(folder), tool, body, CHECK_TIME).await
+    }
+
+    /// Whether the worker and its kernel can run a read-only command. The first call tries one.
+    pub async fn enforces_read_only(&self) -> bool {
+        let trial = async || {
+            let scope = Scope { is_read_only: true, ..Scope::check_in(&SandboxPath::new("/")) };
+            let tool = Tool::Bash { timeout: None, variables: Vec::new(), output: BashOutput::Tail };
+            let answer = self.run_within(scope, tool, ":", CHECK_TIME).await?;
+            Ok::<_, Failure>(matches!(answer.reply, Reply::Ran { exit_code: 0, .. }))
+        };
+        self.enforces_read_only.get_or_try_init(trial).await.is_ok_and(|enforces| *enforces)
     }
 
     async fn run_within(
         &self,
-        folder: &SandboxPath,
+        scope: Scope,
         tool: Tool,
         body: &str,
         time: Duration,
@@ -119,10 +138,10 @@ impl Connection {
         let request = CallRequest {
             tool,
             path: String::new(),
-            given_path: folder.to_string(),
+            given_path: scope.directory.as_ref().unwrap_or(&self.paths.cwd).to_string(),
             body_bytes: body.len() as u32,
         };
-        let call = self.send(&Scope::check_in(folder), request)?;
+        let call = self.send(&scope, request)?;
         match timeout(time, call.finish(body.as_bytes())).await {
             Ok(Some(Answer { reply: Reply::Failed { message }, .. })) => Err(Failure::Tool(message)),
             Ok(Some(answer)) => Ok(answer),
@@ -143,7 +162,7 @@ impl Connection {
         time: Duration,
     ) -> Result<(i32, String), Failure> {
         let tool = Tool::Bash { timeout: None, variables: Vec::new(), output: BashOutput::Tail };
-        match self.run_within(folder, tool, command, time).await? {
+        match self.run_within(Scope::check_in(folder), tool, command, time).await? {
             Answer { reply: Reply::Ran { exit_code, text_bytes, .. }, body } => {
                 Ok((exit_code, String::from_utf8_lossy(&body[text_bytes as usize..]).into_owned()))
             }

@@ -101,7 +101,11 @@ impl Relay {
     }
 
     pub fn changes_files(&self) -> bool {
-        matches!(self.request.tool, Tool::Bash { .. } | Tool::Process(_) | Tool::Write | Tool::Edit { .. })
+        match self.request.tool {
+            Tool::Bash { .. } => !self.scope.is_read_only,
+            Tool::Process(_) | Tool::Write | Tool::Edit { .. } => true,
+            _ => false,
+        }
     }
 
     /// Sends the call once the recorder has cleared it.

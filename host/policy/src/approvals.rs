@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use std::{fmt, fs, io};
 
 use pi_sbx_base::Problem;
+use pi_sbx_base::text::{printable, short_command};
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Audit;
@@ -32,6 +33,40 @@ pub enum Approval {
         port: u16,
     },
     SshAgent,
+    /// The SHA-256 of a `subagents.json`.
+    Agents(String),
+    /// Another extension's tool that starts subagents.
+    Tool(String),
+    /// What a permission rule would ask about. It is given only for the session.
+    #[serde(skip)]
+    Call {
+        role: String,
+        permission: String,
+        text: String,
+        /// Whether more words may follow.
+        is_prefix: bool,
+    },
+}
+
+impl Approval {
+    /// The tool or the permission that it is for, if any.
+    pub fn tool(&self) -> Option<&str> {
+        match self {
+            Self::Tool(name) | Self::Call { permission: name, .. } => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The calls that it covers, as a rule would name them. It is safe to print.
+    pub fn call_text(&self) -> String {
+        let tool = printable(self.tool().unwrap_or_default());
+        match self {
+            Self::Call { text, is_prefix, .. } if !text.is_empty() => {
+                format!("{tool} `{}{}`", short_command(text), if *is_prefix { " *" } else { "" })
+            }
+            _ => tool,
+        }
+    }
 }
 
 impl fmt::Display for Approval {
@@ -45,6 +80,9 @@ impl fmt::Display for Approval {
             Self::HostPort(port) => write!(f, "host port {port}"),
             Self::RemotePort { sandbox, port } => write!(f, "host port {port} for {sandbox}"),
             Self::SshAgent => f.write_str("the SSH agent"),
+            Self::Agents(digest) => write!(f, "the subagents.json with SHA-256 {digest}"),
+            Self::Tool(name) => write!(f, "tool:{name}"),
+            Self::Call { role, .. } => write!(f, "tool:{} for {role}", self.call_text()),
         }
     }
 }

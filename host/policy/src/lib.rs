@@ -5,6 +5,7 @@
 //! - [`Defaults`] keeps the sandbox to use when none is named, and [`audit`] the record of what happened.
 //! - [`network::Rules`] decides on a domain or an address.
 //! - [`git_keys`] decides which changes to git's config reach the host.
+//! - [`agents`] has the roles and subagents of `subagents.json`, and decides on their calls.
 //! - [`HistoryRules`] are its settings for checkpoints and private copies.
 //! - [`AccessPlan`] is what a policy means on this machine now: the paths to share, and the rules that
 //!   narrow them. Planning only reads.
@@ -12,6 +13,7 @@
 //! It must not know any kind of sandbox, or how one enforces a plan, and it builds on macOS too.
 #![forbid(unsafe_code)]
 
+pub mod agents;
 mod approvals;
 pub mod audit;
 mod defaults;
@@ -21,6 +23,7 @@ mod foreign;
 pub mod git_keys;
 mod history;
 mod identity;
+mod jsonc;
 mod locked;
 mod merge;
 pub mod network;

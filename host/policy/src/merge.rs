@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use pi_sbx_base::Frontend;
 use pi_sbx_base::text::printable;
 
+use crate::approvals::Approval;
 use crate::files::{FileContent, PolicyFile};
 use crate::secret::Secret;
 use crate::setting::{Mode, Setting};
@@ -53,12 +54,30 @@ pub struct Unapproved {
     pub has_host_ports: bool,
     pub has_history_settings: bool,
     pub has_check: bool,
-    pub(crate) digest: String,
+    pub(crate) approval: Approval,
     /// The project for which an approval is kept.
     pub(crate) project: PathBuf,
 }
 
 impl Unapproved {
+    pub(crate) fn new(
+        path: PathBuf,
+        name: String,
+        entries: Vec<String>,
+        approval: Approval,
+        project: PathBuf,
+    ) -> Self {
+        let (has_host_ports, has_history_settings, has_check) = Default::default();
+        Self { path, name, entries, has_host_ports, has_history_settings, has_check, approval, project }
+    }
+
+    /// The warning that its entries have no effect.
+    pub fn notice(&self, frontend: &dyn Frontend) -> String {
+        let Self { name, entries, .. } = self;
+        let (entries, again) = (entries.join(", "), frontend.command(&format!("allow {name}")));
+        format!("{name} is not approved, so these entries are left out: {entries}. `{again}` approves it.")
+    }
+
     /// The entries as the user is shown them, each on an indented line of its own.
     pub fn listing(&self) -> String {
         self.entries.iter().map(|entry| format!("\n  {}", printable(entry))).collect()
@@ -112,7 +131,7 @@ impl Policy {
                 has_host_ports: left_out.iter().any(|setting| matches!(setting, Setting::HostPort(_))),
                 has_history_settings: left_out.iter().any(Setting::is_of_history),
                 has_check: left_out.iter().any(|setting| matches!(setting, Setting::Check(_))),
-                digest: read.digest,
+                approval: Approval::Policy(read.digest),
                 project,
             });
         }
@@ -145,12 +164,7 @@ impl Policy {
 
     /// Messages on all that was written and is not in force.
     pub(crate) fn warnings(&self, frontend: &dyn Frontend) -> Vec<String> {
-        let unapproved = self.unapproved.iter().map(|Unapproved { name, entries, .. }| {
-            let (entries, again) = (entries.join(", "), frontend.command(&format!("allow {name}")));
-            format!(
-                "{name} is not approved, so these entries are left out: {entries}. `{again}` approves it."
-            )
-        });
+        let unapproved = self.unapproved.iter().map(|file| file.notice(frontend));
         self.notices.iter().cloned().chain(unapproved).collect()
     }
 

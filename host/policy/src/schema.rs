@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
@@ -11,12 +12,15 @@ pub struct Key {
     /// With its section, as in `network.allowNetwork`.
     pub name: String,
     /// The JSON Schema of its value.
-    schema: Value,
+    pub schema: Value,
 }
 
-pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
+pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(keys_of::<Setting>);
+
+/// One key for each variant of an enum.
+pub fn keys_of<T: JsonSchema>() -> Vec<Key> {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let root = settings.into_generator().into_root_schema_for::<Setting>().to_value();
+    let root = settings.into_generator().into_root_schema_for::<T>().to_value();
     let key = |variant: &Value| {
         let (name, schema) = variant["properties"].as_object()?.iter().next()?;
         let mut schema = schema.clone();
@@ -24,7 +28,7 @@ pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
         Some(Key { name: name.clone(), schema })
     };
     root["oneOf"].as_array().into_iter().flatten().filter_map(key).collect()
-});
+}
 
 impl Key {
     pub fn section(&self) -> Option<&str> {
@@ -53,6 +57,8 @@ impl Key {
             "an object whose values are strings".into()
         } else if self.schema["type"] == "boolean" {
             "true or false".into()
+        } else if self.schema["type"] == "integer" {
+            "a whole number above 0".into()
         } else if let Some(values) = self.schema["enum"].as_array() {
             values.iter().map(Value::to_string).collect::<Vec<_>>().join(" or ")
         } else {
@@ -62,14 +68,14 @@ impl Key {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use std::{env, fs};
 
     use serde_json::json;
 
     use super::*;
 
-    const UPDATE: &str = "UPDATE_GENERATED=1 cargo test --workspace generated";
+    pub const UPDATE: &str = "UPDATE_GENERATED=1 cargo test --workspace generated";
 
     fn file_schema() -> Value {
         let mut root = json!({
@@ -95,13 +101,16 @@ mod tests {
         root
     }
 
+    pub fn assert_current(name: &str, schema: &Value) {
+        let (path, text) = (format!("{}/../../{name}", env!("CARGO_MANIFEST_DIR")), format!("{schema:#}\n"));
+        if env::var_os("UPDATE_GENERATED").is_some() {
+            fs::write(&path, &text).unwrap();
+        }
+        assert!(fs::read_to_string(path).unwrap() == text, "{name} is stale; run {UPDATE}");
+    }
+
     #[test]
     fn the_generated_schema_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../sandbox.schema.json");
-        let text = format!("{:#}\n", file_schema());
-        if env::var_os("UPDATE_GENERATED").is_some() {
-            fs::write(path, &text).unwrap();
-        }
-        assert!(fs::read_to_string(path).unwrap() == text, "sandbox.schema.json is stale; run {UPDATE}");
+        assert_current("sandbox.schema.json", &file_schema());
     }
 }

@@ -55,10 +55,11 @@ impl Expected {
             Tool::Write | Tool::Grep { .. } | Tool::Find { .. } => Self::Text,
             Tool::Ls => Self::Listing,
             Tool::Edit { .. } => Self::Edited,
-            Tool::Bash { output: BashOutput::Tail, .. } => Self::Ran,
-            Tool::Bash { output: BashOutput::Stream, .. } | Tool::Forward { .. } | Tool::Accept { .. } => {
-                Self::Exited
-            }
+            Tool::Bash { output, .. } | Tool::ReadOnlyBash { output, .. } => match output {
+                BashOutput::Tail => Self::Ran,
+                BashOutput::Stream => Self::Exited,
+            },
+            Tool::Forward { .. } | Tool::Accept { .. } => Self::Exited,
             Tool::Process(_) => Self::Process,
             Tool::Listen { .. } => Self::Connections,
         }

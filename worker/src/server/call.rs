@@ -65,11 +65,14 @@ impl IncomingCall {
         let body = cancel.run_until_cancelled(self.receive_body(responder)).await.flatten();
         let Self { request, ticket, services, .. } = self;
         let Some(body) = body.filter(|_| !cancel.is_cancelled()) else {
-            return failure(if matches!(request.tool, Tool::Bash { .. }) { shell::ABORTED } else { ABORTED });
+            return failure(if request.tool.name() == "bash" { shell::ABORTED } else { ABORTED });
         };
-        if let Tool::Bash { timeout, variables, output } = request.tool {
+        let is_read_only = matches!(request.tool, Tool::ReadOnlyBash { .. });
+        if let Tool::Bash { timeout, variables, output } | Tool::ReadOnlyBash { timeout, variables, output } =
+            request.tool
+        {
             let directory = request.path.as_path();
-            let command = shell::Command { text: body, directory, timeout, variables, output };
+            let command = shell::Command { text: body, directory, timeout, variables, output, is_read_only };
             return services.shell.run(command, responder, cancel).await.unwrap_or_else(failure);
         }
 

@@ -18,6 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pi_sbx_protocol::{Answer, BashOutput, Reply, limits};
+use tempfile::TempDir;
 use tokio::net::unix::pipe;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -30,8 +31,8 @@ use pump::{Ending, Pump, at};
 use transcript::Transcript;
 
 use crate::image::{Environment, Image};
-use crate::process::{Keepers, Program, RunError, Running, Stdio};
-use crate::{js, os};
+use crate::process::{Keepers, Program, RunError, Running, Stdio, on_thread};
+use crate::{js, os, read_only};
 
 pub const ABORTED: &str = "Command aborted";
 
@@ -42,6 +43,7 @@ pub struct Command<'a> {
     pub timeout: Option<f64>,
     pub variables: Vec<(String, String)>,
     pub output: BashOutput,
+    pub is_read_only: bool,
 }
 
 pub struct Shell {
@@ -88,7 +90,7 @@ impl Shell {
         let (interpreter, directory) = (Interpreter::find(&self.image), command.directory);
         let not_started = |error| errors::not_started(&error, &interpreter, directory);
         // A keeper that has been stopped takes no more than its socket holds.
-        let (running, mut pipe) = tokio::select! {
+        let (running, mut pipe, scratch) = tokio::select! {
             biased;
             () = cancel.cancelled() => return Err(ABORTED.into()),
             running = self.start(command, &interpreter, login.environment.clone()) => running.map_err(not_started)?,
@@ -110,6 +112,10 @@ impl Shell {
             outcome
         };
         let (ending, outcome) = tokio::join!(pumping, supervising);
+        if let Some(scratch) = scratch {
+            // Removing many files would hold up the other calls.
+            on_thread(move || drop(scratch)).ok();
+        }
         let (outcome, survivors) = outcome.map_err(not_started)?;
         if let Some(transcript) = &mut transcript {
             let notes = [
@@ -144,9 +150,13 @@ impl Shell {
         command: Command<'_>,
         interpreter: &Interpreter,
         mut environment: Environment,
-    ) -> Result<(Running<'_>, pipe::Receiver), RunError> {
+    ) -> Result<(Running<'_>, pipe::Receiver, Option<TempDir>), RunError> {
         environment.extend(command.variables.into_iter().map(|(name, value)| (name.into(), value.into())));
         let (arguments, script) = interpreter.invocation(command.text)?;
+        let (arguments, scratch) = match command.is_read_only {
+            true => read_only::wrap(arguments, &mut environment, &self.image.temporary_directory),
+            false => (arguments, None),
+        };
         // One pipe for both streams keeps their order, and unlike a socket opens as `/dev/stderr`.
         let (reader, writer) = io::pipe()?;
         os::set_nonblocking(&reader)?;
@@ -159,7 +169,7 @@ impl Shell {
             stdio: Stdio::Output(writer.into()),
             attachment: script.as_ref().map(|script| (script.as_fd(), interpreter.spare_descriptor())),
         };
-        Ok((self.keepers.start(program).await?, reader))
+        Ok((self.keepers.start(program).await?, reader, scratch))
     }
 }
 

@@ -70,6 +70,7 @@ fn dispatch(request: &Request, body: &[u8], cancel: &CancellationToken) -> Resul
         }
         Tool::Ls => ls::run(path, refresher, cancel).map(Finished::from),
         Tool::Bash { .. }
+        | Tool::ReadOnlyBash { .. }
         | Tool::Forward { .. }
         | Tool::Process(_)
         | Tool::Listen { .. }

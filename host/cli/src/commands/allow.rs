@@ -8,6 +8,7 @@ use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_base::text::printable;
 use pi_sbx_base::{Answer, Problem};
 use pi_sbx_kinds::Context;
+use pi_sbx_policy::agents::AGENTS_FILE;
 use pi_sbx_policy::domain::{HOST_ALIAS, Pattern};
 use pi_sbx_policy::network::{Rules, Verdict};
 use pi_sbx_policy::plan::{defaults, globs};
@@ -131,7 +132,7 @@ pub async fn run(scene: &Scene, arguments: Arguments) -> Result<Outcome, Problem
             }
             // The sandbox reads it anyway, so it was meant as a policy.
             if !arguments.write
-                && (given.ends_with(PROJECT_FILE) || given.ends_with(INCLUDE_FILE))
+                && [PROJECT_FILE, INCLUDE_FILE, AGENTS_FILE].iter().any(|name| given.ends_with(name))
                 && given.starts_with(&context.project.workspace)
             {
                 return Err(Problem::new(
@@ -210,7 +211,7 @@ async fn policy_file(
         ));
     }
     scene.review_host_ports(None).await?;
-    let effect = scene.change_of_mounts();
+    let effect = if path.ends_with(AGENTS_FILE) { Outcome::default() } else { scene.change_of_mounts() };
     Ok(Outcome {
         text: format!("{title}{entries}\n{}", effect.text.trim_start()).trim_end().into(),
         ..effect

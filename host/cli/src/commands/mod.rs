@@ -15,5 +15,6 @@ mod slash;
 mod subject;
 mod summary;
 
+pub use parse::parse_quoted;
 pub use scene::{Outcome, Scene};
 pub use slash::run as run_slash;

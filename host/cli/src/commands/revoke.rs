@@ -6,6 +6,7 @@ use clap::Args;
 use pi_sbx_base::Problem;
 use pi_sbx_base::paths::ResolvedPath;
 use pi_sbx_base::text::printable;
+use pi_sbx_policy::agents::AGENTS_FILE;
 use pi_sbx_policy::domain::Pattern;
 use pi_sbx_policy::network::{Rules, Verdict};
 use pi_sbx_policy::{Approval, ApprovalScope};
@@ -15,7 +16,7 @@ use super::subject::Subject;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// What was allowed, or a project's sandbox.json that was approved [default: list the approvals]
+    /// What was allowed, tool:NAME, or a project's file that was approved [default: list the approvals]
     subject: Option<String>,
 }
 
@@ -34,13 +35,20 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
         }
         .into());
     };
+    if let Some(tool) = text.strip_prefix("tool:") {
+        let revoked = context.policies.approvals.revoke(|approval| approval.tool() == Some(tool))?;
+        if revoked.is_empty() {
+            return Err(Problem::new(format!("You have no approval of {text}."), usage));
+        }
+        return Ok(rows("Revoked:", &revoked, Approval::to_string).into());
+    }
     let subject = Subject::parse(&text, &context.project, &usage)?;
     let mut revoked = context.policies.approvals.revoke(|approval| concerns(approval, &subject))?;
     if let Subject::Path(path) = &subject {
         revoked.extend(context.policies.revoke_file(path)?);
     }
     let describe = |approval: &Approval| match approval {
-        Approval::Policy(_) => format!("the policy file {text}"),
+        Approval::Policy(_) | Approval::Agents(_) => format!("the policy file {text}"),
         other => other.to_string(),
     };
     let mut lines = Vec::from_iter((!revoked.is_empty()).then(|| rows("Revoked:", &revoked, describe)));
@@ -55,6 +63,7 @@ pub async fn run(scene: &Scene, Arguments { subject }: Arguments) -> Result<Outc
             Err(problem) if revoked.is_empty() => return Err(problem),
             Err(problem) => lines.push(problem.to_string()),
         },
+        (Subject::Path(path), _) if path.ends_with(AGENTS_FILE) => {}
         (Subject::Path(_) | Subject::SshAgent, _) if !revoked.is_empty() => {
             let effect = scene.change_of_mounts();
             lines.extend((!effect.text.is_empty()).then(|| effect.text.trim_start().into()));

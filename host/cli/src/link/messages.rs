@@ -4,8 +4,10 @@ use pi_sbx_engine::Generation;
 use pi_sbx_protocol::{OutputState, Reply, Tool};
 use serde::{Deserialize, Serialize};
 
+use super::agents::{AgentCall, AgentInfo, Remember, Verdict};
+
 /// Raised with any change to these messages, so that a stale build is named as the cause.
-pub const LINK_VERSION: u32 = 6;
+pub const LINK_VERSION: u32 = 7;
 
 pub type RequestId = u32;
 
@@ -27,6 +29,8 @@ pub enum ToController {
         path: String,
         given_path: String,
         body_bytes: u32,
+        /// For a command that is not to change files.
+        is_read_only: Option<bool>,
     },
     /// The frame's body is a chunk of the call's.
     Data {
@@ -60,6 +64,18 @@ pub enum ToController {
         id: RequestId,
         text: String,
         is_typed: bool,
+    },
+    /// Reads `subagents.json` again. `registered` has other extensions' agents, each a name and JSON.
+    /// Answered by `roster` or `problem`.
+    Agents {
+        id: RequestId,
+        registered: Vec<(String, String)>,
+    },
+    /// With `remember`, the user has said yes. Answered by `verdict` or `problem`.
+    Judge {
+        id: RequestId,
+        call: AgentCall,
+        remember: Option<Remember>,
     },
     /// A turn that has made calls is over. `anchor` is the id of the session's last entry.
     EndTurn {
@@ -161,6 +177,19 @@ pub enum FromController {
         restart: bool,
         is_diff: bool,
         copy: Option<CopySwitch>,
+    },
+    Roster {
+        id: RequestId,
+        max_subagents: u32,
+        agents: Vec<AgentInfo>,
+    },
+    Verdict {
+        id: RequestId,
+        verdict: Verdict,
+    },
+    Problem {
+        id: RequestId,
+        text: String,
     },
     /// A message to add to the model's conversation.
     News {

@@ -9,6 +9,7 @@ use pi_sbx_protocol::*;
 use serde_json::json;
 use ts_rs::{Config, TS};
 
+use super::agents::*;
 use super::messages::*;
 use crate::location::Location;
 use crate::setup::Setup;
@@ -25,6 +26,7 @@ fn generate() -> String {
         ("CHUNK_BYTES", limits::CHUNK_BYTES),
         ("WINDOW_CHUNKS", limits::WINDOW_CHUNKS as usize),
         ("NOT_RUN_STATUS", crate::exit_status::NOT_RUN.into()),
+        ("MAX_SUBAGENTS", pi_sbx_policy::agents::MAX_SUBAGENTS as usize),
         ("CALL_WAIT_MS", Timings::default().call_wait.as_millis() as usize),
     ] {
         writeln!(text, "export const {name} = {value};").unwrap();
@@ -44,6 +46,7 @@ fn generate() -> String {
     declare!(ToController, Selection, Tool, EditSpan, BashOutput);
     declare!(FromController, Phase, Level, ReadySandbox, ReadyCopy, CopySwitch, SharedFolder, Offer);
     declare!(SandboxName, Capabilities, FailureKind, CommandName, UserAnswer, Briefing);
+    declare!(AgentInfo, AgentCall, CallTarget, Verdict, Remember);
     declare!(Reply, Truncation, TruncatedBy, OutputState, SavedOutput, ImageType);
     text.lines().map(|line| format!("{}\n", line.trim_end())).collect()
 }

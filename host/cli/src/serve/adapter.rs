@@ -3,12 +3,15 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
-use pi_sbx_base::Frontend;
-use pi_sbx_engine::{CallOutput, CallRequest, Connection, Event, Notice, Phase, Recorder, Session, checks};
+use pi_sbx_base::{Frontend, Problem};
+use pi_sbx_engine::{
+    CallOutput, CallRequest, Connection, Event, Notice, Phase, Recorder, Session, Timings, checks,
+};
 use pi_sbx_kinds::Kinds;
 use pi_sbx_workspace::{Changes, Scope};
 use tokio::task::spawn_local;
 
+use super::agents::Agents;
 use super::frontend::PiFrontend;
 use super::names;
 use crate::commands::Outcome;
@@ -16,12 +19,14 @@ use crate::inspector::Inspector;
 use crate::link::{
     FailureKind, FromController, Level, Output, ReadySandbox, RequestId, SandboxName, ToController,
 };
-use crate::{commands, wording};
+use crate::{commands, history_twins, wording};
 
 pub struct Adapter {
     pub session: Session,
     pub recorder: Rc<Recorder>,
     pub kinds: Rc<Kinds>,
+    pub timings: Timings,
+    pub agents: Rc<Agents>,
     pub inspector: Rc<Inspector>,
     pub frontend: Rc<PiFrontend>,
     pub output: Output,
@@ -35,12 +40,12 @@ impl Adapter {
                 self.recorder.select(copy);
                 self.session.select(generation, selection.into())
             }
-            ToController::Call { id, generation, tool, path, given_path, body_bytes } => {
+            ToController::Call { id, generation, tool, path, given_path, body_bytes, is_read_only } => {
                 self.inspector.note_activity();
                 self.session.call(
                     id,
                     generation,
-                    Scope::agent(id),
+                    Scope { is_read_only: is_read_only == Some(true), ..Scope::agent(id) },
                     CallRequest { tool, path, given_path, body_bytes },
                 );
             }
@@ -63,7 +68,15 @@ impl Adapter {
                 });
             }
             ToController::Command { id, name, argument } => {
+                let of_other_copy =
+                    history_twins::for_other_copy(&self.kinds, self.timings, &self.recorder, name, &argument);
                 let command = commands::run_slash(&self.kinds, &self.session, &self.recorder, name, argument);
+                let command = async {
+                    match of_other_copy {
+                        Some(twin) => twin.await,
+                        None => command.await,
+                    }
+                };
                 let frontend = self.frontend.clone();
                 self.answer_later(async move {
                     let (level, Outcome { text, restart, is_diff, news, copy, .. }) = match command.await {
@@ -72,6 +85,22 @@ impl Adapter {
                     };
                     news.into_iter().for_each(|text| frontend.tell_model_later(text));
                     FromController::Outcome { id, level, text, restart, is_diff, copy }
+                });
+            }
+            ToController::Agents { id, registered } => {
+                let agents = self.agents.clone();
+                self.answer_or_refuse(id, async move {
+                    let (max_subagents, agents) = agents.load(&registered).await?;
+                    Ok(FromController::Roster { id, max_subagents, agents })
+                });
+            }
+            ToController::Judge { id, call, remember } => {
+                let (agents, connection) = (self.agents.clone(), self.session.connection());
+                self.answer_or_refuse(id, async move {
+                    Ok(FromController::Verdict {
+                        id,
+                        verdict: agents.judge(call, remember, connection).await?,
+                    })
                 });
             }
             ToController::EndTurn { label, anchor } => self.recorder.end_turn(label, anchor),
@@ -144,6 +173,16 @@ impl Adapter {
             for finding in checks::workspace(&kinds, &connection).await {
                 frontend.warn_once(finding.problem.to_string());
             }
+        });
+    }
+
+    fn answer_or_refuse(
+        &self,
+        id: RequestId,
+        answer: impl Future<Output = Result<FromController, Problem>> + 'static,
+    ) {
+        self.answer_later(async move {
+            answer.await.unwrap_or_else(|problem| FromController::Problem { id, text: problem.to_string() })
         });
     }
 

@@ -1,7 +1,9 @@
 //! `pi-sbx serve`: a session, driven by the Pi extension over stdin and stdout.
 
 mod adapter;
+mod agents;
 mod frontend;
+mod locate;
 mod names;
 
 use std::io;
@@ -11,6 +13,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use adapter::Adapter;
+use agents::Agents;
 use frontend::PiFrontend;
 use futures_util::StreamExt;
 use pi_sbx_base::Problem;
@@ -62,8 +65,8 @@ pub async fn run(arguments: ServeArguments) -> Result<(), Problem> {
             recorder: Some(recorder.clone()),
         },
     );
-    let mut adapter =
-        Adapter { session, recorder, kinds, inspector: Inspector::new(watcher), frontend, output };
+    let (agents, inspector) = (Agents::new(kinds.context.clone(), frontend.clone()), Inspector::new(watcher));
+    let mut adapter = Adapter { session, recorder, kinds, timings, agents, inspector, frontend, output };
     let result = loop {
         tokio::select! {
             frame = input.next() => match frame {

@@ -7,23 +7,12 @@ mod tests;
 
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
-use pi_sbx_base::text::decode;
 use serde_json::json;
 
 use crate::foreign::{self, EntryForm};
+use crate::jsonc::{Document, ParseError, error};
 use crate::schema::{KEYS, Key};
 use crate::setting::Setting;
-
-#[derive(Debug, PartialEq)]
-pub struct ParseError {
-    pub line: usize,
-    pub cause: String,
-}
-
-fn error(line: usize, cause: impl Into<String>) -> ParseError {
-    ParseError { line, cause: cause.into() }
-}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Parsed {
@@ -39,36 +28,23 @@ const SECRETS: &str = "secrets";
 
 /// The user's own file may have secrets.
 pub fn parse(bytes: &[u8], is_users_own: bool) -> Result<Parsed, ParseError> {
-    let (text, has_errors) = decode(bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    if let Some((valid, _)) = text.split_once(char::REPLACEMENT_CHARACTER).filter(|_| has_errors) {
-        return Err(error(valid.split('\n').count(), "the text is not UTF-8"));
-    }
-    if text.trim().is_empty() {
-        // A save that failed must not drop the denials unnoticed.
-        return Err(error(1, "the file is empty; write {} for no rules"));
-    }
-    let options = ParseOptions { allow_missing_commas: false, ..Default::default() };
-    let document = parse_to_ast(&text, &CollectOptions::default(), &options).map_err(|syntax| {
-        error(syntax.line_display(), format!("{} at column {}", syntax.kind(), syntax.column_display()))
-    })?;
-    let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-    let mut reader = Reader { line_ends, is_users_own, parsed: Parsed::default() };
-    if let Some(value) = &document.value {
-        reader.object(None, value)?;
+    let document = Document::new(bytes)?;
+    let mut reader = Reader { document: &document, is_users_own, parsed: Parsed::default() };
+    if let Some(value) = document.value()? {
+        reader.object(None, &value)?;
     }
     Ok(reader.parsed)
 }
 
-struct Reader {
-    line_ends: Vec<usize>,
+struct Reader<'a> {
+    document: &'a Document,
     is_users_own: bool,
     parsed: Parsed,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn line(&self, node: &impl Ranged) -> usize {
-        self.line_ends.partition_point(|at| *at < node.start()) + 1
+        self.document.line(node)
     }
 
     fn object(&mut self, section: Option<&str>, value: &Value) -> Result<(), ParseError> {

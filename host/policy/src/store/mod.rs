@@ -1,5 +1,7 @@
 //! Loads a project's policy from its files and the user's approvals.
 
+mod agents;
+
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -11,6 +13,7 @@ use pi_sbx_base::{Answer, Frontend, Problem, Project};
 use pi_sbx_protocol::path_rules::PathRules;
 use tokio::task::spawn_blocking;
 
+use crate::agents::AGENTS_FILE;
 use crate::approvals::{Approval, ApprovalScope, Approvals};
 use crate::audit::Audit;
 use crate::defaults::Defaults;
@@ -107,27 +110,18 @@ impl PolicyStore {
         }
         let name =
             if root == self.project.workspace { INCLUDE_FILE.into() } else { path.display().to_string() };
-        let (has_host_ports, has_history_settings, has_check, project) = (false, true, false, root.into());
-        Ok(Err(Unapproved {
-            path,
-            name,
-            entries,
-            has_host_ports,
-            has_history_settings,
-            has_check,
-            digest,
-            project,
-        }))
+        let file = Unapproved::new(path, name, entries, Approval::Policy(digest), root.into());
+        Ok(Err(Unapproved { has_history_settings: true, ..file }))
     }
 
     /// The file at this path, if it needs an approval that it lacks.
     pub fn unapproved(&self, path: &Path) -> Result<Option<Unapproved>, Problem> {
-        match path.parent().filter(|_| path.ends_with(INCLUDE_FILE)) {
-            Some(root) => Ok(self.includes(&canonical(root))?.err()),
-            None => {
-                Ok(self.load()?.unapproved.into_iter().find(|file| canonical(&file.path) == canonical(path)))
-            }
+        if let Some(root) = path.parent().filter(|_| path.ends_with(INCLUDE_FILE)) {
+            return Ok(self.includes(&canonical(root))?.err());
         }
+        let files =
+            if path.ends_with(AGENTS_FILE) { self.roster(&[])?.unapproved } else { self.load()?.unapproved };
+        Ok(files.into_iter().find(|file| canonical(&file.path) == canonical(path)))
     }
 
     /// The names under which the approval of a folder's policy file is stored.
@@ -149,8 +143,12 @@ impl PolicyStore {
     ) -> Result<(), Problem> {
         let entries = file.listing();
         let (name, count) = (printable(&file.name), file.entries.len());
+        let effect = match file.approval {
+            Approval::Agents(_) => "change what agents may do",
+            _ => "widen the sandbox's access",
+        };
         let title = format!(
-            "{name} would widen the sandbox's access:{entries}\nA sandbox could have written this file. Approve all {count}?"
+            "{name} would {effect}:{entries}\nA sandbox could have written this file. Approve all {count}?"
         );
         let options = [("No, go on without them", false), ("Yes, until the file changes", true)];
         if frontend.choose(title, &options).await != Answer::Picked(true) {
@@ -160,13 +158,14 @@ impl PolicyStore {
     }
 
     pub fn approve(&self, file: Unapproved) -> Result<(), Problem> {
-        self.approvals
-            .for_project(self.names_of(&file.project))
-            .add(Approval::Policy(file.digest), ApprovalScope::Project)
+        self.approvals.for_project(self.names_of(&file.project)).add(file.approval, ApprovalScope::Project)
     }
 
     /// Takes back each approval of the policy file at this path, whatever it held then.
     pub fn revoke_file(&self, path: &Path) -> Result<Vec<(Approval, ApprovalScope)>, Problem> {
+        if path.ends_with(AGENTS_FILE) {
+            return self.revoke_agents(path);
+        }
         // The approval of the user's own file is stored with the workspace's, so only its digest tells it apart.
         let own = files::find(&self.project).into_iter().find(|file| file.project.is_none());
         let own_approval = own.as_ref().and_then(|file| Some(Approval::Policy(file.read().ok()?.digest)));

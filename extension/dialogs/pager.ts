@@ -1,4 +1,4 @@
-/** Shows a diff in the terminal, coloured and scrollable. The controller has made its text safe. */
+/** Shows a diff or a transcript in the terminal, coloured and scrollable. Its text must be safe already. */
 
 import { DynamicBorder, type ExtensionContext, type Theme } from "@earendil-works/pi-coding-agent";
 import {
@@ -11,13 +11,19 @@ import {
 
 /** The rows taken by the borders and the hint, and by Pi's footer and status. */
 const OTHER_ROWS = 9;
-const COLOURS = {
-	"+": "toolDiffAdded",
-	"-": "toolDiffRemoved",
-	" ": "toolDiffContext",
-	"@": "muted",
-	"#": "warning",
-} as const;
+/** For each kind of text, the colour of a line by its first character. Any other line is bold. */
+const COLOURS: Record<Kind, Record<string, Parameters<Theme["fg"]>[0]>> = {
+	diff: {
+		"+": "toolDiffAdded",
+		"-": "toolDiffRemoved",
+		" ": "toolDiffContext",
+		"@": "muted",
+		"#": "warning",
+	},
+	transcript: { ">": "accent", "|": "text", " ": "muted", "#": "warning" },
+};
+
+type Kind = "diff" | "transcript";
 
 interface Row {
 	text: string;
@@ -26,32 +32,39 @@ interface Row {
 }
 
 /** Resolves when the user closes it, or `closed` is aborted. */
-export function showDiff({ ui }: ExtensionContext, diff: string, closed: AbortSignal): Promise<void> {
+export function showPages(
+	{ ui }: ExtensionContext,
+	text: string,
+	closed: AbortSignal,
+	kind: Kind,
+): Promise<void> {
 	// This promise replaces Pi's, which stays pending when a reload removes the viewer.
 	return new Promise((resolve, reject) => {
 		closed.addEventListener("abort", () => resolve(), { once: true });
-		ui.custom<void>((tui, theme, _keys, close) => new DiffViewer(tui, theme, diff, close)).then(
+		ui.custom<void>((tui, theme, _keys, close) => new Pager(tui, theme, text, kind, close)).then(
 			resolve,
 			reject,
 		);
 	});
 }
 
-class DiffViewer implements Component {
+class Pager implements Component {
 	/** Makes Pi pass on PageUp and PageDown, which otherwise scroll the transcript. */
 	readonly capturesViewportInput = true;
 	readonly #tui: TUI;
 	readonly #theme: Theme;
+	readonly #kind: Kind;
 	readonly #lines: string[];
 	readonly #close: () => void;
 	#rows: Row[] = [];
 	#width = 0;
 	#first = 0;
 
-	constructor(tui: TUI, theme: Theme, diff: string, close: () => void) {
+	constructor(tui: TUI, theme: Theme, text: string, kind: Kind, close: () => void) {
+		this.#kind = kind;
 		this.#tui = tui;
 		this.#theme = theme;
-		this.#lines = diff.trimEnd().replaceAll("\t", "    ").split("\n");
+		this.#lines = text.trimEnd().replaceAll("\t", "    ").split("\n");
 		this.#close = close;
 	}
 
@@ -82,10 +95,12 @@ class DiffViewer implements Component {
 			this.#first = Math.min(this.#first, this.#rows.length - 1);
 		}
 		const page = this.#rows.slice(this.#first, this.#first + this.#pageRows);
+		const colours = COLOURS[this.#kind];
 		const paint = ({ text, kind }: Row): string =>
-			Object.hasOwn(COLOURS, kind) ? theme.fg(COLOURS[kind as keyof typeof COLOURS], text) : theme.bold(text);
+			colours[kind] ? theme.fg(colours[kind], text) : theme.bold(text);
+		const fileKeys = this.#kind === "diff" ? "  n p next and previous file" : "";
 		const border = new DynamicBorder((text) => theme.fg("border", text)).render(width);
-		const hint = `Lines ${this.#first + 1}-${this.#first + page.length} of ${this.#rows.length}  ↑↓ PageUp PageDown scroll  n p next and previous file  q close`;
+		const hint = `Lines ${this.#first + 1}-${this.#first + page.length} of ${this.#rows.length}  ↑↓ PageUp PageDown scroll${fileKeys}  q close`;
 		return [...border, ...page.map(paint), truncateToWidth(theme.fg("dim", hint), width), ...border];
 	}
 

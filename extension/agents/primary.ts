@@ -1,0 +1,90 @@
+/** Makes the primary agent follow its role: the model, the prompt, and the limits on steps and time. */
+
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { AgentInfo } from "../generated.ts";
+import type { Services } from "../services.ts";
+import { messageOf } from "../text.ts";
+import { Budget, LAST_STEP } from "./budget.ts";
+import { modelOf } from "./model.ts";
+
+export const READ_ONLY = "You are read-only: a command can write only in $TMPDIR, which is removed after it.";
+
+export class Primary {
+	budget?: Budget;
+	readonly #pi: ExtensionAPI;
+	readonly #services: Services;
+	/** What the session had before a role replaced it. */
+	#own: { model?: ExtensionContext["model"]; thinking?: ExtensionContext["thinkingLevel"] } = {};
+	#refusedCalls = 0;
+
+	constructor(pi: ExtensionAPI, services: Services) {
+		this.#pi = pi;
+		this.#services = services;
+		services.ui.onQuestion.add((question) => this.budget?.pauseFor(question));
+		services.closed.addEventListener("abort", () => this.end());
+	}
+
+	/** Takes the role's model and thinking level, or gives back those that an earlier role replaced. */
+	async adopt(role: AgentInfo): Promise<void> {
+		const { context, ui } = this.#services;
+		try {
+			const [ownModel, ownThinking] = [
+				this.#own.model ?? context.model,
+				this.#own.thinking ?? context.thinkingLevel,
+			];
+			const model = modelOf(role, context) ?? this.#own.model;
+			const thinking = role.thinking ?? this.#own.thinking;
+			if (model && !(await this.#pi.setModel(model)))
+				throw new Error(`Pi has no key for ${model.provider}. Use \`/login\`.`);
+			if (thinking) this.#pi.setThinkingLevel(thinking);
+			this.#own = {
+				model: role.model === null ? undefined : ownModel,
+				thinking: role.thinking === null ? undefined : ownThinking,
+			};
+		} catch (error) {
+			ui.notify("warning", `The model stays as it is. ${messageOf(error)}`);
+		}
+	}
+
+	/** Each prompt has the whole of the role's budget. */
+	begin(role: AgentInfo | undefined): void {
+		const { context, ui } = this.#services;
+		this.end();
+		if (!role || (role.steps === null && role.timeout === null)) return;
+		this.budget = new Budget(role, () => {
+			ui.notify("warning", `Agent ${role.name} was stopped at its timeout of ${role.timeout} s.`);
+			context.abort();
+		});
+	}
+
+	/** Whether a call must be refused, because this is the last step. */
+	refusesCall(): boolean {
+		if (!this.budget?.isAtLastStep) return false;
+		this.#refusedCalls += 1;
+		return true;
+	}
+
+	endStep(calls: number): void {
+		const [{ budget }, refused] = [this, this.#refusedCalls];
+		this.#refusedCalls = 0;
+		budget?.endStep();
+		if (calls === 0 || !budget?.isAtLastStep) return;
+		if (!budget.isSpent) {
+			const message = { customType: "pi-sbx-news", content: LAST_STEP, display: false };
+			this.#pi.sendMessage(message, { deliverAs: "steer" });
+			return;
+		}
+		this.#services.ui.notify("warning", "The agent was stopped at its limit of steps.");
+		// Refused calls end the run. One that Pi found invalid never came to be refused.
+		if (refused < calls) this.#services.context.abort();
+	}
+
+	end(): void {
+		this.budget?.end();
+		this.budget = undefined;
+	}
+}
+
+export function rolePrompt({ prompt, isReadOnly }: Pick<AgentInfo, "prompt" | "isReadOnly">): string {
+	return [prompt, isReadOnly && READ_ONLY].filter(Boolean).join("\n");
+}

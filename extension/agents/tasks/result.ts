@@ -1,0 +1,37 @@
+/** A task's result as the model reads it, in OpenCode's form. */
+
+import { truncateHead } from "@earendil-works/pi-coding-agent";
+import { visibleText } from "../../text.ts";
+import { isLive, type TaskRecord } from "./record.ts";
+
+/** For the answer, and again for a diff. It is Pi's limit for a tool's output. */
+const MAX_BYTES = 50 * 1024;
+/** What could close the result, or pass for another task's. */
+const OWN_TAG = /<(?=\s*\/?\s*(task|summary))/gi;
+
+/** Makes a subagent's text safe. It may be the sandbox's word. `rest` says where the whole is. */
+export function bounded(text: string, rest: string): string {
+	const safe = visibleText(text.slice(0, MAX_BYTES + 1)).replace(OWN_TAG, "&lt;");
+	const { content, truncated } = truncateHead(safe, { maxBytes: MAX_BYTES, maxLines: MAX_BYTES });
+	if (!truncated) return safe;
+	const start = content || safe.slice(0, MAX_BYTES / 4).toWellFormed();
+	return `${start}\n[pi-sbx: this is the start of ${text.length} characters, which is over the limit of ${MAX_BYTES >> 10} KB. ${rest}]`;
+}
+
+/** `text` must be safe already. */
+export function taskXml(record: TaskRecord, text: string): string {
+	const { id, description, isBackground, state } = record;
+	const hasFailed = !isLive(record) && state !== "completed";
+	const tag = hasFailed ? "task_error" : "task_result";
+	return [
+		`<task id="${id}" state="${hasFailed ? "error" : state}">`,
+		...(isBackground ? [`<summary>${bounded(description, "")}</summary>`] : []),
+		`<${tag}>\n${text}\n</${tag}>`,
+		"</task>",
+	].join("\n");
+}
+
+/** What `taskXml` was given, for the screen. */
+export function innerText(xml: string): string {
+	return /<task_(?:result|error)>\n([\s\S]*)\n<\/task_/.exec(xml)?.[1] ?? xml;
+}

@@ -1,0 +1,293 @@
+/** One run of a task: from its prompt, through its place in the queue and its session, to its result. */
+
+import type {
+	AgentSession,
+	AgentSessionEvent,
+	ExtensionContext,
+	ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
+import type { AgentInfo } from "../../generated.ts";
+import { describeForSubagent } from "../../prompt.ts";
+import type { Services } from "../../services.ts";
+import { abridged, messageOf, visible } from "../../text.ts";
+import type { Caller } from "../../tools/route.ts";
+import type { Asker } from "../../ui.ts";
+import { Budget, LAST_STEP } from "../budget.ts";
+import { modelOf } from "../model.ts";
+import type { Subagent } from "../permissions.ts";
+import { rolePrompt } from "../primary.ts";
+import { createChildSession } from "./child-session.ts";
+import { childTools } from "./child-tools.ts";
+import { TaskCopy } from "./copy.ts";
+import type { TaskEnvironment } from "./environment.ts";
+import { Place, type Places } from "./places.ts";
+import type { TaskRecord, TaskState, Transcripts } from "./record.ts";
+import { bounded } from "./result.ts";
+
+const SUBAGENT =
+	"You are a subagent. Nobody answers your questions, and only your last message is passed on.";
+const MAX_ACTIVITY_CHARACTERS = 200;
+
+export interface RunOptions {
+	record: TaskRecord;
+	agent: AgentInfo;
+	prompt: string;
+	parent?: Run;
+	/** The caller's, for an agent that names none. */
+	inherited: Pick<ExtensionContext, "model" | "thinkingLevel">;
+	places: Places;
+	transcripts: Transcripts;
+	copyWarnings: Set<string>;
+	/** Its own task tool, if it may have one. */
+	nestedTools(run: Run): ToolDefinition[];
+	onChange(): void;
+}
+
+interface Ending {
+	state: TaskState;
+	text: string;
+}
+
+export class Run {
+	readonly record: TaskRecord;
+	readonly agent: AgentInfo;
+	readonly parent?: Run;
+	readonly subagent: Subagent;
+	readonly place: Place;
+	/** Its running subagents. */
+	readonly children = new Set<Run>();
+	/** Prompts that follow the one that it is working on. `undefined` once it takes no more. */
+	inbox?: string[];
+	/** Resolves to the result's text, which is safe. It never rejects. */
+	readonly done: Promise<string>;
+	activity = "";
+	readonly #environment: TaskEnvironment;
+	readonly #options: RunOptions;
+	readonly #stopped = new AbortController();
+	/** Whether it began in a sandbox, or works for one that did. */
+	readonly isPinned: boolean;
+	#copy?: TaskCopy;
+	#budget?: Budget;
+	#startedAt?: number;
+	#questions = 0;
+
+	constructor(environment: TaskEnvironment, options: RunOptions) {
+		const { record, agent, parent } = options;
+		this.#environment = environment;
+		this.#options = options;
+		this.record = record;
+		this.agent = agent;
+		this.parent = parent;
+		this.inbox = [options.prompt];
+		this.place = new Place(options.places, this.#stopped.signal);
+		this.isPinned = !environment.session.router.choice.host || parent?.isPinned === true;
+		this.subagent = {
+			agent: agent.name,
+			above: parent ? [...parent.subagent.above, parent.agent.name] : [environment.roster.roleName],
+			depth: (parent?.subagent.depth ?? 0) + 1,
+			asker: { task: record.id, name: `${agent.name} (task ${record.id}: ${visible(record.description)})` },
+			copyCwd: parent?.subagent.copyCwd,
+		};
+		parent?.children.add(this);
+		this.done = this.#run();
+	}
+
+	get seconds(): number {
+		return this.#startedAt === undefined ? 0 : (performance.now() - this.#startedAt) / 1000;
+	}
+
+	get isAsking(): boolean {
+		return this.#questions > 0;
+	}
+
+	stop(state: TaskState, text: string): void {
+		this.#stopped.abort({ state, text } satisfies Ending);
+	}
+
+	/** A question with no asker is the sandbox's, and may be what this task is waiting for. */
+	onQuestion(question: Promise<unknown>, asker?: Asker): void {
+		if (!asker || this.#includes(asker)) this.#budget?.pauseFor(question);
+		if (asker !== this.subagent.asker) return;
+		const count = (change: number) => (): void => {
+			this.#questions += change;
+			this.#options.onChange();
+		};
+		count(1)();
+		question.then(count(-1), count(-1));
+	}
+
+	#includes(asker: Asker): boolean {
+		return asker === this.subagent.asker || [...this.children].some((child) => child.#includes(asker));
+	}
+
+	/** The connection of the copy that it, or an agent above it, works on. */
+	get copyServices(): Services | undefined {
+		return this.#copy?.services ?? this.parent?.copyServices;
+	}
+
+	async #run(): Promise<string> {
+		const { signal } = this.#stopped;
+		const { id, description } = this.record;
+		await this.place.take();
+		let ending = await this.#work().catch(
+			(error: unknown): Ending => ({ state: "error", text: messageOf(error) }),
+		);
+		if (signal.aborted) ending = signal.reason;
+		this.inbox = undefined;
+		this.#budget?.end();
+		this.place.leave();
+		for (const child of this.children)
+			child.stop(
+				ending.state === "interrupted" ? ending.state : "stopped",
+				"The task that started it has ended.",
+			);
+		await Promise.all([...this.children].map((child) => child.done));
+		const changes = await this.#copy?.close(description, { withDiff: ending.state !== "interrupted" });
+		this.parent?.children.delete(this);
+		Object.assign(this.record, { state: ending.state, seconds: Math.round(this.seconds * 10) / 10 });
+		const rest = `Ask for the rest with task_id ${id}.`;
+		return [bounded(ending.text, rest), changes].filter(Boolean).join("\n\n");
+	}
+
+	async #work(): Promise<Ending> {
+		const { session: parent } = this.#environment;
+		const { signal } = this.#stopped;
+		signal.throwIfAborted();
+		this.record.state = "running";
+		this.#startedAt = performance.now();
+		const { timeout } = this.agent;
+		const budget = new Budget(this.agent, () =>
+			this.stop("error", `It was stopped at its timeout of ${timeout} s.`),
+		);
+		this.#budget = budget;
+		if (this.agent.hasCopy) {
+			this.#show("making its copy");
+			this.#copy = new TaskCopy(
+				this.copyServices ?? parent,
+				this.record.id,
+				this.subagent.asker,
+				this.#options.copyWarnings,
+			);
+			await this.#copy.connect(signal);
+			this.subagent.copyCwd = this.#copy.services.router.status.sandbox?.cwd;
+		}
+		this.#show("thinking");
+		const session = await this.#createSession(budget);
+		try {
+			signal.throwIfAborted();
+			signal.addEventListener("abort", () => void session.abort());
+			session.subscribe((event) => this.#onEvent(session, event));
+			this.#limitSteps(session, budget);
+			return await this.#converse(session, budget);
+		} finally {
+			session.dispose();
+		}
+	}
+
+	#createSession(budget: Budget): Promise<AgentSession> {
+		const { pi, permissions, roster, session: parent, sharedPrompt } = this.#environment;
+		const { inherited, nestedTools, transcripts } = this.#options;
+		const { agent, subagent } = this;
+		const isReadOnly = [...subagent.above, agent.name].some((name) => roster.agent(name)?.isReadOnly);
+		const services = this.copyServices;
+		const caller: Caller = {
+			permit: (call) => permissions.permit(call, subagent),
+			asker: subagent.asker,
+			isPinned: this.isPinned,
+			staysInside: isReadOnly || services !== undefined || parent.options.strict,
+			services,
+		};
+		const { cwd, section } = describeForSubagent(services ?? parent, caller);
+		return createChildSession(pi, parent.context, {
+			cwd,
+			model: modelOf(agent, parent.context) ?? inherited.model,
+			thinkingLevel: agent.thinking ?? inherited.thinkingLevel,
+			sessionManager: transcripts.open(this.record.id),
+			tools: childTools(
+				this.#environment,
+				{ agent, subagent, caller, isReadOnly, budget },
+				nestedTools(this),
+			),
+			shared: sharedPrompt,
+			sections: [SUBAGENT, rolePrompt({ prompt: agent.prompt, isReadOnly }), section],
+		});
+	}
+
+	#limitSteps(session: AgentSession, budget: Budget): void {
+		const { agent } = session;
+		const { finishTurn } = agent;
+		agent.finishTurn = async (turn, signal) => {
+			const decision = await finishTurn?.(turn, signal);
+			budget.endStep();
+			// An abort that came while the prompt was being prepared has not reached the session.
+			if (budget.isSpent || this.#stopped.signal.aborted) return { action: "end" };
+			const news = this.#copy?.news.splice(0) ?? [];
+			if (budget.isAtLastStep) news.push(LAST_STEP);
+			if (news.length > 0 && turn.toolResults.length > 0)
+				agent.steer({ role: "user", content: news.join("\n"), timestamp: Date.now() });
+			return decision ?? undefined;
+		};
+	}
+
+	/** Works through its prompts, which include the results of its own background tasks. */
+	async #converse(session: AgentSession, budget: Budget): Promise<Ending> {
+		const inbox = this.inbox ?? [];
+		let ending: Ending = { state: "completed", text: "" };
+		while (ending.state === "completed" && !budget.isSpent && !this.#stopped.signal.aborted) {
+			if (inbox.length > 0) {
+				await session.prompt(inbox.splice(0).join("\n\n"), { expandPromptTemplates: false });
+				ending = endingOf(session);
+			} else if (this.children.size > 0) {
+				this.#show("waiting for its subagents");
+				await this.place.lendFor(this.#anyChildOrStop());
+			} else break;
+		}
+		this.inbox = undefined;
+		if (!budget.isSpent) return ending;
+		const limit = `[pi-sbx: it reached its limit of ${this.agent.steps} steps, and may not have finished.]`;
+		return { ...ending, text: `${limit}\n${ending.text}`.trimEnd() };
+	}
+
+	#anyChildOrStop(): Promise<unknown> {
+		const stopped = new Promise((resolve) => this.#stopped.signal.addEventListener("abort", resolve));
+		return Promise.race([stopped, ...[...this.children].map((child) => child.done)]);
+	}
+
+	#onEvent(session: AgentSession, event: AgentSessionEvent): void {
+		const { pi, session: parent } = this.#environment;
+		if (parent.closed.aborted) return;
+		const note = `task ${this.record.id}`;
+		if (event.type === "message_end" && event.message.role === "assistant") {
+			const { provider, model, usage } = event.message;
+			pi.appendUsage({ kind: "subagent", provider, model, usage, note });
+		} else if (event.type === "compaction_end" && event.result?.usage && session.model) {
+			const { provider, id: model } = session.model;
+			pi.appendUsage({ kind: "subagent", provider, model, usage: event.result.usage, note });
+		} else if (event.type === "tool_execution_start") {
+			this.record.calls += 1;
+			this.#show(describeCall(event.toolName, event.args));
+		} else if (event.type === "turn_start") this.#show("thinking");
+	}
+
+	#show(activity: string): void {
+		this.activity = activity;
+		this.#options.onChange();
+	}
+}
+
+function endingOf(session: AgentSession): Ending {
+	const last = session.messages.findLast((message) => message.role === "assistant");
+	if (!last || last.stopReason === "error" || last.stopReason === "aborted")
+		return { state: "error", text: last?.errorMessage ?? "The model gave no answer." };
+	const text = last.content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+	if (last.stopReason === "toolUse") return { state: "error", text };
+	const cut = last.stopReason === "length" ? "\n[pi-sbx: the model reached its limit of output.]" : "";
+	return { state: "completed", text: (text || "(no answer)") + cut };
+}
+
+/** A call on one line that is safe to print. */
+export function describeCall(tool: string, input: unknown): string {
+	const { command, pattern, path, description } = (input ?? {}) as Record<string, unknown>;
+	const subject = [command, pattern, path, description].find((each) => typeof each === "string") ?? "";
+	return visible(abridged(`${tool} ${subject}`.trim(), MAX_ACTIVITY_CHARACTERS));
+}

@@ -1,0 +1,256 @@
+/** A session's tasks: it starts them, keeps their records, and shows those that are live. */
+
+import type { AgentToolResult, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { AgentInfo } from "../../generated.ts";
+import { Failure } from "../../link/failure.ts";
+import { visible } from "../../text.ts";
+import { Delivery } from "./delivery.ts";
+import type { TaskEnvironment } from "./environment.ts";
+import { Places } from "./places.ts";
+import { isLive, loadRecords, saveRecord, type TaskRecord, Transcripts } from "./record.ts";
+import { taskXml } from "./result.ts";
+import { liveRows, type Row, rowText } from "./rows.ts";
+import { Run } from "./run.ts";
+import { type TaskCall, taskTool } from "./tool.ts";
+
+const MAX_DEPTH = 3;
+/** How many tasks may run or wait at one time. */
+const MAX_LIVE = 64;
+const MAX_DESCRIPTION_CHARACTERS = 80;
+const MAX_LIVE_ROWS = 8;
+const WIDGET = "pi-sbx-tasks";
+/** Changes are drawn together after this long, and the times each second. */
+const REDRAW_MS = 100;
+
+export class Tasks {
+	readonly records: Map<string, TaskRecord>;
+	readonly transcripts: Transcripts;
+	readonly places: Places;
+	readonly delivery: Delivery;
+	readonly #environment: TaskEnvironment;
+	/** Each live run, and the promise that its end has been recorded. */
+	readonly #live = new Map<string, { run: Run; ended: Promise<string> }>();
+	readonly #watchers = new Set<() => void>();
+	readonly #copyWarnings = new Set<string>();
+	#redraw?: NodeJS.Timeout;
+	#ticker?: NodeJS.Timeout;
+	#shownRows = "";
+
+	constructor(environment: TaskEnvironment) {
+		const { pi, roster, session } = environment;
+		this.#environment = environment;
+		this.records = loadRecords(session.context);
+		this.transcripts = new Transcripts(session.context);
+		this.places = new Places(() => roster.maxSubagents);
+		this.delivery = new Delivery(pi, session.context);
+		session.ui.onQuestion.add((question, asker) => {
+			for (const { run } of this.#live.values()) run.onQuestion(question, asker);
+		});
+		for (const record of [...this.records.values()].filter(isLive))
+			saveRecord(
+				pi,
+				Object.assign(record, { state: "interrupted", result: interrupted("Pi ended", record) }),
+			);
+		this.delivery.catchUp([...this.records.values()]);
+	}
+
+	/** The tool with which `caller` starts subagents. `parent` is its own run, if it is a subagent itself. */
+	tool(caller: AgentInfo, parent?: Run): ToolDefinition {
+		const agents = caller.subagents.flatMap((name) => this.#environment.roster.agent(name) ?? []);
+		return taskTool(agents, (call) => this.#call(call, caller, parent));
+	}
+
+	row(record: TaskRecord): Row {
+		const { result: _, ...row } = record;
+		const run = isLive(record) ? this.#live.get(record.id)?.run : undefined;
+		if (!run) return row;
+		const activity = run.isAsking ? "waiting for your answer" : run.activity;
+		return { ...row, seconds: Math.floor(run.seconds), activity };
+	}
+
+	/** Resolves when it has ended. */
+	async stop(id: string): Promise<void> {
+		const live = this.#live.get(id);
+		live?.run.stop("stopped", "The user stopped it.");
+		await live?.ended;
+	}
+
+	async interruptAll(): Promise<void> {
+		for (const { run } of this.#live.values())
+			run.stop("interrupted", interrupted("The session ended", run.record));
+		await this.untilAllEnd();
+	}
+
+	async untilAllEnd(): Promise<void> {
+		await Promise.all([...this.#live.values()].map(({ ended }) => ended));
+	}
+
+	async #call(call: TaskCall, caller: AgentInfo, parent?: Run): Promise<AgentToolResult<Row>> {
+		const { input, signal, onUpdate } = call;
+		const { permissions, roster } = this.#environment;
+		const agent = roster.agent(input.subagent_type);
+		if (!agent || agent.mode === "primary") {
+			const names = caller.subagents.filter((name) => !roster.agent(name)?.isHidden).join(", ");
+			throw Failure.notRun(
+				`"${visible(input.subagent_type.slice(0, 100))}" is not a subagent. These are: ${names}.`,
+			);
+		}
+		if (input.prompt.trim() === "") throw Failure.notRun("its prompt is empty.");
+		const target = { kind: "agent", name: agent.name } as const;
+		await permissions.permit({ tool: "task", input, place: "sandbox", signal }, parent?.subagent, target);
+		const earlier = input.task_id ? this.#ownRecord(input.task_id, agent, parent) : undefined;
+		let live = earlier && this.#live.get(earlier.id);
+		// One that is just ending takes no more prompts, and so runs again.
+		while (live && !live.run.inbox) live = await live.ended.then(() => this.#live.get(input.task_id ?? ""));
+		if (signal?.aborted) throw Failure.notRun("it was aborted.");
+		live?.run.inbox?.push(input.prompt);
+		const { run, ended } = live ?? this.#start(call, agent, parent, earlier && this.records.get(earlier.id));
+		const { record } = run;
+		const result = (text: string): AgentToolResult<Row> => ({
+			content: [{ type: "text", text: taskXml(record, text) }],
+			details: this.row(record),
+			...(!isLive(record) && record.state !== "completed" && { isError: true }),
+		});
+		if (input.background) {
+			// A free place is taken a moment later.
+			await new Promise(setImmediate);
+			return result(
+				isLive(record) ? "Its result will come as a message. Do not wait or ask for it." : "It has ended.",
+			);
+		}
+		record.isBackground = false;
+		const update = (): void => onUpdate?.({ content: [], details: this.row(record) });
+		const stop = (): void => run.stop("stopped", "It was aborted.");
+		this.#watchers.add(update);
+		signal?.addEventListener("abort", stop);
+		update();
+		const waiting = ended.finally(() => this.#watchers.delete(update));
+		const text = await (parent ? parent.place.lendFor(waiting) : waiting);
+		signal?.removeEventListener("abort", stop);
+		return result(text);
+	}
+
+	#ownRecord(id: string, agent: AgentInfo, parent?: Run): TaskRecord {
+		const record = this.records.get(id);
+		const refuse = (why: string): Failure => Failure.notRun(`${why} Leave out task_id to start a new task.`);
+		if (!record || record.parent !== parent?.record.id)
+			throw refuse(`you have started no task "${visible(id.slice(0, 100))}".`);
+		if (record.agent !== agent.name)
+			throw refuse(`task ${id} belongs to the agent ${visible(record.agent)}.`);
+		if (record.calls > 0 && !this.transcripts.has(id)) throw refuse(`the transcript of task ${id} is gone.`);
+		return record;
+	}
+
+	#start(
+		{ input, context }: TaskCall,
+		agent: AgentInfo,
+		parent?: Run,
+		earlier?: TaskRecord,
+	): { run: Run; ended: Promise<string> } {
+		const { pi, permissions, registry, roster } = this.#environment;
+		if (roster.maxSubagents === 0) throw Failure.notRun("the user has turned subagents off.");
+		if (this.#live.size >= MAX_LIVE)
+			throw Failure.notRun(
+				`${MAX_LIVE} tasks are running or waiting, which is the limit. Wait for some to end.`,
+			);
+		const description = input.description.trim();
+		const record: TaskRecord = {
+			version: 1,
+			id: earlier?.id ?? this.transcripts.newId(),
+			parent: parent?.record.id,
+			agent: agent.name,
+			description:
+				description.length > MAX_DESCRIPTION_CHARACTERS
+					? `${description.slice(0, MAX_DESCRIPTION_CHARACTERS).toWellFormed()}…`
+					: description.toWellFormed(),
+			state: "queued",
+			run: (earlier?.run ?? 0) + 1,
+			isBackground: input.background === true,
+			calls: 0,
+			seconds: 0,
+		};
+		this.records.set(record.id, record);
+		saveRecord(pi, record);
+		const run = new Run(this.#environment, {
+			record,
+			agent,
+			parent,
+			prompt: input.prompt,
+			inherited: { model: context.model, thinkingLevel: context.thinkingLevel },
+			places: this.places,
+			transcripts: this.transcripts,
+			copyWarnings: this.#copyWarnings,
+			nestedTools: (own) => (agent.mayNest && own.subagent.depth < MAX_DEPTH ? [this.tool(agent, own)] : []),
+			onChange: () => this.#changed(),
+		});
+		const live = { run, ended: run.done.then((text) => this.#end(run, text)) };
+		this.#live.set(record.id, live);
+		// Its calls are part of a turn, also after the parent's has ended. A copy has turns of its own.
+		if (!agent.hasCopy)
+			void this.#environment.session.turns.during(`task: ${record.description}`, () => run.done);
+		registry.taskEvents.emit({
+			type: "start",
+			context: permissions.context(run.subagent),
+			description: record.description,
+		});
+		this.#ticker ??= setInterval(() => this.#draw(), 1000);
+		this.#changed();
+		return live;
+	}
+
+	#end({ record, parent, subagent }: Run, text: string): string {
+		const { pi, changes, permissions, registry, session } = this.#environment;
+		this.#live.delete(record.id);
+		if (this.#live.size === 0) {
+			clearInterval(this.#ticker);
+			this.#ticker = undefined;
+		}
+		if (session.closed.aborted) return text;
+		if (record.isBackground) record.result = text;
+		saveRecord(pi, record);
+		this.#draw();
+		const { description, state } = record;
+		const context = permissions.context(subagent);
+		registry.taskEvents.emit({ type: "end", context, description, state: state as "completed", text });
+		if (!record.isBackground || state === "interrupted") return text;
+		if (parent) parent.inbox?.push(taskXml(record, text));
+		else {
+			void changes.check();
+			this.delivery.add(record);
+		}
+		return text;
+	}
+
+	#changed(): void {
+		this.#redraw ??= setTimeout(() => this.#draw(), REDRAW_MS).unref();
+	}
+
+	/** A foreground task of the primary agent has its call's row. All others have one above the editor. */
+	#draw(): void {
+		const { closed, context } = this.#environment.session;
+		clearTimeout(this.#redraw);
+		this.#redraw = undefined;
+		if (closed.aborted) return;
+		for (const update of this.#watchers) update();
+		const tree = (run: Run): Run[] => [run, ...[...run.children].flatMap(tree)];
+		const runs = [...this.#live.values()].flatMap(({ run }) => (run.parent ? [] : tree(run)));
+		const lines = runs
+			.filter(({ parent, record }) => parent || record.isBackground)
+			.map(({ record, subagent }) => "  ".repeat(subagent.depth - 1) + rowText(this.row(record)));
+		if (lines.length > MAX_LIVE_ROWS)
+			lines.splice(
+				MAX_LIVE_ROWS,
+				MAX_LIVE,
+				`and ${lines.length - MAX_LIVE_ROWS} more, which \`/sbx subagents\` lists`,
+			);
+		if (lines.join("\n") === this.#shownRows) return;
+		this.#shownRows = lines.join("\n");
+		if (lines.length === 0) context.ui.setWidget(WIDGET, undefined);
+		else if (context.mode === "tui") context.ui.setWidget(WIDGET, (_tui, theme) => liveRows(lines, theme));
+		else context.ui.setWidget(WIDGET, lines);
+	}
+}
+
+function interrupted(cause: string, { id }: TaskRecord): string {
+	return `${cause} before this task did. It may have made changes. Use task_id ${id} to go on.`;
+}

@@ -1,0 +1,97 @@
+//! A permission rule, and what it is matched against.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+pub const READ: &str = "read";
+pub const EDIT: &str = "edit";
+pub const BASH: &str = "bash";
+pub const TASK: &str = "task";
+pub const OUTSIDE: &str = "external_directory";
+/// The permissions that pi-sbx itself asks for. Any other is the name of a tool.
+pub const OWN_PERMISSIONS: [&str; 8] = [READ, EDIT, BASH, TASK, OUTSIDE, "grep", "glob", "list"];
+
+/// The permission that a tool needs. A rule may use either name.
+pub fn permission_of(tool: &str) -> &str {
+    match tool {
+        "write" | "patch" => EDIT,
+        "find" => "glob",
+        "ls" => "list",
+        other => other,
+    }
+}
+
+/// From the widest to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Action {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// One thing that a call touches: a command, a path, a search pattern or an agent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Resource {
+    pub text: String,
+    /// A path's forms that start with `/` or `~`, for the patterns that do.
+    pub anchored: Vec<String>,
+    /// A command with no variables, quotes or folder before its name. Only `ask` and `deny` match it.
+    pub bare: Option<String>,
+    /// The words by which a yes for the session also covers other commands.
+    pub prefix: Option<String>,
+    /// Whether only the shell knows which path or commands it stands for.
+    pub is_uncertain: bool,
+}
+
+impl Resource {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    pub permission: String,
+    pub pattern: String,
+    pub action: Action,
+    /// Its file and line.
+    pub origin: String,
+    /// A rule that is not trusted can only narrow.
+    pub is_trusted: bool,
+}
+
+impl Rule {
+    pub fn is_for(&self, permission: &str) -> bool {
+        WildMatch::new(&self.permission).matches(permission)
+    }
+
+    pub fn matches(&self, permission: &str, resource: &Resource) -> bool {
+        if !self.is_for(permission) {
+            return false;
+        }
+        let pattern = match permission {
+            READ | EDIT | OUTSIDE | "list" => {
+                let pattern = self.pattern.strip_prefix("./").unwrap_or(&self.pattern);
+                pattern.strip_prefix("$HOME").map_or(pattern.into(), |rest| format!("~{rest}"))
+            }
+            _ => self.pattern.clone(),
+        };
+        let anchored = resource.anchored.iter().filter(|_| pattern.starts_with(['/', '~']));
+        let bare = resource.bare.iter().filter(|_| self.action != Action::Allow);
+        let texts: Vec<_> = [&resource.text].into_iter().chain(anchored).chain(bare).collect();
+        // `**/` may stand for no folder, and `git *` for `git` alone.
+        let forms = [Some(&*pattern), pattern.strip_suffix(" *"), Some(&pattern.replace("**/", ""))]
+            .map(|form| form.map(WildMatch::new));
+        forms.iter().flatten().any(|form| texts.iter().any(|text| form.matches(text)))
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let action = format!("{:?}", self.action).to_lowercase();
+        write!(f, "{} \"{}\": {action}", self.permission, self.pattern)
+    }
+}
