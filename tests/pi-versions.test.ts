@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { checkAgents } from "./agents/tour.ts";
 import { installed } from "./support/host.ts";
 import { type Call, root, sandboxedPi, startingPi } from "./support/index.ts";
 import { placeOf } from "./support/whereabouts.ts";
@@ -52,6 +53,9 @@ test(`Pi ${versionOf("pi-oldest")} runs every tool in the sandbox, also after a 
 	assert.equal(await placeOf(await pi.ready()), "box");
 	assert.deepEqual(pi.warnings, []);
 });
+
+test(`Pi ${versionOf("pi-oldest")} runs subagents, roles and rules`, (t) =>
+	checkAgents(t, setupWith("pi-oldest").pi.program));
 
 test(`Pi ${versionOf("pi-too-old")} is told to update, and runs nothing`, async (t) => {
 	const { pi, world, sbx } = await startingPi(t, setupWith("pi-too-old"));

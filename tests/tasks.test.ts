@@ -17,7 +17,7 @@ import {
 } from "./agents/index.ts";
 import { answering } from "./history/index.ts";
 import { localPi, said, setPolicy } from "./local/index.ts";
-import { signal, until, World, writeFiles } from "./support/index.ts";
+import { until, World, writeFiles } from "./support/index.ts";
 import { Terminal } from "./support/terminal.ts";
 
 const NESTING = { agent: { general: { permission: { task: "allow" } } } };
@@ -162,14 +162,13 @@ test("only so many run at once, and nesting needs no second place and stops at t
 	await pi.command("/agents limit 1");
 	const third = task("general", [[bash("echo deepest"), task("general", [])]]);
 	const second = task("general", [[third, third]]);
-	const { text } = await runTask(pi, "general", [[second, task("explore", ["later"], { background: true })]]);
-	assert.equal(
-		text.match(/deepest\n\n--\nTool task not found/g)?.length ?? 0,
-		text.includes("later") ? 0 : 2,
-	);
-	const list = await said(pi, "/subagents");
-	assert.deepEqual([list.match(/completed/g).length, list.split("\n").length], [8, 8]);
-	assert.match((await runTask(pi, "general", [[second]])).text, /deepest\n\n--\nTool task not found/);
+	const { text } = await runTask(pi, "general", [[second]]);
+	assert.equal(text.match(/deepest\n\n--\nTool task not found/g).length, 2);
+	const { id } = await runTask(pi, "general", [
+		[task("explore", ["later"], { background: true })],
+		"waiting",
+	]);
+	assert.match(await said(pi, `/subagents ${id}`), /\| waiting\n> <task [\s\S]*> later\n/);
 	assert.ok(!(await setupOf(pi, "explore")).tools.includes("task"));
 });
 
@@ -244,7 +243,7 @@ test("turning sandboxing off lets no running subagent out", async (t) => {
 test("after a crash, unfinished tasks are interrupted and finished results are delivered, once", async (t) => {
 	const { world, pi, start } = await agentPi(t);
 	const background = { background: true };
-	const turn = pi.startSteps(
+	pi.startSteps(
 		[task("general", [[gate("a")], "A"], background), task("general", [[gate("b")]], background)],
 		[gate("parent")],
 	);
@@ -252,8 +251,7 @@ test("after a crash, unfinished tasks are interrupted and finished results are d
 	world.write({ "a.go": "" });
 	await until(async () => /completed/.test(await said(pi, "/subagents")));
 	const file = await pi.sessionFile();
-	signal(pi.pid);
-	await turn.results.catch(() => {});
+	await pi.kill();
 
 	const later = await start("--session", file);
 	const [done, cut] = await delivered(later);

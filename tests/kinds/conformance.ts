@@ -1,11 +1,12 @@
 // The promises that every kind of sandbox keeps, checked with one real Pi.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { copyFileSync, existsSync, readFileSync } from "node:fs";
+import { copyFileSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import type { TestContext } from "node:test";
+import { bash, runTask, setAgents } from "../agents/index.ts";
 import { startPiSbx } from "../support/command-line.ts";
 import { controller, signal, until, type World, which } from "../support/index.ts";
 import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
@@ -165,6 +166,20 @@ export async function checkConformance(
 		const earlier = [...processes(), ...world.processes()];
 		await pi.kill("SIGKILL");
 		await untilGone(earlier);
+	});
+
+	await t.test("runs subagents, also read-only and on a copy", async () => {
+		setAgents(world, { agent: { apart: { copy: true } } });
+		const other = await world.startPi({ args: ["--sbx", name], env: { HOST_SECRET: "1" } });
+		await other.ready(shown);
+		const look = bash("pwd; printenv HOST_SECRET; touch by-child");
+		assert.match((await runTask(other, "explore", [[look]])).text, /Permission denied/);
+		const { text } = await runTask(other, "apart", [[bash("echo new >by-child")]]);
+		assert.match(text, /by-child[\s\S]*\+new/);
+		assert.equal(existsSync(join(folder, "by-child")), false);
+		assert.equal((await runTask(other, "general", [[look]])).text, `${cwd}\n`);
+		await other.close();
+		rmSync(join(world.agentDir, "subagents.json"));
 	});
 
 	await t.test("runs a program from the command line, with its streams apart and its signals", async () => {

@@ -2,6 +2,9 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { delegatingWorld, piSubagents, probe, report } from "../agents/others.ts";
+import { checkAgents } from "../agents/tour.ts";
+import { localPi } from "../local/index.ts";
 import { built, toolsDir } from "../support/host.ts";
 import { root, sandboxedPi, signal, until, World } from "../support/index.ts";
 import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
@@ -68,6 +71,15 @@ for (const [form, program] of Object.entries(FORMS)) {
 			assert.equal(results[0].text, "box\n");
 			assert.match(results[1].text, /interrupted/);
 			assert.equal(code, 0);
+		});
+
+		test("runs subagents, roles and rules", (t) => checkAgents(t, program));
+
+		test("keeps pi-subagents' subagent in the sandbox", async (t) => {
+			const world = delegatingWorld(t);
+			const pi = await localPi(world, { program, args: ["--sbx", "local"], after: [piSubagents()] });
+			await pi.call(...probe(world, "seen", { async: false }));
+			assert.equal(await report(world, "seen"), world.workspace);
 		});
 
 		test("asks in the terminal", async (t) => {

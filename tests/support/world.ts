@@ -167,7 +167,9 @@ export function piCommand({
 	product = root,
 	after = [],
 	args = [],
-	program = [process.execPath, piCli],
+	program = process.env.PI_SBX_TEST_PI_BINARY
+		? [process.env.PI_SBX_TEST_PI_BINARY]
+		: [process.execPath, piCli],
 }: PiOptions = {}): string[] {
 	const extensions = [
 		join(import.meta.dirname, "model.ts"),
