@@ -4,13 +4,24 @@ import { spawn } from "node:child_process";
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { bash, task } from "./agents/index.ts";
 import { startSshd } from "./kinds/sshd.ts";
 import { AS_ORDINARY_USER, git, makeRepository, setPolicy } from "./local/index.ts";
 import { resolving } from "./local/servers.ts";
 import { shellWord } from "./support/clients.ts";
 import { piSbx, piSbxSays } from "./support/command-line.ts";
 import { installed, piCli } from "./support/host.ts";
-import { piCommand, root, script, succeed, until, World, which, writeFiles } from "./support/index.ts";
+import {
+	type Call,
+	piCommand,
+	root,
+	script,
+	succeed,
+	until,
+	World,
+	which,
+	writeFiles,
+} from "./support/index.ts";
 import { freePort } from "./support/ports.ts";
 import { SITE_NAME, startSite } from "./workflows/site.ts";
 
@@ -28,6 +39,7 @@ async function follow(
 	let output = "";
 	for (const [, language, text] of section.matchAll(/^```(\w+)\n(.*?)^```/gms)) {
 		if (language === "jsonc") setPolicy(world, text);
+		else if (language === "json") writeFiles(world.agentDir, { "subagents.json": text });
 		else if (language === "ini") writeFiles(world.home, { ".npmrc": text });
 		else
 			output += await succeed("bash", ["-ec", `exec 2>&1\n${text}`], {
@@ -101,6 +113,22 @@ describe("the guide", { concurrency: 2 }, () => {
 			/`npm test` passes on the project, and fails with these/,
 		);
 		assert.equal(world.read("a.txt"), "one\nKEYbuilt\n");
+	});
+
+	test("subagents on copies, and plan", async (t) => {
+		const world = await user(t);
+		promptThatRuns(world, "");
+		const prompt = (call: Call) => shellWord(script([[call]]).prompt);
+		await follow(world, "Split the work among subagents", {
+			'"Have a builder fix the failing test"': prompt(task("builder", [[bash("echo built >a")]])),
+		});
+		assert.equal(world.read("a"), "built\n");
+		const plan = (command: string) =>
+			follow(world, "Plan before you build", {
+				"agent plan": `agent plan --mode json --print ${prompt(bash(command))}`,
+			});
+		assert.match(await plan("ls -s a"), /"text":"\d+ a\\n"/);
+		assert.match(await plan("ls; rm a"), /bash `rm a`: plan asks first/);
 	});
 
 	test("push over HTTPS", async (t) => {
