@@ -14,6 +14,8 @@ export interface Carried extends ProcessState {
 	exposedFolders?: string[];
 	/** Warnings for the next session to show. */
 	warnings?: string[];
+	/** The role and the limit that the user has chosen. A fork may lack the entries that store them. */
+	agents?: { role?: string; maxSubagents?: number };
 	hasNamedHostTools?: boolean;
 	/** The variable of a parent Pi, as this process got it. Later it holds what this Pi passes on. */
 	parent?: string;

@@ -8,6 +8,8 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { Agents } from "./agents/index.ts";
 import { Registry } from "./agents/registry.ts";
+import { followSteps } from "./agents/steps.ts";
+import { drawTasks } from "./agents/tasks/rows.ts";
 import { offerApi, warnOfListener } from "./api-provider.ts";
 import { carried } from "./carried.ts";
 import { registerCommand } from "./command.ts";
@@ -57,7 +59,7 @@ export default function piSbx(pi: ExtensionAPI): void {
 		pi.getAllTools().some(({ name, sourceInfo }) => sourceInfo.source !== "builtin" && runsOnHost(name));
 
 	routeUserBash(pi, current, changes);
-	agents.followSteps();
+	followSteps(pi, () => agents.primary);
 	guardToolCalls(pi, current, isOurs);
 	guardOtherTools(pi, current, {
 		isOurs,
@@ -70,6 +72,7 @@ export default function piSbx(pi: ExtensionAPI): void {
 	describeInPrompt(pi, current, hostTools);
 	guardContextFiles(pi, current);
 	showHostCalls(pi);
+	drawTasks(pi);
 	listenToLauncher(pi, () => session);
 	const updateLending = lendSandbox(routing, agents, hasOtherTools);
 	const onChange = [

@@ -13,7 +13,7 @@ import { ReadGrants } from "./host/read-grants.ts";
 import { readOptions } from "./options.ts";
 import type { Choice } from "./routing/state.ts";
 import { type Services, sharesWorkspace } from "./services.ts";
-import { ChoiceStore } from "./stored.ts";
+import { ChoiceStore, isSessionFileIn } from "./stored.ts";
 import { PathOffers } from "./tools/offers.ts";
 import { Ui } from "./ui.ts";
 
@@ -66,7 +66,7 @@ export function createSession(
 					);
 				audit(context, { event: "host-mode", on, source });
 			},
-			isSessionFileIn: (folder) => store.isFileIn(folder),
+			isSessionFileIn: (folder) => isSessionFileIn(context, folder),
 			copy: () => copy.id,
 		},
 	);

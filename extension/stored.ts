@@ -37,15 +37,8 @@ export class ChoiceStore {
 	fileLocation(): SessionFileLocation {
 		if (this.#context.sessionManager.getSessionFile() === undefined) return "none";
 		// The workspace comes first, because it may contain the agent directory.
-		if (this.isFileIn(this.#context.cwd)) return "workspace";
-		return this.isFileIn(getAgentDir()) ? "agentDir" : "elsewhere";
-	}
-
-	/** Whether the session's file is in `folder`, by name or through symlinks. */
-	isFileIn(folder: string): boolean {
-		const file = this.#context.sessionManager.getSessionFile();
-		if (file === undefined) return false;
-		return [file, realPath(file)].some((path) => isWithin(path, folder) || isWithin(path, realPath(folder)));
+		if (isSessionFileIn(this.#context, this.#context.cwd)) return "workspace";
+		return isSessionFileIn(this.#context, getAgentDir()) ? "agentDir" : "elsewhere";
 	}
 
 	#lastEntry(): { id: string; choice: Choice } | undefined {
@@ -55,6 +48,13 @@ export class ChoiceStore {
 		}
 		return undefined;
 	}
+}
+
+/** Whether the session's file is in `folder`, by name or through symlinks. */
+export function isSessionFileIn({ sessionManager }: ExtensionContext, folder: string): boolean {
+	const file = sessionManager.getSessionFile();
+	if (file === undefined) return false;
+	return [file, realPath(file)].some((path) => isWithin(path, folder) || isWithin(path, realPath(folder)));
 }
 
 function parseChoice(data: unknown): Choice | undefined {

@@ -1,6 +1,7 @@
 /** A session's notices, footer and dialog queue. */
 
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { unlessAborted } from "./abort.ts";
 import type { Level } from "./generated.ts";
 import type { Status } from "./routing/state.ts";
 import { abridged, visible } from "./text.ts";
@@ -45,9 +46,23 @@ export class Ui {
 	}
 
 	/** Shows a dialog once the earlier ones have closed. Pi would replace an open dialog with the new one. */
-	queueDialog<T>(show: () => Promise<T>, asker?: Asker): Promise<T> {
+	queueDialog<T>(show: () => Promise<T>): Promise<T> {
+		return this.#announce(this.#enqueue(show));
+	}
+
+	/** The same for a question about a call. An abort ends it at once, also while it waits behind another. */
+	queueQuestion<T>(show: () => Promise<T>, ended: AbortSignal, asker?: Asker): Promise<T | undefined> {
+		const dialog = this.#enqueue(async () => (ended.aborted ? undefined : show()));
+		return this.#announce(unlessAborted(dialog, ended), asker);
+	}
+
+	#enqueue<T>(show: () => Promise<T>): Promise<T> {
 		const dialog = this.#lastDialog.then(show);
 		this.#lastDialog = dialog.catch(() => {});
+		return dialog;
+	}
+
+	#announce<T>(dialog: Promise<T>, asker?: Asker): Promise<T> {
 		for (const listener of this.onQuestion) listener(dialog, asker);
 		return dialog;
 	}

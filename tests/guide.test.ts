@@ -128,7 +128,7 @@ describe("the guide", { concurrency: 2 }, () => {
 				"agent plan": `agent plan --mode json --print ${prompt(bash(command))}`,
 			});
 		assert.match(await plan("ls -s a"), /"text":"\d+ a\\n"/);
-		assert.match(await plan("ls; rm a"), /bash `rm a`: plan asks first/);
+		assert.match(await plan("ls; rm a"), /bash `rm a`, plan asks first/);
 	});
 
 	test("push over HTTPS", async (t) => {

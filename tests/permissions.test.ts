@@ -1,6 +1,6 @@
 // Roles and permission rules, in real Pi.
 import assert from "node:assert/strict";
-import { existsSync, rmSync, statSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -78,12 +78,59 @@ test("plan asks before each command and change, at any depth, and is stored with
 	assert.deepEqual([(await later.call(...bash("echo free"))).text, roleShown(later)], ["free\n", undefined]);
 });
 
+test("a fork keeps the role, and a session file in the workspace widens nothing", async (t) => {
+	const { world, pi, start } = await agentPi(t, {
+		maxSubagents: 0,
+		agent: { free: { permission: "allow" } },
+	});
+	await pi.chat();
+	await pi.chat();
+	await pi.command("/agents plan");
+	const { messages } = await pi.request({ type: "get_fork_messages" });
+	await pi.request({ type: "fork", entryId: messages.at(-1).entryId });
+	assert.match((await answered(await pi.ready("local"), bash("true"))).question, /plan asks first/);
+
+	await pi.command("/agents free");
+	await pi.command("/agents limit 16");
+	world.write({ "session.jsonl": readFileSync(await pi.sessionFile(), "utf8") });
+	const later = await start("--session", world.path("session.jsonl"));
+	assert.match((await answered(later, bash("true"))).question, /plan asks first/);
+	assert.ok(!later.seenByModel.tools.some(({ name }) => name === "task"));
+	assert.match(later.warnings.join(), /role and limit of subagents were not restored/);
+});
+
+test("questions that wait behind each other block neither a stop nor the approval of a file", async (t) => {
+	const { world, pi } = await agentPi(t, { permission: { bash: "ask" } });
+	const start = (command: string) => runTask(pi, "general", [[bash(command)]], { background: true });
+	const [, second] = [await start("echo 1"), await start("touch 2"), await start("echo 3")];
+	const dialog = await pi.nextDialog();
+	assert.match(await said(pi, `/subagents stop ${second.id}`), /stopped/);
+	world.write({ ".pi/subagents.json": '{"maxSubagents": 5}' });
+	const listing = pi.command("/agents limit 3");
+	// The controller answers in order, so by now it has asked about the file.
+	await pi.command("/sbx revoke");
+	dialog.answer("Yes, for this session");
+	const approval = await pi.nextDialog();
+	assert.match(approval.title, /would change what agents may do/);
+	approval.answer();
+	await listing;
+	await until(
+		async () => (await delivered(pi)).length === 3 && !(await pi.request({ type: "get_state" })).isStreaming,
+	);
+
+	const turn = pi.startSteps([bash("touch a")], [bash("touch b")]);
+	(await pi.nextDialog()).answer("No, and stop the agent");
+	assert.deepEqual([(await turn.results).length, pi.dialogs.length], [1, 3]);
+});
+
 test("a role that does not exist runs nothing, and --sbx-agent needs no file", async (t) => {
 	const world = new World(t);
 	const run = (role: string) =>
 		world.print([bash("touch ran")], { args: ["--sbx", "local", "--sbx-agent", role] });
-	assert.match((await run("plna")).results[0].text, /"plna" is not a role.*: build, plan\./);
-	assert.match((await run("plan")).results[0].text, /no way to ask: bash `touch ran`: plan asks first/);
+	const { results, code } = await run("plna");
+	assert.match(results[0].text, /"plna" is not a role.*: build, plan\./);
+	assert.equal(code, 125);
+	assert.match((await run("plan")).results[0].text, /no way to ask. For bash `touch ran`, plan asks first/);
 	assert.equal(existsSync(world.path("ran")), false);
 });
 
@@ -116,9 +163,12 @@ test("explore changes nothing, because the kernel refuses it, and asks where not
 			"touch /tmp/x",
 			"ln a $TMPDIR/a",
 		],
-		...['os.truncate("a", 0)', 'os.setxattr("a", "user.x", b"")', "socket.socket(socket.AF_UNIX)"].map(
-			python,
-		),
+		...[
+			'os.truncate("a", 0)',
+			'os.setxattr("a", "user.x", b"")',
+			"socket.socket(socket.AF_UNIX)",
+			"socket.socketpair(type=socket.SOCK_DGRAM)",
+		].map(python),
 		"kill -0 $PPID",
 	];
 	const attempt = bash(
@@ -182,7 +232,7 @@ test("rules hold for each spelling of a path, for other tools, in host mode and 
 	await check();
 	assert.match(
 		(await pi.call(...bash("ls; rm x"))).text,
-		/bash `rm x`: .*subagents.json:\d+ has bash "rm \*": deny\.$/,
+		/bash `rm x`, .*subagents.json:\d+ has bash "rm \*": deny\.$/,
 	);
 	const since = pi.footers.length;
 	signal(controllerOf(world));
@@ -296,7 +346,10 @@ test("a role has its own model, steps and time, and its clock stops while a ques
 
 	await pi.command("/agents auditor");
 	const [command, edit] = await pi.calls(bash("rm a"), write("c"));
-	assert.match(`${command.text}\n${edit.text}`, /Permission denied[\s\S]*auditor is read-only/);
+	assert.match(
+		`${command.text}\n${edit.text}`,
+		/Permission denied[\s\S]*only in \$TMPDIR[\s\S]*auditor is read-only/,
+	);
 });
 
 test("the API has the context and events, and registers agents, tools and gates for subagents", async (t) => {

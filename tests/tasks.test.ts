@@ -149,7 +149,7 @@ test("only so many run at once, and nesting needs no second place and stops at t
 	const { world, pi } = await agentPi(t, { maxSubagents: 2, ...NESTING });
 	const turn = pi.startSteps(["a", "b", "c"].map((name) => task("general", [[gate(name)]])));
 	await until(() => started(world).length === 2);
-	assert.match(await said(pi, "/subagents"), /running · 1 call.*bash touch a.*\n.*running.*\n.*queued/);
+	assert.match(await said(pi, "/subagents"), /running · .* · 1 call.*bash touch a.*\n.*running.*\n.*queued/);
 	world.write({ "a.go": "" });
 	await until(() => started(world).length === 3);
 	world.write({ "b.go": "", "c.go": "" });
@@ -176,7 +176,7 @@ test("a task goes on by its id, also in a later Pi, and only for its own parent 
 	const { world, pi, start } = await agentPi(t, NESTING);
 	const { id } = await runTask(pi, "general", [[task("explore", ["inner"])]]);
 	assert.equal((await setupOf(pi, "general", { task_id: id })).prompts, 2);
-	const inner = /^(\w{8}) explore/m.exec(await said(pi, "/subagents"))[1];
+	const inner = /^ {2}(\w{8}) completed · explore/m.exec(await said(pi, "/subagents"))[1];
 	for (const [agent, task_id, why] of [
 		["explore", id, /belongs to the agent general/],
 		["explore", inner, /you have started no task/],
@@ -194,7 +194,10 @@ test("a task goes on by its id, also in a later Pi, and only for its own parent 
 	await pi.close();
 	const later = await start("--session", file);
 	assert.equal((await setupOf(later, "general", { task_id: id })).prompts, 3);
-	assert.match(await said(later, `/subagents ${id.slice(0, 6)}`), /^# \w{8} general[\s\S]*\n@ task a test\n/);
+	assert.match(
+		await said(later, `/subagents ${id.slice(0, 6)}`),
+		/^# \w{8} completed · general[\s\S]*\n@ task a test\n/,
+	);
 });
 
 test("an abort ends foreground tasks and their commands, and a background task reports later", async (t) => {
@@ -215,18 +218,67 @@ test("an abort ends foreground tasks and their commands, and a background task r
 	const from = pi.records.length;
 	world.write({ "a.go": "" });
 	await pi.untilRecord(({ type }) => type === "agent_settled", from, "the result's turn");
-	assert.deepEqual(await delivered(pi), [{ id: background.id, state: "completed", text: "and more" }]);
+	assert.deepEqual(await delivered(pi), [
+		{ id: background.id, state: "completed", text: "found it\n\nand more" },
+	]);
 	assert.match(JSON.stringify(pi.seenByModel.messages.at(-1)), /and more/);
 	const rows = pi.records
 		.filter(({ method }) => method === "setWidget")
 		.map(({ widgetLines }) => widgetLines);
-	assert.ok(rows.some((lines) => /general: a test · running · 1 call/.test(lines?.[0])));
+	assert.ok(rows.some((lines) => /running · general: a test · 1 call/.test(lines?.[0])));
 	assert.equal(rows.at(-1), undefined);
 
 	const { id } = await runTask(pi, "general", [[gate("c")], [bash("touch escaped")]], { background: true });
 	await until(() => started(world).length === 3);
 	assert.match(await said(pi, `/subagents stop ${id}`), /stopped/);
 	assert.deepEqual((await delivered(pi)).at(-1), { id, state: "error", text: "The user stopped it." });
+});
+
+test("results wait through an abort, and for the branch that started their task", async (t) => {
+	const extension = 'pi.registerCommand("go", { handler: (id, context) => context.navigateTree(id) })';
+	const { world, pi } = await agentPi(
+		t,
+		{ maxSubagents: 3 },
+		{ extension, files: { ".gitignore": "*.up\n*.go\n" } },
+	);
+	await pi.chat();
+	const leaf = async () => (await pi.entries()).at(-1).id;
+	const before = await leaf();
+	const tasks = ["a", "b", "c"].map((name) => task("general", [[gate(name)], name], { background: true }));
+	pi.startSteps(tasks, [gate("parent")]);
+	await until(() => started(world).length === 4);
+	world.write({ "a.go": "", "b.go": "" });
+	await until(async () => (await said(pi, "/subagents")).match(/completed/g)?.length === 2);
+	await pi.abort();
+	const texts = async () => (await delivered(pi)).map(({ text }) => text).sort();
+	assert.deepEqual(await texts(), ["a", "b"]);
+
+	const after = await leaf();
+	await pi.command(`/go ${before}`);
+	world.write({ "c.go": "" });
+	await pi.untilNotice(/waits on the branch that started it/);
+	assert.deepEqual(await texts(), ["a", "b"]);
+	await pi.command(`/go ${after}`);
+	assert.deepEqual(await texts(), ["a", "b", "c"]);
+});
+
+test("a task that never began cannot go on, and says so", async (t) => {
+	const { world, pi } = await agentPi(t, { maxSubagents: 1 });
+	await runTask(pi, "general", [[gate("a")]], { background: true });
+	const { id, state } = await runTask(pi, "general", [], { background: true });
+	await until(() => started(world).length === 1);
+	await pi.reload();
+	const [began, queued] = await delivered(await pi.ready("local"));
+	assert.match(
+		`${state} ${began.text} ${queued.text}`,
+		/^queued .*task_id.*before it read all that it was sent/s,
+	);
+	assert.match((await pi.call(...task("general", [], { task_id: id }))).text, /never began/);
+});
+
+test("a subagent lacks the changing tools that its parent lacks", async (t) => {
+	const { pi } = await agentPi(t, {}, { args: ["--tools", "read,edit,task"] });
+	assert.deepEqual((await setupOf(pi, "general")).tools.toSorted(), ["edit", "find", "grep", "ls", "read"]);
 });
 
 test("turning sandboxing off lets no running subagent out", async (t) => {
@@ -280,6 +332,15 @@ test("a Pi with no user waits for its background tasks, and refuses a question a
 	assert.equal(existsSync(join(world.agentDir, "pi-sbx/tasks")), false);
 });
 
+test("a Pi with no user waits for no task past its own timeout", async (t) => {
+	const world = new World(t);
+	setAgents(world, { agent: { build: { timeout: 2 } } });
+	const endless = task("general", [[bash("sleep 600")]], { background: true });
+	const { stderr, code } = await world.print([endless], { args: ["--sbx", "local"] });
+	assert.match(stderr, /Agent build was stopped at its timeout of 2 s/);
+	assert.notEqual(code, 0);
+});
+
 test("steps and time are enforced, and the clock stops while a question waits", async (t) => {
 	const agent = { brief: { steps: 3 }, quick: { timeout: 3, permission: { edit: "ask" } } };
 	const { world, pi } = await agentPi(t, { agent });
@@ -297,14 +358,17 @@ test("steps and time are enforced, and the clock stops while a question waits", 
 	]);
 	const dialog = await pi.nextDialog();
 	await until(async () =>
-		/quick.*waiting for your answer\n.*quick: a test · error/.test(await said(pi, "/subagents")),
+		/quick.*waiting for your answer\n.*error · quick/.test(await said(pi, "/subagents")),
 	);
 	await sleep(500);
 	dialog.answer("Yes, once");
 	const [asked, slow] = (await turn.results).map(parseTask);
 	assert.deepEqual(
 		[asked.text, slow.text],
-		["Successfully wrote to a", "It was stopped at its timeout of 3 s."],
+		[
+			"Successfully wrote to a",
+			`It was stopped at its timeout of 3 s.\n\n[pi-sbx: it may have made changes. Use task_id ${slow.id} to go on.]`,
+		],
 	);
 });
 
@@ -379,4 +443,8 @@ test("the terminal shows live rows, a subagent's question, and its transcript", 
 	);
 	terminal.submit(`/subagents ${id}`);
 	await terminal.until(/@ bash touch a.up[\s\S]*q close/);
+	terminal.press("q");
+	await terminal.until(/q close/, false);
+	terminal.submit("/reload");
+	assert.match(await terminal.until(/Reloaded[\s\S]*sbx: local/), /task general wait here\s+completed/);
 });

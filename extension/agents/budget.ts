@@ -6,6 +6,7 @@ export const LAST_STEP = "This is your last step, and no tool will run. Say what
 export const NO_STEPS = "the agent has reached its limit of steps.";
 
 export class Budget {
+	readonly agent: AgentInfo;
 	readonly #steps: number;
 	readonly #onTimeout: () => void;
 	#stepsTaken = 0;
@@ -15,7 +16,9 @@ export class Budget {
 	#timer?: NodeJS.Timeout;
 
 	/** The time starts now. */
-	constructor({ steps, timeout }: AgentInfo, onTimeout: () => void) {
+	constructor(agent: AgentInfo, onTimeout: () => void) {
+		const { steps, timeout } = agent;
+		this.agent = agent;
 		this.#steps = steps ?? Number.POSITIVE_INFINITY;
 		this.#remainingMs = timeout === null ? undefined : timeout * 1000;
 		this.#onTimeout = onTimeout;

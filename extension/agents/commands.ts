@@ -7,7 +7,7 @@ import { MAX_SUBAGENTS } from "../generated.ts";
 import { abridged, visible, visibleText } from "../text.ts";
 import { isLimit } from "./stored.ts";
 import { isLive, type TaskRecord } from "./tasks/record.ts";
-import { rowText } from "./tasks/rows.ts";
+import { treeLines } from "./tasks/rows.ts";
 import { describeCall } from "./tasks/run.ts";
 import type { Team } from "./team.ts";
 
@@ -83,7 +83,7 @@ export async function subagentsCommand(team: Team, argument: string): Promise<vo
 	const { roster, session, tasks } = team;
 	const { closed, context, ui } = session;
 	const records = [...tasks.records.values()];
-	const list = (some: TaskRecord[]): string => some.map((record) => rowText(tasks.row(record))).join("\n");
+	const list = (some: TaskRecord[]): string => treeLines(some.map((record) => tasks.row(record))).join("\n");
 	const find = (start: string): TaskRecord => {
 		const [found, other] = records.filter(({ id }) => id.startsWith(start));
 		if (found && !other) return found;

@@ -1,12 +1,15 @@
 /** Passes Pi's events to the session's agents, and loads their code only for a session that uses them. */
 
+import type { SessionStartEvent } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
+import { unlessAborted } from "../abort.ts";
+import { carried } from "../carried.ts";
 import type { CallTarget } from "../generated.ts";
-import { Failure } from "../link/failure.ts";
 import type { ToolName } from "../tools/names.ts";
 import type { Routing, ToolCall } from "../tools/route.ts";
 import type { Team } from "./on-demand.ts";
 import type { Permit, Subagent } from "./permissions.ts";
+import type { Primary } from "./primary.ts";
 import type { Registry } from "./registry.ts";
 import { DEFAULT_ROLE, hasAgentEntries, hasAgentsFile } from "./stored.ts";
 
@@ -19,7 +22,7 @@ export class Agents {
 	readonly #onRoleChange: () => void;
 	#opening?: Promise<{ code: Code; team: Team }>;
 	#open?: { code: Code; team: Team };
-	#isStartup = false;
+	#reason: SessionStartEvent["reason"] = "startup";
 
 	constructor(
 		routing: Routing,
@@ -35,6 +38,10 @@ export class Agents {
 
 	get role(): string {
 		return this.#open?.team.roster.roleName ?? DEFAULT_ROLE;
+	}
+
+	get primary(): Primary | undefined {
+		return this.#open?.team.primary;
 	}
 
 	/** Whether the tool is pi-sbx's own `task`. */
@@ -63,8 +70,9 @@ export class Agents {
 		pi.on("session_start", async ({ reason }, context) => {
 			const { agent, parentRole } = current().options;
 			this.#opening = this.#open = undefined;
-			this.#isStartup = reason === "startup";
-			const isNamed = agent !== undefined || parentRole !== undefined;
+			this.#reason = reason;
+			if (reason !== "reload" && reason !== "fork") carried.agents = undefined;
+			const isNamed = (agent ?? parentRole ?? carried.agents) !== undefined;
 			if (isNamed || hasAgentEntries(context) || hasAgentsFile(context.cwd)) await this.#load();
 		});
 		pi.on("session_shutdown", () => this.#open?.team.tasks.interruptAll());
@@ -72,42 +80,18 @@ export class Agents {
 			if (this.#opening || hasAgentsFile(context.cwd))
 				await (await this.#load()).team.beforePrompt(systemPromptOptions);
 		});
-		pi.on("agent_end", async ({ messages }, context) => {
-			const last = messages.findLast((message) => message.role === "assistant");
-			const tasks = this.#open?.team.tasks;
-			if (!tasks || context.signal?.aborted || last?.stopReason === "error") return;
-			// A Pi with no user would exit, and its background tasks with it.
-			if (!context.hasUI) await tasks.untilAllEnd();
-			tasks.delivery.flush({ mayStartTurn: true });
+		// A Pi with no user would exit, and its background tasks with it.
+		pi.on("agent_end", async ({ messages }, { hasUI, signal }) => {
+			const team = this.#open?.team;
+			if (!team || hasUI || team.primary.budget?.isSpent) return;
+			if (messages.findLast((message) => message.role === "assistant")?.stopReason === "error") return;
+			await unlessAborted(team.tasks.untilAllEnd(), signal);
+			if (!signal?.aborted) team.tasks.delivery.flush({ mayStartTurn: true });
 		});
-		pi.on("agent_settled", ({ aborted }) => {
-			this.#open?.team.primary.end();
-			this.#open?.team.tasks.delivery.flush({ mayStartTurn: !aborted });
-		});
-	}
-
-	/** Holds the primary agent to its steps and its time. */
-	followSteps(): void {
-		const { pi } = this.#routing;
-		pi.on("message_start", ({ message }) => {
-			if (!this.#open) return;
-			const { code, team } = this.#open;
-			const isResult = message.role === "custom" && message.customType === code.RESULT_MESSAGE;
-			if (message.role === "user" || (isResult && !team.session.context.isIdle()))
-				team.primary.begin(team.roster.role);
-		});
-		pi.on("tool_call", () => {
-			if (!this.#open?.team.primary.refusesCall()) return undefined;
-			return { block: true, terminate: true, reason: Failure.notRun(this.#open.code.NO_STEPS).message };
-		});
-		pi.on("turn_end", ({ toolResults }) => this.#open?.team.primary.endStep(toolResults.length));
-		// Other extensions' dialogs are questions too.
-		let answered = (): void => {};
-		pi.on("ui_prompt_start", () => {
-			answered();
-			this.#open?.team.primary.budget?.pauseFor(new Promise<void>((resolve) => (answered = resolve)));
-		});
-		pi.on("ui_prompt_end", () => answered());
+		pi.on("agent_settled", ({ aborted }, { hasUI }) =>
+			this.#open?.team.tasks.delivery.flush({ mayStartTurn: hasUI && !aborted }),
+		);
+		pi.on("session_tree", () => this.#open?.team.tasks.delivery.flush({ mayStartTurn: false }));
 	}
 
 	#load(): Promise<{ code: Code; team: Team }> {
@@ -116,7 +100,7 @@ export class Agents {
 				...this.#routing,
 				schemas: this.#schemas(),
 				registry: this.#registry,
-				isStartup: this.#isStartup,
+				reason: this.#reason,
 				onRoleChange: () => queueMicrotask(this.#onRoleChange),
 			});
 			this.#open = { code, team };

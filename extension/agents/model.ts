@@ -11,6 +11,6 @@ export function modelOf({ name, model }: AgentInfo, context: ExtensionContext): 
 	const found = context.modelRegistry.find(provider, id.join("/"));
 	if (found) return found;
 	throw new Error(
-		`Agent ${name} has the model "${visible(model)}", which Pi does not know. Write it in subagents.json as provider/id, from \`pi --list-models\`.`,
+		`Agent ${name} has the model "${visible(model)}", which Pi does not know. Name one from \`pi --list-models\` in subagents.json, as provider/id.`,
 	);
 }

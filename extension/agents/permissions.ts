@@ -1,5 +1,6 @@
 /** Has the controller judge each call, and asks the user where the rules say so. */
 
+import { unlessAborted } from "../abort.ts";
 import type { AgentContext } from "../api.ts";
 import { select } from "../dialogs/ask.ts";
 import { callText } from "../dialogs/call-text.ts";
@@ -13,10 +14,17 @@ import type { Asker } from "../ui.ts";
 import type { Registry } from "./registry.ts";
 import type { Roster } from "./roster.ts";
 
-const OPTIONS = ["No", "Yes, once", "Yes, for this session"];
-const REMEMBER: (Remember | undefined)[] = [undefined, undefined, "session", "always"];
+const OPTIONS: [label: string, answer: Remember | "no" | "once" | "stop"][] = [
+	["No", "no"],
+	["Yes, once", "once"],
+	["Yes, for this session", "session"],
+	["Yes, always", "always"],
+	["No, and stop the agent", "stop"],
+];
 const DELEGATION =
-	"It belongs to another extension, and runs on your computer. Its subagents stay in the sandbox where pi-sbx can arrange it, but its arguments can still write files and run commands outside. pi-sbx's own task tool cannot: `/sbx agents limit 4` turns it on.";
+	"This is another extension's tool. It runs on your computer, where its arguments can write files and run commands, and its subagents may run there too.";
+const OWN_TOOL = "pi-sbx's own subagents stay in the sandbox. `/sbx agents limit 4` turns them on.";
+const ABORTED = "it was aborted before the user approved it.";
 
 /** A subagent, as far as the rules need to know it. The primary agent has none of these. */
 export interface Subagent {
@@ -28,6 +36,8 @@ export interface Subagent {
 	asker: Asker;
 	copyCwd?: string;
 	folder?: string;
+	/** Without it, stopping means the primary agent. */
+	stop?(): void;
 }
 
 export interface Permit {
@@ -35,6 +45,9 @@ export interface Permit {
 	/** Whether it delegates, and nobody has agreed to that. */
 	lacksConsent: boolean;
 }
+
+/** Has the controller judge one call. With `remember`, it first approves what the call lacks. */
+type Judge = (remember?: Remember) => Promise<Verdict>;
 
 export class Permissions {
 	readonly #services: Services;
@@ -55,9 +68,11 @@ export class Permissions {
 
 	/** Rejects unless the call may be made. With no `target`, it is a call of one of Pi's seven tools. */
 	async permit(call: ToolCall, subagent?: Subagent, target?: CallTarget): Promise<Permit> {
-		const { options, router } = this.#services;
+		const { closed, context, options, router, ui } = this.#services;
 		const input = structuredClone(call.input);
-		await this.#roster.usable();
+		// Reading the files may wait for the user's approval of one.
+		await unlessAborted(this.#roster.usable(), call.signal);
+		if (call.signal?.aborted) throw Failure.notRun("it was aborted.");
 		const role = this.#roster.roleName;
 		// The present role counts too, so that a change to `plan` reaches the tasks that are running.
 		const above = [options.parentRole ?? [], subagent ? [role, ...subagent.above] : []].flat();
@@ -76,21 +91,31 @@ export class Permissions {
 			isOnHost: call.place !== "sandbox",
 			copyCwd: subagent?.copyCwd,
 		};
-		let verdict = await this.#judge(judged);
+		// It is fetched before the dialog's turn, since a new one may have a question of its own.
+		const controller = await this.#roster.controller();
+		const judge: Judge = async (remember) => {
+			const answer = await controller.ask<"verdict" | "problem">({ type: "judge", call: judged, remember });
+			if (answer.type === "problem") throw Failure.notRun(answer.text);
+			return answer.verdict;
+		};
+		let verdict = await judge();
 		let wasAsked = false;
 		try {
-			if (this.#needsAnswer(verdict, call) && this.#services.context.hasUI) {
-				await this.#services.ui.queueDialog(async () => {
+			if (this.#needsAnswer(verdict, call) && context.hasUI) {
+				const ended = AbortSignal.any([closed, call.signal ?? []].flat());
+				const ask = async (): Promise<void> => {
 					// An answer that was given meanwhile may cover this call too.
-					verdict = await this.#judge(judged);
+					verdict = await judge();
 					wasAsked = this.#needsAnswer(verdict, call);
-					if (wasAsked) await this.#ask({ ...call, input }, judged, verdict, subagent?.asker);
-				}, subagent?.asker);
+					if (wasAsked) await this.#ask({ ...call, input, signal: ended }, verdict, judge, subagent);
+				};
+				await ui.queueQuestion(ask, ended, subagent?.asker);
+				if (ended.aborted) throw Failure.notRun(ABORTED);
 			}
-			const reasons = verdict.reasons.join("; ");
-			if (verdict.action === "deny") throw Failure.notRun(`it is denied: ${reasons}.`);
+			const reasons = verdict.reasons.map((reason) => ` ${reason}.`).join("");
+			if (verdict.action === "deny") throw Failure.notRun(`it is denied.${reasons}`);
 			if (!wasAsked && this.#needsAnswer(verdict, call))
-				throw Failure.notRun(`it needs the user's approval, and this Pi has no way to ask: ${reasons}.`);
+				throw Failure.notRun(`it needs the user's approval, and this Pi has no way to ask.${reasons}`);
 		} catch (error) {
 			this.#report(call, subagent, verdict, { isAllowed: false, wasAsked });
 			throw error;
@@ -106,27 +131,34 @@ export class Permissions {
 		);
 	}
 
-	async #judge(call: AgentCall, remember?: Remember): Promise<Verdict> {
-		const controller = await this.#roster.controller();
-		const answer = await controller.ask<"verdict" | "problem">({ type: "judge", call, remember });
-		if (answer.type === "problem") throw Failure.notRun(answer.text);
-		return answer.verdict;
-	}
-
-	async #ask(call: ToolCall, judged: AgentCall, verdict: Verdict, asker?: Asker): Promise<void> {
-		const { closed, context } = this.#services;
-		const ended = call.signal ? AbortSignal.any([call.signal, closed]) : closed;
-		const where = call.place === "host" ? " on the host" : "";
-		const title = `Allow ${visible(call.tool)}${where}${asker ? `, for ${asker.name}` : ""}?`;
+	async #ask(
+		{ tool, input, place, signal }: ToolCall,
+		verdict: Verdict,
+		judge: Judge,
+		subagent?: Subagent,
+	): Promise<void> {
+		const { context } = this.#services;
+		const where = place === "host" ? " on the host" : "";
+		const title = `Allow ${visible(tool)}${where}${subagent ? `, for ${subagent.asker.name}` : ""}?`;
 		const why = verdict.lacksConsent
-			? [DELEGATION]
-			: [...verdict.reasons, `A yes for the session covers ${verdict.approvals.join(", ")}.`];
-		const message = [callText(call.input), why.join("\n")].filter(Boolean).join("\n\n");
-		const options = verdict.lacksConsent ? [...OPTIONS, "Yes, always"] : OPTIONS;
-		const picked = ended.aborted ? undefined : await select(context, title, options, ended, message);
-		if (ended.aborted) throw Failure.notRun("it was aborted before the user approved it.");
-		if (!picked) throw Failure.notRun("the user did not approve it.");
-		if (REMEMBER[picked]) await this.#judge(judged, REMEMBER[picked]);
+			? [DELEGATION, ...(this.#roster.maxSubagents === 0 ? [OWN_TOOL] : [])]
+			: [
+					...verdict.reasons.map((reason) => `${reason}.`),
+					`A yes for the session covers ${verdict.approvals.join(", ")}.`,
+				];
+		const message = [callText(input), why.join("\n")].filter(Boolean).join("\n\n");
+		const options = OPTIONS.filter(([, answer]) => answer !== "always" || verdict.lacksConsent);
+		const picked = await select(
+			context,
+			title,
+			options.map(([label]) => label),
+			signal,
+			message,
+		);
+		const [, answer] = options[picked ?? 0];
+		if (answer === "stop") (subagent?.stop ?? (() => context.abort()))();
+		if (answer === "no" || answer === "stop") throw Failure.notRun("the user did not approve it.");
+		if (answer !== "once") await judge(answer);
 	}
 
 	#report(

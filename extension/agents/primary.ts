@@ -1,10 +1,12 @@
 /** Makes the primary agent follow its role: the model, the prompt, and the limits on steps and time. */
 
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext, ToolCallEventResult } from "@earendil-works/pi-coding-agent";
 import type { AgentInfo } from "../generated.ts";
+import { Failure } from "../link/failure.ts";
 import type { Services } from "../services.ts";
 import { messageOf } from "../text.ts";
-import { Budget, LAST_STEP } from "./budget.ts";
+import { failAtExit } from "../unattended.ts";
+import { Budget, LAST_STEP, NO_STEPS } from "./budget.ts";
 import { modelOf } from "./model.ts";
 
 export const READ_ONLY = "You are read-only: a command can write only in $TMPDIR, which is removed after it.";
@@ -13,11 +15,13 @@ export class Primary {
 	budget?: Budget;
 	readonly #pi: ExtensionAPI;
 	readonly #services: Services;
+	readonly #role: () => AgentInfo | undefined;
 	/** What the session had before a role replaced it. */
 	#own: { model?: ExtensionContext["model"]; thinking?: ExtensionContext["thinkingLevel"] } = {};
 	#refusedCalls = 0;
 
-	constructor(pi: ExtensionAPI, services: Services) {
+	constructor(pi: ExtensionAPI, services: Services, role: () => AgentInfo | undefined) {
+		this.#role = role;
 		this.#pi = pi;
 		this.#services = services;
 		services.ui.onQuestion.add((question) => this.budget?.pauseFor(question));
@@ -47,21 +51,23 @@ export class Primary {
 	}
 
 	/** Each prompt has the whole of the role's budget. */
-	begin(role: AgentInfo | undefined): void {
+	begin(): void {
 		const { context, ui } = this.#services;
+		const role = this.#role();
 		this.end();
 		if (!role || (role.steps === null && role.timeout === null)) return;
 		this.budget = new Budget(role, () => {
 			ui.notify("warning", `Agent ${role.name} was stopped at its timeout of ${role.timeout} s.`);
+			if (!context.hasUI) failAtExit();
 			context.abort();
 		});
 	}
 
-	/** Whether a call must be refused, because this is the last step. */
-	refusesCall(): boolean {
-		if (!this.budget?.isAtLastStep) return false;
+	/** Blocks a call of the last step. */
+	refusal(): ToolCallEventResult | undefined {
+		if (!this.budget?.isAtLastStep) return undefined;
 		this.#refusedCalls += 1;
-		return true;
+		return { block: true, terminate: true, reason: Failure.notRun(NO_STEPS).message };
 	}
 
 	endStep(calls: number): void {
@@ -74,9 +80,14 @@ export class Primary {
 			this.#pi.sendMessage(message, { deliverAs: "steer" });
 			return;
 		}
-		this.#services.ui.notify("warning", "The agent was stopped at its limit of steps.");
+		const { context, ui } = this.#services;
+		ui.notify(
+			"warning",
+			`Agent ${budget.agent.name} was stopped at its limit of ${budget.agent.steps} steps.`,
+		);
+		if (!context.hasUI) failAtExit();
 		// Refused calls end the run. One that Pi found invalid never came to be refused.
-		if (refused < calls) this.#services.context.abort();
+		if (refused < calls) context.abort();
 	}
 
 	end(): void {

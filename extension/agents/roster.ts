@@ -1,13 +1,19 @@
 /** The agents that the controller has read from `subagents.json`, and which of them is the session's role. */
 
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, SessionStartEvent } from "@earendil-works/pi-coding-agent";
+import { carried } from "../carried.ts";
 import type { AgentInfo } from "../generated.ts";
 import type { Controller } from "../link/controller.ts";
 import { Failure } from "../link/failure.ts";
 import type { Services } from "../services.ts";
+import { isSessionFileIn } from "../stored.ts";
 import { messageOf, visible, visibleLines } from "../text.ts";
+import { failAtExit } from "../unattended.ts";
 import type { Registry } from "./registry.ts";
 import { type AgentChoice, DEFAULT_ROLE, loadChoice, saveChoice } from "./stored.ts";
+
+/** The role in place of a stored one that cannot be trusted. */
+const CAUTIOUS_ROLE = "plan";
 
 export class Roster {
 	agents: AgentInfo[] = [];
@@ -15,7 +21,7 @@ export class Roster {
 	readonly #services: Services;
 	readonly #registry: Registry;
 	readonly #onChange: () => void;
-	#choice: AgentChoice;
+	#choice: AgentChoice = {};
 	#fileLimit = 0;
 	/** Why the files could not be read. */
 	#error?: string;
@@ -29,7 +35,6 @@ export class Roster {
 		this.#services = services;
 		this.#registry = registry;
 		this.#onChange = onChange;
-		this.#choice = loadChoice(services.context);
 	}
 
 	get roleName(): string {
@@ -64,8 +69,29 @@ export class Roster {
 		return this.agents.find((agent) => agent.name === name);
 	}
 
+	/** Takes the session's first choice. Returns whether `--sbx-agent` has changed the role. */
+	restore(reason: SessionStartEvent["reason"]): boolean {
+		const { context, options, ui } = this.#services;
+		const stored = loadChoice(context);
+		const role =
+			reason === "startup" || (carried.agents ?? stored).role === undefined ? options.agent : undefined;
+		let choice = carried.agents ?? stored;
+		const isWider =
+			![undefined, DEFAULT_ROLE, CAUTIOUS_ROLE].includes(stored.role) || stored.maxSubagents !== undefined;
+		if (!carried.agents && isWider && isSessionFileIn(context, context.cwd)) {
+			choice = { role: (stored.role ?? DEFAULT_ROLE) === DEFAULT_ROLE ? undefined : CAUTIOUS_ROLE };
+			const text = `This session's role and limit of subagents were not restored, because a sandbox could have written its file. The role is ${role ?? choice.role ?? DEFAULT_ROLE}. Choose with \`/sbx agents\`.`;
+			ui.notify("warning", text);
+		}
+		this.#choice = stored;
+		const next = { role: role ?? choice.role, maxSubagents: choice.maxSubagents };
+		if (next.role !== stored.role || next.maxSubagents !== stored.maxSubagents) this.choose(next);
+		else if (next.role !== undefined || next.maxSubagents !== undefined) carried.agents = next;
+		return role !== undefined && role !== stored.role;
+	}
+
 	choose(change: AgentChoice): void {
-		this.#choice = { ...this.#choice, ...change };
+		this.#choice = carried.agents = { ...this.#choice, ...change };
 		saveChoice(this.#pi, this.#choice);
 		this.#onChange();
 	}
@@ -89,7 +115,7 @@ export class Roster {
 	}
 
 	async #read(): Promise<void> {
-		const { closed, supervisor, ui } = this.#services;
+		const { closed, context, supervisor, ui } = this.#services;
 		try {
 			this.#controller = await supervisor.controller();
 			const registered = [...this.#registry.agents];
@@ -101,8 +127,10 @@ export class Roster {
 		}
 		if (closed.aborted) return;
 		const { problem } = this;
-		if (problem !== undefined && problem !== this.#warnedOf)
+		if (problem !== undefined && problem !== this.#warnedOf) {
 			ui.notify("warning", `The model's tools are refused. ${problem}`);
+			if (!context.hasUI) failAtExit();
+		}
 		this.#warnedOf = problem;
 		this.#onChange();
 	}

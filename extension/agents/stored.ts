@@ -7,6 +7,7 @@ import { isPresent, realPath } from "../host/files.ts";
 
 export const DEFAULT_ROLE = "build";
 export const TASK_ENTRY = "pi-sbx-task";
+export const RESULT_MESSAGE = "pi-sbx-task-result";
 const CHOICE_ENTRY = "pi-sbx-agent";
 const FILE = "subagents.json";
 

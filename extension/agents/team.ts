@@ -1,21 +1,18 @@
 /** Joins the parts of a session's agents. None of this is loaded for a session that uses none. */
 
-import type { BuildSystemPromptOptions } from "@earendil-works/pi-coding-agent";
+import type { BuildSystemPromptOptions, SessionStartEvent } from "@earendil-works/pi-coding-agent";
 import type { Session } from "../session.ts";
 import { Permissions } from "./permissions.ts";
 import { Primary, rolePrompt } from "./primary.ts";
 import { Roster } from "./roster.ts";
-import { DEFAULT_ROLE, loadChoice } from "./stored.ts";
-import { RESULT_MESSAGE } from "./tasks/delivery.ts";
+import { DEFAULT_ROLE } from "./stored.ts";
 import type { TaskEnvironment } from "./tasks/environment.ts";
-import { renderResultMessage } from "./tasks/rows.ts";
 import { Tasks } from "./tasks/tasks.ts";
 import { TASK_PARAMETERS } from "./tasks/tool.ts";
 
 export interface TeamOptions
 	extends Pick<TaskEnvironment, "pi" | "current" | "changes" | "schemas" | "registry"> {
-	/** Whether Pi has just started. Only then does `--sbx-agent` override a stored role. */
-	isStartup: boolean;
+	reason: SessionStartEvent["reason"];
 	onRoleChange(): void;
 }
 
@@ -33,14 +30,14 @@ export class Team {
 	/** The description of the task tool as it is registered, or "" while it is off. */
 	#offered = "";
 
-	constructor({ isStartup, onRoleChange, ...options }: TeamOptions) {
+	constructor({ reason, onRoleChange, ...options }: TeamOptions) {
 		const { pi, registry } = options;
 		const session = options.current();
 		this.session = session;
 		this.#onRoleChange = onRoleChange;
 		this.roster = new Roster(pi, session, registry, () => this.#onChange());
 		this.permissions = new Permissions(session, this.roster, registry);
-		this.primary = new Primary(pi, session);
+		this.primary = new Primary(pi, session, () => this.roster.role);
 		this.#environment = {
 			...options,
 			session,
@@ -48,12 +45,8 @@ export class Team {
 			permissions: this.permissions,
 			sharedPrompt: {},
 		};
-		pi.registerMessageRenderer(RESULT_MESSAGE, renderResultMessage);
 		this.tasks = new Tasks(this.#environment);
-		const stored = loadChoice(session.context).role;
-		const { agent } = session.options;
-		const isChosen = agent !== undefined && agent !== stored && (isStartup || stored === undefined);
-		if (isChosen) this.roster.choose({ role: agent });
+		const isChosen = this.roster.restore(reason);
 		this.started = this.roster
 			.load()
 			.then(async () => {

@@ -22,7 +22,7 @@ import { folderIn, PARENT_VARIABLE, type Parent } from "./parent.ts";
 const REQUIRED = Symbol.for("pi-subagents.required-child-extensions.v1");
 const REQUIRED_ID = "pi-sbx";
 
-interface Required {
+interface RequiredExtensions {
 	version: number;
 	bySession: Map<string, readonly { id: string; path: string; requireForAllRunners?: true }[]>;
 }
@@ -72,7 +72,7 @@ export function lendSandbox(routing: Routing, agents: Agents, hasOtherTools: () 
 }
 
 function setRequired(sessionId: string, entry: { isForAllRunners: boolean } | undefined): void {
-	const holder = globalThis as { [REQUIRED]?: Required };
+	const holder = globalThis as { [REQUIRED]?: RequiredExtensions };
 	holder[REQUIRED] ??= { version: 1, bySession: new Map() };
 	const { version, bySession } = holder[REQUIRED];
 	if (version !== 1 || !(bySession instanceof Map)) return;

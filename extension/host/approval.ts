@@ -56,7 +56,8 @@ export class Approvals {
 		}
 		const ended = signal ? AbortSignal.any([signal, closed]) : closed;
 		// Sibling calls run at once, and one answer must never serve two.
-		const { approved, shown } = await ui.queueDialog(() => this.#ask(call, ended), call.asker);
+		const { approved, shown } =
+			(await ui.queueQuestion(() => this.#ask(call, ended), ended, call.asker)) ?? {};
 		if (ended.aborted) this.#refuse(call, "cancelled", "it was aborted before the user approved it.");
 		if (!approved) this.#refuse(call, "denied", "the user did not approve it.");
 		const { text, target } = describe(call, this.#auditContext.cwd);
@@ -89,8 +90,7 @@ export class Approvals {
 		}
 	}
 
-	async #ask(call: HostCall, signal: AbortSignal): Promise<{ approved: boolean; shown?: string }> {
-		if (signal.aborted) return { approved: false };
+	async #ask(call: HostCall, signal: AbortSignal): Promise<{ approved: boolean; shown: string }> {
 		const shown = describe(call, this.#auditContext.cwd).text;
 		const title = `Run ${call.tool === "!" ? "this command" : call.tool} on the host, outside the sandbox${call.asker ? `, for ${call.asker.name}` : ""}?`;
 		return { approved: await confirm(this.#services.context, title, shown, signal), shown };

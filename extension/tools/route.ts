@@ -14,12 +14,12 @@ import { piTool, toolSettings } from "./pi-tools.ts";
 import { runForModel } from "./sandboxed.ts";
 
 /** `approval` is the host, for one call that the user is yet to approve. */
-export type Place = "sandbox" | "host" | "approval";
+export type Destination = "sandbox" | "host" | "approval";
 
 export interface ToolCall {
 	tool: string;
 	input: Record<string, unknown>;
-	place: Place;
+	place: Destination;
 	signal?: AbortSignal;
 }
 

@@ -39,6 +39,11 @@ export interface Invocation {
 	folder?: string;
 }
 
+/** How programs report what the kernel refuses a read-only command. */
+const REFUSED = /Permission denied|Operation not permitted|EACCES|EPERM/i;
+const READ_ONLY_NOTE =
+	"This agent is read-only. A command can write only in $TMPDIR, and can set no mode or time even there.";
+
 type Result = Promise<AgentToolResult<unknown>>;
 
 export function runInSandbox<Name extends ToolName>(
@@ -137,6 +142,7 @@ const TOOLS: { [Name in ToolName]: (input: ToolInputs[Name], invocation: Invocat
 				const output = lastSeen && kind === "interrupted" ? `${lastSeen}\n\n` : "";
 				throw new Failure(kind, output + message + notes.take(unclaimedNotes));
 			});
+		if (isReadOnly && REFUSED.test(answer.body.toString("latin1"))) notes.add(READ_ONLY_NOTE);
 		return bashResult(answer, notes.take(unclaimedNotes));
 	},
 };

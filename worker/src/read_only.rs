@@ -16,7 +16,9 @@ use landlock::{
     ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
     path_beneath_rules,
 };
-use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter,
+};
 use tempfile::TempDir;
 
 use crate::image::Environment;
@@ -106,9 +108,10 @@ fn filter() -> Vec<sock_filter> {
     let skip_unless = |test, value, steps| step(BPF_JMP | test | BPF_K, value, 0, steps);
     let answer = |action| step(BPF_RET | BPF_K, action, 0, 0);
     let refuse = answer(libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
-    let refuse_argument = |call: c_long, index: u32, value| {
-        let is_call = skip_unless(BPF_JEQ, call as u32, 3);
-        [load(0), is_call, load(16 + 8 * index), skip_unless(BPF_JEQ, value, 1), refuse]
+    let refuse_argument = |call: c_long, index: u32, mask, value| {
+        let (is_call, masked) =
+            (skip_unless(BPF_JEQ, call as u32, 4), step(BPF_ALU | BPF_AND | BPF_K, mask, 0, 0));
+        [load(0), is_call, load(16 + 8 * index), masked, skip_unless(BPF_JEQ, value, 1), refuse]
     };
     // Another architecture's calls have other numbers, so none of them is let through.
     let other_architecture = [load(4), step(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH, 1, 0), refuse];
@@ -116,8 +119,10 @@ fn filter() -> Vec<sock_filter> {
     (other_architecture.into_iter())
         .chain([load(0), skip_unless(BPF_JGE, X32_BIT, 1), refuse])
         .chain(calls.flat_map(|call| [skip_unless(BPF_JEQ, *call as u32, 1), refuse]))
-        .chain(refuse_argument(libc::SYS_socket, 0, libc::AF_UNIX as u32))
-        .chain(IOCTLS.into_iter().flat_map(|request| refuse_argument(libc::SYS_ioctl, 1, request)))
+        .chain(refuse_argument(libc::SYS_socket, 0, u32::MAX, libc::AF_UNIX as u32))
+        // A pair for datagrams, which SOCK_RAW gives too, can send to any socket.
+        .chain(refuse_argument(libc::SYS_socketpair, 1, 0b1110, libc::SOCK_DGRAM as u32))
+        .chain(IOCTLS.into_iter().flat_map(|request| refuse_argument(libc::SYS_ioctl, 1, u32::MAX, request)))
         .chain(iter::once(answer(libc::SECCOMP_RET_ALLOW)))
         .collect()
 }

@@ -29,12 +29,12 @@ export function childTools(
 	others: ToolDefinition[],
 ): ToolDefinition[] {
 	const { pi, registry } = environment;
-	const known = pi.getAllTools().map(({ name }) => name);
+	const active = pi.getActiveTools();
 	const isOffered = (name: ToolName): boolean => {
 		const changesFiles = name === "edit" || name === "write";
 		if (child.agent.deniedTools.includes(name) || (changesFiles && child.isReadOnly)) return false;
-		// What `--tools` has taken from the parent is not to come back, unless it only reads.
-		return known.includes(name) || !(changesFiles || name === "bash");
+		// What the user has turned off for the parent is not to come back, unless it only reads.
+		return active.includes(name) || !(changesFiles || name === "bash");
 	};
 	const tools = [
 		...TOOL_NAMES.filter(isOffered).map(

@@ -49,11 +49,14 @@ export class Places {
 export class Place {
 	readonly #places: Places;
 	readonly #signal: AbortSignal;
+	readonly #onWait: (wait: Promise<void>) => void;
 	#isHeld = false;
 	#taking?: Promise<void>;
 	#waits = 0;
 
-	constructor(places: Places, signal: AbortSignal) {
+	/** `onWait` gets the promise of each wait for a place. */
+	constructor(places: Places, signal: AbortSignal, onWait: (wait: Promise<void>) => void) {
+		this.#onWait = onWait;
 		this.#places = places;
 		this.#signal = signal;
 	}
@@ -63,6 +66,7 @@ export class Place {
 			[this.#isHeld, this.#taking] = [isHeld, undefined];
 			if (this.#waits > 0) this.leave();
 		});
+		this.#onWait(this.#taking);
 		return this.#taking;
 	}
 

@@ -36,6 +36,7 @@ const RECORD = Type.Object({
 
 export type TaskRecord = Static<typeof RECORD>;
 export type TaskState = TaskRecord["state"];
+export type EndState = Exclude<TaskState, "queued" | "running">;
 
 export function isLive({ state }: Pick<TaskRecord, "state">): boolean {
 	return state === "queued" || state === "running";

@@ -18,6 +18,10 @@ export function bounded(text: string, rest: string): string {
 	return `${start}\n[pi-sbx: this is the start of ${text.length} characters, which is over the limit of ${MAX_BYTES >> 10} KB. ${rest}]`;
 }
 
+export function mayGoOn(id: string): string {
+	return `[pi-sbx: it may have made changes. Use task_id ${id} to go on.]`;
+}
+
 /** `text` must be safe already. */
 export function taskXml(record: TaskRecord, text: string): string {
 	const { id, description, isBackground, state } = record;
@@ -29,9 +33,4 @@ export function taskXml(record: TaskRecord, text: string): string {
 		`<${tag}>\n${text}\n</${tag}>`,
 		"</task>",
 	].join("\n");
-}
-
-/** What `taskXml` was given, for the screen. */
-export function innerText(xml: string): string {
-	return /<task_(?:result|error)>\n([\s\S]*)\n<\/task_/.exec(xml)?.[1] ?? xml;
 }

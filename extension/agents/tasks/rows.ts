@@ -1,6 +1,7 @@
 /** Draws tasks: the row of a call, the message with a result, and the live rows above the editor. */
 
 import {
+	type ExtensionAPI,
 	keyText,
 	type MessageRenderer,
 	type Theme,
@@ -8,10 +9,11 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { Box, type Component, Container, Text, TruncatedText } from "@earendil-works/pi-tui";
 import { visible, visibleText } from "../../text.ts";
+import { RESULT_MESSAGE } from "../stored.ts";
 import type { TaskRecord, TaskState } from "./record.ts";
-import { innerText } from "./result.ts";
 
 const COLLAPSED_LINES = 3;
+const SHORT_FAILURE_CHARACTERS = 600;
 const COLOURS: Record<TaskState, Parameters<Theme["fg"]>[0]> = {
 	queued: "muted",
 	running: "accent",
@@ -35,9 +37,13 @@ function progress({ calls, seconds, activity }: Row): string {
 	return visible([`${calls} ${calls === 1 ? "call" : "calls"}`, time, activity].filter(Boolean).join(" · "));
 }
 
-/** The task on one plain line. */
-export function rowText(row: Row): string {
-	return `${visible(`${row.id} ${row.agent}: ${row.description} · ${row.state}`)} · ${progress(row)}`;
+/** Each task on one plain line, indented below the task that started it. */
+export function treeLines(rows: Row[]): string[] {
+	const lines = (row: Row, indent: string): string[] => [
+		`${indent}${visible(`${row.id} ${row.state} · ${row.agent}: ${row.description}`)} · ${progress(row)}`,
+		...rows.filter(({ parent }) => parent === row.id).flatMap((child) => lines(child, `${indent}  `)),
+	];
+	return rows.filter(({ parent }) => !rows.some(({ id }) => id === parent)).flatMap((row) => lines(row, ""));
 }
 
 function body(row: Row, xml: string, isExpanded: boolean, theme: Theme): Component {
@@ -46,8 +52,11 @@ function body(row: Row, xml: string, isExpanded: boolean, theme: Theme): Compone
 	box.addChild(
 		new TruncatedText(`${state}${theme.fg("muted", ` · ${visible(`${row.id}`)} · ${progress(row)}`)}`, 0, 0),
 	);
-	const lines = xml === "" ? [] : visibleText(innerText(xml)).replaceAll("\t", "    ").split("\n");
-	if (isExpanded) box.addChild(new Text(theme.fg("toolOutput", lines.join("\n")), 0, 0));
+	if (xml === "") return box;
+	const lines = visibleText(innerText(xml)).replaceAll("\t", "    ").split("\n");
+	// A failure's advice is at its end.
+	if (isExpanded || (row.state !== "completed" && xml.length < SHORT_FAILURE_CHARACTERS))
+		box.addChild(new Text(theme.fg("toolOutput", lines.join("\n")), 0, 0));
 	else {
 		for (const line of lines.slice(0, COLLAPSED_LINES))
 			box.addChild(new TruncatedText(theme.fg("toolOutput", line), 0, 0));
@@ -55,6 +64,11 @@ function body(row: Row, xml: string, isExpanded: boolean, theme: Theme): Compone
 		if (lines.length > COLLAPSED_LINES) box.addChild(new TruncatedText(theme.fg("muted", more), 0, 0));
 	}
 	return box;
+}
+
+/** A result without its tags. */
+function innerText(xml: string): string {
+	return /<task_(?:result|error)>\n([\s\S]*)\n<\/task_/.exec(xml)?.[1] ?? xml;
 }
 
 function heading(agent: unknown, description: unknown, theme: Theme): Component {
@@ -71,10 +85,11 @@ export const TASK_RENDERERS: Pick<ToolDefinition, "renderCall" | "renderResult">
 		const { subagent_type, description } = (input ?? {}) as Record<string, unknown>;
 		return heading(subagent_type, description, theme);
 	},
-	renderResult: ({ content, details }, { expanded, isPartial }, theme) => {
+	renderResult: ({ content, details }, { expanded, isPartial }, theme, { isError }) => {
 		const row = details as Row | undefined;
 		const text = content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
-		if (row?.state === undefined) return new Text(theme.fg("error", visibleText(text)), 0, 0);
+		if (row?.state === undefined)
+			return new Text(theme.fg(isError ? "error" : "toolOutput", visibleText(text)), 0, 0);
 		if (row.isBackground && !isPartial)
 			return new TruncatedText(
 				theme.fg("muted", `started in the background · ${visible(`${row.id}`)}`),
@@ -85,13 +100,19 @@ export const TASK_RENDERERS: Pick<ToolDefinition, "renderCall" | "renderResult">
 	},
 };
 
-export const renderResultMessage: MessageRenderer<Row> = ({ content, details }, { expanded }, theme) => {
+const renderResultMessage: MessageRenderer<Row> = ({ content, details }, { expanded }, theme) => {
 	if (!details) return undefined;
 	const box = new Box(1, 1, (text) => theme.bg("customMessageBg", text));
 	box.addChild(heading(details.agent, details.description, theme));
 	box.addChild(body(details, String(content), expanded, theme));
 	return box;
 };
+
+/** Call it in the factory. After a reload, Pi draws the earlier calls before the session starts. */
+export function drawTasks(pi: ExtensionAPI): void {
+	pi.registerMessageRenderer(RESULT_MESSAGE, renderResultMessage);
+	pi.registerToolRenderer?.((name, next) => next() ?? (name === "task" ? TASK_RENDERERS : undefined));
+}
 
 export function liveRows(lines: string[], theme: Theme): Component {
 	const box = new Container();

@@ -6,6 +6,7 @@ import type {
 	ExtensionContext,
 	ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
+import { unlessAborted } from "../../abort.ts";
 import type { AgentInfo } from "../../generated.ts";
 import { describeForSubagent } from "../../prompt.ts";
 import type { Services } from "../../services.ts";
@@ -21,8 +22,8 @@ import { childTools } from "./child-tools.ts";
 import { TaskCopy } from "./copy.ts";
 import type { TaskEnvironment } from "./environment.ts";
 import { Place, type Places } from "./places.ts";
-import type { TaskRecord, TaskState, Transcripts } from "./record.ts";
-import { bounded } from "./result.ts";
+import type { EndState, TaskRecord, Transcripts } from "./record.ts";
+import { bounded, mayGoOn } from "./result.ts";
 
 const SUBAGENT =
 	"You are a subagent. Nobody answers your questions, and only your last message is passed on.";
@@ -43,8 +44,8 @@ export interface RunOptions {
 	onChange(): void;
 }
 
-interface Ending {
-	state: TaskState;
+export interface Ending {
+	state: EndState;
 	text: string;
 }
 
@@ -56,16 +57,17 @@ export class Run {
 	readonly place: Place;
 	/** Its running subagents. */
 	readonly children = new Set<Run>();
-	/** Prompts that follow the one that it is working on. `undefined` once it takes no more. */
-	inbox?: string[];
-	/** Resolves to the result's text, which is safe. It never rejects. */
-	readonly done: Promise<string>;
+	/** Its text is safe. It never rejects. */
+	readonly done: Promise<Ending>;
 	activity = "";
 	readonly #environment: TaskEnvironment;
 	readonly #options: RunOptions;
 	readonly #stopped = new AbortController();
 	/** Whether it began in a sandbox, or works for one that did. */
 	readonly isPinned: boolean;
+	/** Those that it has not begun. */
+	readonly #prompts: string[];
+	#takesPrompts = true;
 	#copy?: TaskCopy;
 	#budget?: Budget;
 	#startedAt?: number;
@@ -78,8 +80,8 @@ export class Run {
 		this.record = record;
 		this.agent = agent;
 		this.parent = parent;
-		this.inbox = [options.prompt];
-		this.place = new Place(options.places, this.#stopped.signal);
+		this.#prompts = [options.prompt];
+		this.place = new Place(options.places, this.#stopped.signal, (wait) => this.#budget?.pauseFor(wait));
 		this.isPinned = !environment.session.router.choice.host || parent?.isPinned === true;
 		this.subagent = {
 			agent: agent.name,
@@ -87,6 +89,7 @@ export class Run {
 			depth: (parent?.subagent.depth ?? 0) + 1,
 			asker: { task: record.id, name: `${agent.name} (task ${record.id}: ${visible(record.description)})` },
 			copyCwd: parent?.subagent.copyCwd,
+			stop: () => this.stop("stopped", "The user refused a call, and stopped it."),
 		};
 		parent?.children.add(this);
 		this.done = this.#run();
@@ -100,7 +103,13 @@ export class Run {
 		return this.#questions > 0;
 	}
 
-	stop(state: TaskState, text: string): void {
+	/** Adds a prompt after the one that it is working on. Returns false if it is ending. */
+	send(prompt: string): boolean {
+		if (this.#takesPrompts) this.#prompts.push(prompt);
+		return this.#takesPrompts;
+	}
+
+	stop(state: EndState, text: string): void {
 		this.#stopped.abort({ state, text } satisfies Ending);
 	}
 
@@ -125,7 +134,7 @@ export class Run {
 		return this.#copy?.services ?? this.parent?.copyServices;
 	}
 
-	async #run(): Promise<string> {
+	async #run(): Promise<Ending> {
 		const { signal } = this.#stopped;
 		const { id, description } = this.record;
 		await this.place.take();
@@ -133,7 +142,8 @@ export class Run {
 			(error: unknown): Ending => ({ state: "error", text: messageOf(error) }),
 		);
 		if (signal.aborted) ending = signal.reason;
-		this.inbox = undefined;
+		const unread = this.#prompts.length;
+		this.#takesPrompts = false;
 		this.#budget?.end();
 		this.place.leave();
 		for (const child of this.children)
@@ -146,7 +156,11 @@ export class Run {
 		this.parent?.children.delete(this);
 		Object.assign(this.record, { state: ending.state, seconds: Math.round(this.seconds * 10) / 10 });
 		const rest = `Ask for the rest with task_id ${id}.`;
-		return [bounded(ending.text, rest), changes].filter(Boolean).join("\n\n");
+		const notes = [
+			unread > 0 && "[pi-sbx: it ended before it read all that it was sent. Send that again.]",
+			ending.state !== "stopped" && signal.aborted && this.record.calls > 0 && mayGoOn(id),
+		];
+		return { ...ending, text: [bounded(ending.text, rest), ...notes, changes].filter(Boolean).join("\n\n") };
 	}
 
 	async #work(): Promise<Ending> {
@@ -231,26 +245,23 @@ export class Run {
 
 	/** Works through its prompts, which include the results of its own background tasks. */
 	async #converse(session: AgentSession, budget: Budget): Promise<Ending> {
-		const inbox = this.inbox ?? [];
-		let ending: Ending = { state: "completed", text: "" };
-		while (ending.state === "completed" && !budget.isSpent && !this.#stopped.signal.aborted) {
-			if (inbox.length > 0) {
-				await session.prompt(inbox.splice(0).join("\n\n"), { expandPromptTemplates: false });
-				ending = endingOf(session);
+		const [prompts, answers] = [this.#prompts, [] as string[]];
+		let state: EndState = "completed";
+		while (state === "completed" && !budget.isSpent && !this.#stopped.signal.aborted) {
+			if (prompts.length > 0) {
+				await session.prompt(prompts.splice(0).join("\n\n"), { expandPromptTemplates: false });
+				const ending = endingOf(session);
+				state = ending.state;
+				answers.push(ending.text);
 			} else if (this.children.size > 0) {
 				this.#show("waiting for its subagents");
-				await this.place.lendFor(this.#anyChildOrStop());
+				const first = Promise.race([...this.children].map((child) => child.done));
+				await this.place.lendFor(unlessAborted(first, this.#stopped.signal));
 			} else break;
 		}
-		this.inbox = undefined;
-		if (!budget.isSpent) return ending;
+		this.#takesPrompts = false;
 		const limit = `[pi-sbx: it reached its limit of ${this.agent.steps} steps, and may not have finished.]`;
-		return { ...ending, text: `${limit}\n${ending.text}`.trimEnd() };
-	}
-
-	#anyChildOrStop(): Promise<unknown> {
-		const stopped = new Promise((resolve) => this.#stopped.signal.addEventListener("abort", resolve));
-		return Promise.race([stopped, ...[...this.children].map((child) => child.done)]);
+		return { state, text: [budget.isSpent && limit, ...answers].filter(Boolean).join("\n\n") };
 	}
 
 	#onEvent(session: AgentSession, event: AgentSessionEvent): void {

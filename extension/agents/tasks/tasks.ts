@@ -1,26 +1,24 @@
-/** A session's tasks: it starts them, keeps their records, and shows those that are live. */
+/** A session's tasks: it starts and stops them, and keeps their records. */
 
 import type { AgentToolResult, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { unlessAborted } from "../../abort.ts";
 import type { AgentInfo } from "../../generated.ts";
 import { Failure } from "../../link/failure.ts";
-import { visible } from "../../text.ts";
+import { messageOf, visible } from "../../text.ts";
+import { Board } from "./board.ts";
 import { Delivery } from "./delivery.ts";
 import type { TaskEnvironment } from "./environment.ts";
 import { Places } from "./places.ts";
 import { isLive, loadRecords, saveRecord, type TaskRecord, Transcripts } from "./record.ts";
-import { taskXml } from "./result.ts";
-import { liveRows, type Row, rowText } from "./rows.ts";
-import { Run } from "./run.ts";
+import { mayGoOn, taskXml } from "./result.ts";
+import type { Row } from "./rows.ts";
+import { type Ending, Run } from "./run.ts";
 import { type TaskCall, taskTool } from "./tool.ts";
 
 const MAX_DEPTH = 3;
 /** How many tasks may run or wait at one time. */
 const MAX_LIVE = 64;
 const MAX_DESCRIPTION_CHARACTERS = 80;
-const MAX_LIVE_ROWS = 8;
-const WIDGET = "pi-sbx-tasks";
-/** Changes are drawn together after this long, and the times each second. */
-const REDRAW_MS = 100;
 
 export class Tasks {
 	readonly records: Map<string, TaskRecord>;
@@ -30,11 +28,8 @@ export class Tasks {
 	readonly #environment: TaskEnvironment;
 	/** Each live run, and the promise that its end has been recorded. */
 	readonly #live = new Map<string, { run: Run; ended: Promise<string> }>();
-	readonly #watchers = new Set<() => void>();
+	readonly #board: Board;
 	readonly #copyWarnings = new Set<string>();
-	#redraw?: NodeJS.Timeout;
-	#ticker?: NodeJS.Timeout;
-	#shownRows = "";
 
 	constructor(environment: TaskEnvironment) {
 		const { pi, roster, session } = environment;
@@ -42,15 +37,20 @@ export class Tasks {
 		this.records = loadRecords(session.context);
 		this.transcripts = new Transcripts(session.context);
 		this.places = new Places(() => roster.maxSubagents);
-		this.delivery = new Delivery(pi, session.context);
+		this.delivery = new Delivery(pi, session);
+		this.#board = new Board(session, () => [...this.#live.values()].map(({ run }) => this.row(run.record)));
 		session.ui.onQuestion.add((question, asker) => {
 			for (const { run } of this.#live.values()) run.onQuestion(question, asker);
 		});
-		for (const record of [...this.records.values()].filter(isLive))
+		for (const record of [...this.records.values()].filter(isLive)) {
+			const next = this.transcripts.has(record.id)
+				? mayGoOn(record.id)
+				: "[pi-sbx: it never began. Start it again.]";
 			saveRecord(
 				pi,
-				Object.assign(record, { state: "interrupted", result: interrupted("Pi ended", record) }),
+				Object.assign(record, { state: "interrupted", result: `Pi ended before this task did.\n\n${next}` }),
 			);
+		}
 		this.delivery.catchUp([...this.records.values()]);
 	}
 
@@ -77,7 +77,7 @@ export class Tasks {
 
 	async interruptAll(): Promise<void> {
 		for (const { run } of this.#live.values())
-			run.stop("interrupted", interrupted("The session ended", run.record));
+			run.stop("interrupted", "The session ended before this task did.");
 		await this.untilAllEnd();
 	}
 
@@ -88,6 +88,7 @@ export class Tasks {
 	async #call(call: TaskCall, caller: AgentInfo, parent?: Run): Promise<AgentToolResult<Row>> {
 		const { input, signal, onUpdate } = call;
 		const { permissions, roster } = this.#environment;
+		await unlessAborted(roster.usable(), signal);
 		const agent = roster.agent(input.subagent_type);
 		if (!agent || agent.mode === "primary") {
 			const names = caller.subagents.filter((name) => !roster.agent(name)?.isHidden).join(", ");
@@ -101,9 +102,9 @@ export class Tasks {
 		const earlier = input.task_id ? this.#ownRecord(input.task_id, agent, parent) : undefined;
 		let live = earlier && this.#live.get(earlier.id);
 		// One that is just ending takes no more prompts, and so runs again.
-		while (live && !live.run.inbox) live = await live.ended.then(() => this.#live.get(input.task_id ?? ""));
+		while (live && !signal?.aborted && !live.run.send(input.prompt))
+			live = await live.ended.then(() => this.#live.get(input.task_id ?? ""));
 		if (signal?.aborted) throw Failure.notRun("it was aborted.");
-		live?.run.inbox?.push(input.prompt);
 		const { run, ended } = live ?? this.#start(call, agent, parent, earlier && this.records.get(earlier.id));
 		const { record } = run;
 		const result = (text: string): AgentToolResult<Row> => ({
@@ -114,17 +115,16 @@ export class Tasks {
 		if (input.background) {
 			// A free place is taken a moment later.
 			await new Promise(setImmediate);
-			return result(
-				isLive(record) ? "Its result will come as a message. Do not wait or ask for it." : "It has ended.",
-			);
+			const comes = record.isBackground ? "as a message" : "with the call that waits for it";
+			return result(`Its result comes ${comes}. Do not wait or ask for it.`);
 		}
 		record.isBackground = false;
 		const update = (): void => onUpdate?.({ content: [], details: this.row(record) });
 		const stop = (): void => run.stop("stopped", "It was aborted.");
-		this.#watchers.add(update);
+		this.#board.watchers.add(update);
 		signal?.addEventListener("abort", stop);
 		update();
-		const waiting = ended.finally(() => this.#watchers.delete(update));
+		const waiting = ended.finally(() => this.#board.watchers.delete(update));
 		const text = await (parent ? parent.place.lendFor(waiting) : waiting);
 		signal?.removeEventListener("abort", stop);
 		return result(text);
@@ -137,7 +137,8 @@ export class Tasks {
 			throw refuse(`you have started no task "${visible(id.slice(0, 100))}".`);
 		if (record.agent !== agent.name)
 			throw refuse(`task ${id} belongs to the agent ${visible(record.agent)}.`);
-		if (record.calls > 0 && !this.transcripts.has(id)) throw refuse(`the transcript of task ${id} is gone.`);
+		if (!isLive(record) && !this.transcripts.has(id))
+			throw refuse(`task ${id} never began, or its transcript is gone.`);
 		return record;
 	}
 
@@ -181,9 +182,9 @@ export class Tasks {
 			transcripts: this.transcripts,
 			copyWarnings: this.#copyWarnings,
 			nestedTools: (own) => (agent.mayNest && own.subagent.depth < MAX_DEPTH ? [this.tool(agent, own)] : []),
-			onChange: () => this.#changed(),
+			onChange: () => this.#board.drawSoon(),
 		});
-		const live = { run, ended: run.done.then((text) => this.#end(run, text)) };
+		const live = { run, ended: run.done.then((ending) => this.#end(run, ending)) };
 		this.#live.set(record.id, live);
 		// Its calls are part of a turn, also after the parent's has ended. A copy has turns of its own.
 		if (!agent.hasCopy)
@@ -193,64 +194,32 @@ export class Tasks {
 			context: permissions.context(run.subagent),
 			description: record.description,
 		});
-		this.#ticker ??= setInterval(() => this.#draw(), 1000);
-		this.#changed();
+		this.#board.drawSoon();
 		return live;
 	}
 
-	#end({ record, parent, subagent }: Run, text: string): string {
+	#end({ record, parent, subagent }: Run, { state, text }: Ending): string {
 		const { pi, changes, permissions, registry, session } = this.#environment;
 		this.#live.delete(record.id);
-		if (this.#live.size === 0) {
-			clearInterval(this.#ticker);
-			this.#ticker = undefined;
-		}
 		if (session.closed.aborted) return text;
 		if (record.isBackground) record.result = text;
-		saveRecord(pi, record);
-		this.#draw();
-		const { description, state } = record;
+		try {
+			saveRecord(pi, record);
+		} catch (error) {
+			session.ui.notify(
+				"warning",
+				`The end of task ${record.id} could not be saved: ${visible(messageOf(error))}`,
+			);
+		}
+		this.#board.draw();
 		const context = permissions.context(subagent);
-		registry.taskEvents.emit({ type: "end", context, description, state: state as "completed", text });
+		registry.taskEvents.emit({ type: "end", context, description: record.description, state, text });
 		if (!record.isBackground || state === "interrupted") return text;
-		if (parent) parent.inbox?.push(taskXml(record, text));
+		if (parent) parent.send(taskXml(record, text));
 		else {
 			void changes.check();
 			this.delivery.add(record);
 		}
 		return text;
 	}
-
-	#changed(): void {
-		this.#redraw ??= setTimeout(() => this.#draw(), REDRAW_MS).unref();
-	}
-
-	/** A foreground task of the primary agent has its call's row. All others have one above the editor. */
-	#draw(): void {
-		const { closed, context } = this.#environment.session;
-		clearTimeout(this.#redraw);
-		this.#redraw = undefined;
-		if (closed.aborted) return;
-		for (const update of this.#watchers) update();
-		const tree = (run: Run): Run[] => [run, ...[...run.children].flatMap(tree)];
-		const runs = [...this.#live.values()].flatMap(({ run }) => (run.parent ? [] : tree(run)));
-		const lines = runs
-			.filter(({ parent, record }) => parent || record.isBackground)
-			.map(({ record, subagent }) => "  ".repeat(subagent.depth - 1) + rowText(this.row(record)));
-		if (lines.length > MAX_LIVE_ROWS)
-			lines.splice(
-				MAX_LIVE_ROWS,
-				MAX_LIVE,
-				`and ${lines.length - MAX_LIVE_ROWS} more, which \`/sbx subagents\` lists`,
-			);
-		if (lines.join("\n") === this.#shownRows) return;
-		this.#shownRows = lines.join("\n");
-		if (lines.length === 0) context.ui.setWidget(WIDGET, undefined);
-		else if (context.mode === "tui") context.ui.setWidget(WIDGET, (_tui, theme) => liveRows(lines, theme));
-		else context.ui.setWidget(WIDGET, lines);
-	}
-}
-
-function interrupted(cause: string, { id }: TaskRecord): string {
-	return `${cause} before this task did. It may have made changes. Use task_id ${id} to go on.`;
 }

@@ -125,7 +125,10 @@ impl Agents {
         let nameless = Agent::named("the subagent");
         let agent = call.agent.as_ref().map_or(Ok(&nameless), find)?;
         let above = call.above.iter().map(find).collect::<Result<_, _>>()?;
-        Ok(work(roster, Caller { role: &call.role, agent, above, can_be_confined: false }))
+        Ok(work(
+            roster,
+            Caller { role: &call.role, agent, above, can_be_confined: false, is_on_host: call.is_on_host },
+        ))
     }
 }
 

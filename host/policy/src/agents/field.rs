@@ -43,6 +43,14 @@ pub enum Field {
     Disable(bool),
 }
 
+impl Field {
+    /// Its name and its value, as in `steps 5`.
+    pub fn describe(&self) -> String {
+        let value = serde_json::json!(self);
+        value.as_object().into_iter().flatten().map(|(name, value)| format!("{name} {value}")).collect()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum AgentMode {

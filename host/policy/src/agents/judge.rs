@@ -18,6 +18,7 @@ pub struct Caller<'a> {
     pub above: Vec<&'a Agent>,
     /// Whether the kernel can keep its commands from changing files.
     pub can_be_confined: bool,
+    pub is_on_host: bool,
 }
 
 impl Caller<'_> {
@@ -93,7 +94,7 @@ impl Roster {
             return denied(format!("{} is read-only", caller.agent.name));
         }
         let Some(resources) = resources(call) else {
-            return denied("the command is too large to be checked against the rules; split it up".into());
+            return denied("The command is too large to be checked against the rules; split it up".into());
         };
         let (mut asked, mut is_allowed_by_name) = (Vec::new(), false);
         for (permission, resource) in resources {
@@ -101,7 +102,7 @@ impl Roster {
             let ruling = self.rule_for_caller(caller, permission, &resource, may_change);
             let reason = match resource.text.as_str() {
                 "" => ruling.cause,
-                text => format!("{permission} `{}`: {}", short_command(text), ruling.cause),
+                text => format!("For {permission} `{}`, {}", short_command(text), ruling.cause),
             };
             match ruling.action {
                 Action::Deny => return denied(printable(&reason)),
@@ -109,13 +110,20 @@ impl Roster {
                 Action::Allow => is_allowed_by_name |= ruling.rule.is_some_and(|rule| rule.permission == own),
             }
         }
-        // What is allowed to a confined command is not allowed to one that nothing confines.
-        let role =
-            if caller.is_read_only() && !caller.can_be_confined { &caller.agent.name } else { caller.role };
+        // A yes holds where it was given. Only one for the sandbox also holds for a confined call, which can do less.
+        let place = match (caller.is_on_host, caller.is_read_only(), caller.can_be_confined) {
+            (true, true, _) => ", read-only on the host",
+            (true, false, _) => ", on the host",
+            (false, true, true) => ", confined",
+            (false, true, false) => ", read-only but not confined",
+            (false, false, _) => "",
+        };
+        let role = &format!("{}{place}", caller.role);
+        let wider = if caller.is_read_only() && caller.can_be_confined { caller.role } else { role };
         if !asked.is_empty() {
             let approved = approved();
             asked.retain(|(permission, resource, _)| {
-                !approved.iter().any(|each| covers(each, role, permission, resource))
+                !approved.iter().any(|each| covers(each, [role, wider], permission, resource))
             });
         }
         let mut verdict =
@@ -226,11 +234,11 @@ fn resources<'a>(call: &Call<'a>) -> Option<Vec<(&'a str, Resource)>> {
     })
 }
 
-fn covers(approval: &Approval, own_role: &str, own_permission: &str, resource: &Resource) -> bool {
+fn covers(approval: &Approval, roles: [&str; 2], own_permission: &str, resource: &Resource) -> bool {
     let Approval::Call { role, permission, text, is_prefix } = approval else { return false };
-    // Only a command that was parsed has a prefix.
-    let continues = |rest: &str| *is_prefix && resource.prefix.is_some() && rest.starts_with(' ');
-    role == own_role
+    // Only a command that was parsed has a bare form.
+    let continues = |rest: &str| *is_prefix && !resource.bare.is_empty() && rest.starts_with(' ');
+    roles.contains(&&**role)
         && permission == own_permission
         && resource.text.strip_prefix(text).is_some_and(|rest| rest.is_empty() || continues(rest))
 }

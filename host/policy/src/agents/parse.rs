@@ -88,7 +88,12 @@ impl Reader<'_> {
                         return Err(error(line, format!("there is no key {key}; did you mean {known}?")));
                     }
                     if let Some(known) = near_miss(key, SECTION_KEYS.into_iter()) {
-                        return Err(error(line, format!("{key} must be inside \"subagents\", as {known}")));
+                        return Err(error(
+                            line,
+                            format!(
+                                "{key} is in the wrong place; write {{\"subagents\": {{\"{known}\": …}}}}"
+                            ),
+                        ));
                     }
                     if has_denial(value) {
                         return Err(error(

@@ -2,8 +2,6 @@
 
 use std::num::NonZeroU32;
 
-use serde_json::json;
-
 use super::field::{AgentMode, Field, Thinking};
 use super::parse::{Definition, Parsed};
 use super::rules::{Action, Rule};
@@ -152,7 +150,7 @@ impl Roster {
             for field in fields {
                 match is_trusted || agent.is_narrowed_by(&field) {
                     true => agent.set(field),
-                    false => left_out.push(format!("{owner}: {}", json!(field))),
+                    false => left_out.push(format!("{owner}: {}", field.describe())),
                 }
             }
             agent.rules.extend(admit(rules, &owner, &mut left_out));

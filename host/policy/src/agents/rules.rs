@@ -38,8 +38,8 @@ pub struct Resource {
     pub text: String,
     /// A path's forms that start with `/` or `~`, for the patterns that do.
     pub anchored: Vec<String>,
-    /// A command with no variables, quotes or folder before its name. Only `ask` and `deny` match it.
-    pub bare: Option<String>,
+    /// The forms of a command with no variable, wrapper, quote or folder. Only `ask` and `deny` match them.
+    pub bare: Vec<String>,
     /// The words by which a yes for the session also covers other commands.
     pub prefix: Option<String>,
     /// Whether only the shell knows which path or commands it stands for.
@@ -83,8 +83,13 @@ impl Rule {
         let bare = resource.bare.iter().filter(|_| self.action != Action::Allow);
         let texts: Vec<_> = [&resource.text].into_iter().chain(anchored).chain(bare).collect();
         // `**/` may stand for no folder, and `git *` for `git` alone.
-        let forms = [Some(&*pattern), pattern.strip_suffix(" *"), Some(&pattern.replace("**/", ""))]
-            .map(|form| form.map(WildMatch::new));
+        let (top_level, with_words) =
+            (pattern.replace("**/", ""), pattern.strip_suffix(":*").map(|start| format!("{start} *")));
+        // Claude Code writes `git *` as `git:*`, and such a denial must not be void.
+        let with_words = with_words.as_deref().filter(|_| permission == BASH && self.action != Action::Allow);
+        let alone = with_words.unwrap_or(&pattern).strip_suffix(" *");
+        let forms =
+            [Some(&*pattern), Some(&top_level), with_words, alone].map(|form| form.map(WildMatch::new));
         forms.iter().flatten().any(|form| texts.iter().any(|text| form.matches(text)))
     }
 }
@@ -92,6 +97,10 @@ impl Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let action = format!("{:?}", self.action).to_lowercase();
-        write!(f, "{} \"{}\": {action}", self.permission, self.pattern)
+        match (&*self.permission, &*self.pattern) {
+            ("*", "*") => write!(f, "everything: {action}"),
+            (permission, "*") => write!(f, "{permission}: {action}"),
+            (permission, pattern) => write!(f, "{permission} \"{pattern}\": {action}"),
+        }
     }
 }

@@ -8,6 +8,18 @@ use super::rules::Resource;
 const MAX_PARSED_BYTES: usize = 256 << 10;
 const MAX_COMMAND_BYTES: usize = 4 << 20;
 const STREAMS: [&str; 4] = ["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/stdin"];
+/// Programs and keywords that run the rest of their line.
+const WRAPPERS: [&str; 12] = [
+    "builtin", "command", "doas", "env", "exec", "nice", "nohup", "setsid", "sudo", "time", "timeout",
+    "xargs",
+];
+const MAX_WRAPPER_WORDS: usize = 10;
+/// Programs that change nothing, whatever their arguments.
+const READERS: [&str; 12] =
+    ["cat", "cd", "diff", "du", "echo", "grep", "head", "ls", "pwd", "stat", "tail", "wc"];
+/// Programs whose first argument says what they do, unless it is one that runs any other.
+const SUITES: [&str; 9] = ["bun", "cargo", "git", "go", "make", "npm", "pnpm", "uv", "yarn"];
+const RUNNING_SUBCOMMANDS: [&str; 5] = ["dlx", "exec", "run", "tool", "x"];
 
 #[derive(Debug, Default)]
 pub struct Line {
@@ -55,10 +67,7 @@ pub fn split(line: &str) -> Option<Line> {
     let Reader { commands, mut redirections, is_understood, .. } = reader;
     let mut commands: Vec<_> = commands.into_iter().map(Command::into_resource).collect();
     let moves = |command: &Resource| {
-        matches!(
-            command.bare.as_deref().and_then(|bare| bare.split(' ').next()),
-            Some("cd" | "pushd" | "popd")
-        )
+        command.bare.iter().any(|bare| matches!(bare.split(' ').next(), Some("cd" | "pushd" | "popd")))
     };
     if commands.iter().any(moves) {
         redirections.iter_mut().for_each(|each| each.is_uncertain |= !each.path.starts_with(['/', '~']));
@@ -188,20 +197,33 @@ impl Reader<'_> {
 impl Command {
     fn into_resource(self) -> Resource {
         let Self { assignments, words, .. } = self;
-        let mut bare: Vec<_> = words.iter().map(|word| unquoted(word)).collect();
-        if let Some(name) = bare.first_mut() {
-            name.drain(..name.rfind('/').map_or(0, |at| at + 1));
-        }
-        let is_subcommand = |word: &String| {
-            word.starts_with(|c: char| c.is_ascii_lowercase())
-                && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
-        };
-        let prefix_words = if words.get(1).is_some_and(is_subcommand) { 2 } else { 1 };
+        let plain: Vec<_> = words.iter().map(|word| unquoted(word)).collect();
+        let name_at = |at: usize| plain[at].rsplit('/').next().unwrap_or_default();
+        // Which of a wrapper's words is the command depends on its options, so each of the first may be.
+        let is_wrapper = !plain.is_empty() && WRAPPERS.contains(&name_at(0));
+        let starts = 0..plain.len().min(if is_wrapper { MAX_WRAPPER_WORDS } else { 1 });
+        let bare = starts
+            .map(|at| plain[at + 1..].iter().fold(name_at(at).to_owned(), |text, word| text + " " + word));
         Resource {
-            prefix: words.get(..prefix_words).filter(|_| assignments.is_empty()).map(|words| words.join(" ")),
-            bare: Some(bare.join(" ")),
+            prefix: prefix(&words).filter(|_| assignments.is_empty()),
+            bare: bare.collect(),
             ..Resource::new([assignments, words].concat().join(" "))
         }
+    }
+}
+
+/// The words that say enough of what a command does. With none, a yes covers only that very command.
+fn prefix(words: &[String]) -> Option<String> {
+    let is_subcommand = |word: &str| {
+        let is_plain = word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
+        is_plain && !word.starts_with('-') && !RUNNING_SUBCOMMANDS.contains(&word)
+    };
+    match words {
+        [name, ..] if READERS.contains(&&**name) => Some(name.clone()),
+        [name, word, ..] if SUITES.contains(&&**name) && is_subcommand(word) => {
+            Some(format!("{name} {word}"))
+        }
+        _ => None,
     }
 }
 

@@ -21,7 +21,13 @@ fn roster(files: &[&str]) -> Roster {
 fn judge(roster: &Roster, lineage: &[&str], tool: &str, text: &str, approved: &[Approval]) -> Verdict {
     let mut above: Vec<_> = lineage.iter().map(|name| roster.agent(name).unwrap()).collect();
     let agent = above.pop().unwrap();
-    let caller = Caller { role: lineage[0], agent, above, can_be_confined: !text.contains("unconfined") };
+    let caller = Caller {
+        role: lineage[0],
+        agent,
+        above,
+        can_be_confined: !text.contains("unconfined"),
+        is_on_host: text.contains("host"),
+    };
     let target = match tool {
         "bash" => Target::Command(text),
         "task" => Target::Agent(text),
@@ -41,7 +47,7 @@ fn assert_actions(roster: &Roster, lineage: &[&str], cases: &[(&str, &str, Actio
 
 #[test]
 fn a_denied_command_is_found_wherever_the_shell_would_run_it() {
-    let roster = roster(&[r#""permission":{"bash":{"rm *":"deny","git push *":"deny"}}"#]);
+    let roster = roster(&[r#""permission":{"bash":{"rm *":"deny","git push *":"deny","curl:*":"deny"}}"#]);
     for line in [
         "rm",
         "git status && rm x",
@@ -68,6 +74,12 @@ fn a_denied_command_is_found_wherever_the_shell_would_run_it() {
         "f() { rm x; }",
         "[[ $(rm x) ]]",
         "FOO=1 rm x",
+        "time rm x",
+        "command rm x",
+        "env A=1 /bin/rm x",
+        "sudo -u a timeout 5 rm x",
+        "curl a",
+        "curl",
         "/bin/rm x",
         "\\rm x",
         "'r'm x",
@@ -223,10 +235,28 @@ fn a_yes_for_the_session_covers_its_prefix_in_its_role_and_never_a_denial() {
         (&["build"], "ls; touch x", Ask),
         (&["build"], "ls (", Ask),
         (&["plan"], "ls", Ask),
+        (&["build"], "ls host", Ask),
+        (&["build", "explore"], "ls", Allow),
         (&["build", "explore"], "ls unconfined", Ask),
     ] {
         assert_eq!(judge(&roster, lineage, "bash", line, &approved).action, action, "{lineage:?} {line}");
     }
+}
+
+#[test]
+fn a_yes_covers_no_more_than_the_command_says() {
+    let roster = roster(&[""]);
+    for line in
+        ["git -C . status", "rm -f a", "sed -n 1p a", "bash a", "env ls", "npm run a", "uv run a", "A=1 ls"]
+    {
+        let approved = judge(&roster, &["plan"], "bash", line, &[]).approvals;
+        let action = |line: &str| judge(&roster, &["plan"], "bash", line, &approved).action;
+        assert_eq!([action(line), action(&format!("{line} b"))], [Allow, Ask], "{line}");
+    }
+    let confined = judge(&roster, &["plan", "explore"], "bash", "rm a", &[]).approvals;
+    let actions = [&["plan", "explore"][..], &["plan"]]
+        .map(|each| judge(&roster, each, "bash", "rm a", &confined).action);
+    assert_eq!(actions, [Allow, Ask]);
 }
 
 #[test]
@@ -261,7 +291,7 @@ fn a_mistake_is_named_with_its_line() {
         ("{\n\"maxSubagents\": 17}".into(), 2, "from 0 to 16"),
         ("{\"maxSubagents\": \"2\"}".into(), 1, "from 0 to 16"),
         ("{\"max_subagents\": 2}".into(), 1, "did you mean maxSubagents?"),
-        ("{\"permission\": {}}".into(), 1, "inside \"subagents\""),
+        ("{\"permission\": {}}".into(), 1, "write {\"subagents\": {\"permission\": …}}"),
         ("{\"rules\": {\"bash\": \"deny\"}}".into(), 1, "looks like a rule"),
         ("{\"version\": 2}".into(), 1, "only version 1"),
         ("{\"subagents\": {\"agents\": {}}}".into(), 1, "did you mean agent?"),

@@ -65,7 +65,9 @@ pub async fn run(
         );
         return Err(Problem::new(what, format!("Run `{}` again.", scene.command("diff"))));
     }
-    let title = format!("Apply {} to the project?", count(listing::rows(&review.changes).len(), "change"));
+    let source = if scene.is_in_session() { String::new() } else { format!(" from copy {}", copy.id) };
+    let title =
+        format!("Apply {} to the project{source}?", count(listing::rows(&review.changes).len(), "change"));
     if !confirm(scene, consent.yes, title, question(&review, &notes)).await? {
         return outcome("Nothing was applied.", Vec::new(), true);
     }

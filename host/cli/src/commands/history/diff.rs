@@ -22,6 +22,7 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
     let named = operands::take_copy(scene, &mut words);
     let paths = operands::paths(scene, &words)?;
     let configured = scene.recorder.configure(None).await;
+    let is_guessed = named.is_none() && !scene.is_in_session();
     let copy = match named.or(scene.recorder.copy_id()) {
         None if turns.is_none() && !scene.is_in_session() => {
             scene.recorder.job().await.run(History::copy_to_review).await?
@@ -33,11 +34,17 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
         configured?;
         let copy = operands::choose_copy(scene, copy.clone()).await?;
         if turns.is_none() {
-            return of_copy(scene, &copy, paths).await;
+            let others =
+                if is_guessed { waiting_copies(scene, Some(&copy.id)).await? } else { String::new() };
+            let outcome = of_copy(scene, &copy, paths).await?;
+            return Ok(Outcome { text: others + &outcome.text, ..outcome });
         }
     }
-    let waiting =
-        if copy.is_none() && !scene.is_in_session() { waiting_copies(scene).await? } else { String::new() };
+    let waiting = if copy.is_none() && !scene.is_in_session() {
+        waiting_copies(scene, None).await?
+    } else {
+        String::new()
+    };
     let (mut text, has_paths) = (String::new(), !paths.is_empty());
     for diff in
         scene.recorder.job().await.run(move |history| history.diff_turns(turns.unwrap_or(1), &paths)).await?
@@ -58,11 +65,12 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
     })
 }
 
-/// A line for each copy whose work `apply` would write, and that a diff of turns does not show.
-async fn waiting_copies(scene: &Scene) -> Result<String, Problem> {
+/// A line for each copy whose work `apply` would write, but for the one that is `shown`.
+async fn waiting_copies(scene: &Scene, shown: Option<&str>) -> Result<String, Problem> {
     let line =
         |CopyInfo { id, .. }| format!("# Copy {id} has unapplied work, which `pi-sbx diff {id}` shows.\n");
-    Ok(operands::list_copies(scene).await?.into_iter().filter(CopyInfo::may_have_work).map(line).collect())
+    let is_waiting = |copy: &CopyInfo| copy.may_have_work() && shown != Some(&copy.id);
+    Ok(operands::list_copies(scene).await?.into_iter().filter(is_waiting).map(line).collect())
 }
 
 async fn of_copy(scene: &Scene, copy: &CopyInfo, paths: Vec<TreePath>) -> Result<Outcome, Problem> {
