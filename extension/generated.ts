@@ -103,7 +103,7 @@ isExclusive: boolean, };
 
 export type FailureKind = "notRun" | "interrupted" | "aborted" | "timedOut" | "tool";
 
-export type CommandName = "policy" | "allow" | "revoke" | "default" | "forward" | "log" | "diff" | "undo" | "redo" | "copy" | "copies" | "apply" | "discard" | "offer" | "summary" | "changed" | "travel" | "checkpoint";
+export type CommandName = "policy" | "allow" | "revoke" | "default" | "forward" | "log" | "diff" | "undo" | "redo" | "copy" | "copies" | "apply" | "discard" | "offer" | "summary" | "changed" | "travel" | "checkpoint" | "taskDiff";
 
 export type UserAnswer = { "picked": number } | "dismissed" | "absent";
 

@@ -396,3 +396,16 @@ test("the API has the context and events, and registers agents, tools and gates 
 	assert.equal(existsSync(world.path("stamped")), true);
 	assert.ok(!pi.seenByModel.tools.some(({ name }) => name === "stamp"));
 });
+
+test("an extension's gate or tool that hangs, or returns no result, does not hold a task", async (t) => {
+	const extension = `return import(${JSON.stringify(join(root, "extension/api.ts"))}).then(({ withSandboxApi }) => withSandboxApi(pi, (api) => {
+		const never = () => new Promise(() => {});
+		api.onSubagentCall(({ tool }) => tool === "ls" ? never() : undefined);
+		for (const [name, execute] of [["hangs", never], ["plain", () => "text"]])
+			api.registerSubagentTool({ name, description: "", parameters: { type: "object" }, execute });
+	}))`;
+	const { pi } = await agentPi(t, { agent: { quick: { timeout: 1 } } }, { extension });
+	const results = await pi.calls(task("quick", [[["ls", {}]]]), task("quick", [[["hangs", {}]]]));
+	for (const { text } of results) assert.match(text, /stopped at its timeout of 1 s/);
+	assert.match((await runTask(pi, "general", [[["plain", {}]]])).text, /plain has a fault: it must return/);
+});

@@ -308,7 +308,7 @@ test("after a crash, unfinished tasks are interrupted and finished results are d
 	const later = await start("--session", file);
 	const [done, cut] = await delivered(later);
 	assert.deepEqual([done.text, cut.state], ["A", "error"]);
-	assert.match(cut.text, /Pi ended before this task did/);
+	assert.match(cut.text, /The session ended before this task did/);
 	assert.match(await said(later, "/subagents"), /completed.*\n.*interrupted/);
 	await runTask(later, "general", [[gate("c")]], { task_id: cut.id, background: true });
 	await until(() => started(world).length === 4);
@@ -318,6 +318,34 @@ test("after a crash, unfinished tasks are interrupted and finished results are d
 		[done.id, cut.id, cut.id],
 	);
 	assert.match((await delivered(later))[2].text, /The session ended/);
+});
+
+test("after a crash, the model learns the id of the task that it was waiting for", async (t) => {
+	const { world, pi, start } = await agentPi(t);
+	pi.startSteps([task("general", [[gate("a")]])]);
+	await until(() => started(world).length === 1);
+	const file = await pi.sessionFile();
+	await pi.kill();
+
+	const later = await start("--session", file);
+	const [{ id, text }] = await delivered(later);
+	assert.match(text, RegExp(`Use task_id ${id} to go on`));
+	assert.match(await said(later, "/subagents"), /interrupted .* not counted$/);
+	assert.equal((await runTask(later, "general", ["again"], { task_id: id })).text, "again");
+});
+
+test("a failed request, a cut answer and a missing model each say what happened", async (t) => {
+	const { pi } = await agentPi(t, { agent: { lost: { model: "no/such" } } });
+	const ending = async (agent: string, step: string) => {
+		const { state, text } = await runTask(pi, agent, [step]);
+		return `${state}: ${text}`;
+	};
+	assert.equal(await ending("general", "$error"), "error: The key is wrong.");
+	assert.equal(
+		await ending("general", "$length"),
+		"completed: the start\n[pi-sbx: the model reached its limit of output.]",
+	);
+	assert.match(await ending("lost", "unread"), /^error: .*no\/such.*$/);
 });
 
 test("a Pi with no user waits for its background tasks, and refuses a question at once", async (t) => {
@@ -415,6 +443,21 @@ test("agents on copies edit at once, and each diff is applied, undone or discard
 	assert.match((await answering(pi, `/sbx discard ${second.id}`, true)).said, /^Discarded/);
 	assert.deepEqual([pi.footer, pi.warnings], ["sbx: local", []]);
 	await until(() => world.processes().filter(({ command }) => / serve --link/.test(command)).length === 1);
+});
+
+test("a task's diff is not the user's review, and a task whose copy is gone is told so", async (t) => {
+	const { world, pi } = await agentPi(t, { agent: { worker: { copy: true } } });
+	const { id } = await runTask(pi, "worker", [[bash("echo one >a")], "first"]);
+	assert.match(await said(pi, `/sbx apply ${id.slice(0, 7)}`), /works on no copy. Name one by its whole id/);
+	await said(pi, `/sbx diff ${id}`);
+	const second = await runTask(pi, "worker", [[bash("echo two >a")], "second"], { task_id: id });
+	assert.match(second.text, /^second\n\n\[pi-sbx: these changes[\s\S]*\+two/);
+	assert.match(await said(pi, `/sbx apply ${id} --yes`), /diff/);
+	assert.equal(existsSync(world.path("a")), false);
+
+	await said(pi, `/sbx discard ${id} --yes`);
+	const [setup, note] = (await runTask(pi, "worker", ["$setup"], { task_id: id })).text.split("\n\n");
+	for (const text of [JSON.parse(setup).prompt, note]) assert.match(text, /earlier copy was removed/);
 });
 
 test("without Pi's private model runtime the tool says so, and the other tools work", async (t) => {

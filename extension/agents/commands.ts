@@ -7,8 +7,7 @@ import { MAX_SUBAGENTS } from "../generated.ts";
 import { abridged, visible, visibleText } from "../text.ts";
 import { isLimit } from "./stored.ts";
 import { isLive, type TaskRecord } from "./tasks/record.ts";
-import { treeLines } from "./tasks/rows.ts";
-import { describeCall } from "./tasks/run.ts";
+import { describeCall, treeLines } from "./tasks/rows.ts";
 import type { Team } from "./team.ts";
 
 const LIMITS = [0, 1, 2, 4, 8, MAX_SUBAGENTS];

@@ -1,6 +1,7 @@
 // A Pi extension with a model that needs no key: the user's prompt is its script.
 // A prompt such as [[{"name":"ls","arguments":{}}]] is a list of steps, each a list of calls made at once.
 // A step that is a string is an answer: "$results" repeats the tools' results, and "$setup" what the model was given.
+// "$length" is one that the provider cuts off, and "$error" a request that fails.
 import { writeFileSync } from "node:fs";
 import {
 	fauxAssistantMessage,
@@ -49,6 +50,9 @@ export default function (pi) {
 		const stepsTaken = messages.slice(start + 1).filter(({ role }) => role === "assistant").length;
 		const calls = start < 0 ? undefined : scriptOf(messages[start])[stepsTaken];
 		if (!calls) return fauxAssistantMessage("done");
+		if (calls === "$length") return fauxAssistantMessage("the start", { stopReason: "length" });
+		if (calls === "$error")
+			return fauxAssistantMessage("", { stopReason: "error", errorMessage: "The key is wrong." });
 		if (typeof calls === "string") {
 			const [prompt, tools] = [
 				getCurrentSystemPrompt(messages),

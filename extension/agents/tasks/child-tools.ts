@@ -2,6 +2,7 @@
 
 import type { ExtensionToolContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
+import { unlessAborted } from "../../abort.ts";
 import type { SubagentSandbox, SubagentTool } from "../../api.ts";
 import type { AgentInfo } from "../../generated.ts";
 import { Failure } from "../../link/failure.ts";
@@ -55,7 +56,8 @@ function checked(
 		if (budget.isAtLastStep) throw Failure.notRun(NO_STEPS);
 		for (const gate of [...registry.gates]) {
 			const call = { context: permissions.context(subagent), tool: name, input: structuredClone(input) };
-			const answer = await gate(call as Parameters<typeof gate>[0]);
+			const answer = await unlessAborted(Promise.resolve(gate(call as Parameters<typeof gate>[0])), signal);
+			if (signal?.aborted) throw Failure.notRun("it was aborted.");
 			if (answer?.block) throw Failure.notRun(answer.reason ?? "an extension has blocked it.");
 		}
 		// The session's own directory is the sandbox's, and a call on the host needs Pi's.
@@ -99,7 +101,14 @@ function registeredTool(environment: TaskEnvironment, child: Child, tool: Subage
 					});
 				},
 			};
-			return tool.execute(input, sandbox);
+			// One that ignores its signal must not keep the task from stopping.
+			const result = await unlessAborted(Promise.resolve(tool.execute(input, sandbox)), ownSignal);
+			if (ownSignal?.aborted) throw new Error("Operation aborted");
+			if (!Array.isArray(result?.content))
+				throw new Error(
+					`The extension's tool ${name} has a fault: it must return { content: [{ type: "text", text }] }.`,
+				);
+			return result;
 		},
 	};
 }

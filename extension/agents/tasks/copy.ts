@@ -7,12 +7,17 @@ import { bounded } from "./result.ts";
 
 /** It covers a stopped sandbox's start. The user may be asked something too. */
 const CONNECT_TIMEOUT_MS = 600_000;
+const LOST =
+	"[pi-sbx: this task's earlier copy was removed, with any change that had not been applied. It has a new one.]";
 
 export class TaskCopy {
 	readonly services: Services;
 	/** What the controller has had to tell the model, such as conflicts with the user's changes. */
 	readonly news: string[] = [];
+	/** For both models, if the task had a copy before and this is another. */
+	lossNote?: string;
 	readonly #id: string;
+	readonly #parent: Services;
 	readonly #isParentOnCopy: boolean;
 	readonly #lifetime = new AbortController();
 	#problem = "It was not ready in time.";
@@ -42,10 +47,14 @@ export class TaskCopy {
 		});
 		this.services = { ...surroundings, ...connection };
 		this.#id = id;
+		this.#parent = parent;
 		this.#isParentOnCopy = Boolean(parent.router.status.sandbox?.copy);
 	}
 
-	async connect(signal: AbortSignal): Promise<void> {
+	/** Makes the copy if there is none. It `isExpected` to be there when a task goes on. */
+	async connect(signal: AbortSignal, { isExpected }: { isExpected: boolean }): Promise<void> {
+		if (isExpected && !(await this.#exists())) this.lossNote = LOST;
+		signal.throwIfAborted();
 		const { router } = this.services;
 		const stop = (): void => this.#lifetime.abort();
 		signal.addEventListener("abort", stop);
@@ -56,13 +65,23 @@ export class TaskCopy {
 			throw new Error(`The private copy could not be made. ${this.#problem}`);
 	}
 
+	async #exists(): Promise<boolean> {
+		const { level, text } = await this.#parent.supervisor.ask<"outcome">({
+			type: "command",
+			name: "copies",
+			argument: "--json",
+		});
+		if (level !== "info") throw new Error(`The private copy could not be found. ${text}`);
+		return (JSON.parse(text) as { id: string }[]).some(({ id }) => id === this.#id);
+	}
+
 	/** Ends the connection, and returns the copy's changes as the model is to read them. */
 	async close(label: string, { withDiff }: { withDiff: boolean }): Promise<string | undefined> {
 		const { router, supervisor } = this.services;
 		try {
 			if (router.status.phase !== "ready") return undefined;
 			supervisor.running?.send({ type: "endTurn", label });
-			return withDiff ? await this.#describeChanges() : undefined;
+			return withDiff ? [this.lossNote ?? [], await this.#describeChanges()].flat().join("\n") : undefined;
 		} finally {
 			await supervisor.disconnect({ killJobs: false });
 			this.#lifetime.abort();
@@ -73,7 +92,7 @@ export class TaskCopy {
 		const id = this.#id;
 		const shows = `\`/sbx diff ${id}\``;
 		const outcome = await this.services.supervisor.running
-			?.ask<"outcome">({ type: "command", name: "diff", argument: "" })
+			?.ask<"outcome">({ type: "command", name: "taskDiff", argument: "" })
 			.catch(() => undefined);
 		if (outcome?.level !== "info")
 			return `[pi-sbx: the changes in private copy ${id} could not be read. The user can try ${shows}.] ${bounded(outcome?.text ?? "", "")}`;

@@ -1,13 +1,30 @@
 /** A task's result as the model reads it, in OpenCode's form. */
 
-import { truncateHead } from "@earendil-works/pi-coding-agent";
+import { type AgentSession, truncateHead } from "@earendil-works/pi-coding-agent";
 import { visibleText } from "../../text.ts";
-import { isLive, type TaskRecord } from "./record.ts";
+import { type EndState, isLive, type TaskRecord } from "./record.ts";
 
 /** For the answer, and again for a diff. It is Pi's limit for a tool's output. */
 const MAX_BYTES = 50 * 1024;
 /** What could close the result, or pass for another task's. */
 const OWN_TAG = /<(?=\s*\/?\s*(task|summary))/gi;
+
+export interface Ending {
+	state: EndState;
+	text: string;
+}
+
+export type Answer = Extract<AgentSession["messages"][number], { role: "assistant" }>;
+
+/** What a subagent's last message amounts to. Its text is not safe yet. */
+export function endingOf(last: Answer | undefined): Ending {
+	if (!last || last.stopReason === "error" || last.stopReason === "aborted")
+		return { state: "error", text: last?.errorMessage ?? "The model gave no answer." };
+	const text = last.content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+	if (last.stopReason === "toolUse") return { state: "error", text };
+	const cut = last.stopReason === "length" ? "\n[pi-sbx: the model reached its limit of output.]" : "";
+	return { state: "completed", text: (text || "(no answer)") + cut };
+}
 
 /** Makes a subagent's text safe. It may be the sandbox's word. `rest` says where the whole is. */
 export function bounded(text: string, rest: string): string {

@@ -8,11 +8,12 @@ import {
 	type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { Box, type Component, Container, Text, TruncatedText } from "@earendil-works/pi-tui";
-import { visible, visibleText } from "../../text.ts";
+import { abridged, visible, visibleText } from "../../text.ts";
 import { RESULT_MESSAGE } from "../stored.ts";
 import type { TaskRecord, TaskState } from "./record.ts";
 
 const COLLAPSED_LINES = 3;
+const MAX_ACTIVITY_CHARACTERS = 200;
 const SHORT_FAILURE_CHARACTERS = 600;
 const COLOURS: Record<TaskState, Parameters<Theme["fg"]>[0]> = {
 	queued: "muted",
@@ -28,8 +29,17 @@ export interface Row extends Omit<TaskRecord, "result"> {
 	activity?: string;
 }
 
-/** Its state, count of calls, time and activity. The details may come from a session's file, so all is escaped. */
-function progress({ calls, seconds, activity }: Row): string {
+/** A call on one line that is safe to print. */
+export function describeCall(tool: string, input: unknown): string {
+	const { command, pattern, path, description } = (input ?? {}) as Record<string, unknown>;
+	const subject = [command, pattern, path, description].find((each) => typeof each === "string") ?? "";
+	return visible(abridged(`${tool} ${subject}`.trim(), MAX_ACTIVITY_CHARACTERS));
+}
+
+/** Its count of calls, time and activity. The details may come from a session's file, so all is escaped. */
+function progress({ calls, seconds, activity, state }: Row): string {
+	// A crash leaves only the record of its start.
+	if (state === "interrupted" && seconds === 0) return "not counted";
 	const time =
 		seconds < 60
 			? `${Math.floor(seconds)} s`

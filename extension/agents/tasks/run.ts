@@ -10,7 +10,7 @@ import { unlessAborted } from "../../abort.ts";
 import type { AgentInfo } from "../../generated.ts";
 import { describeForSubagent } from "../../prompt.ts";
 import type { Services } from "../../services.ts";
-import { abridged, messageOf, visible } from "../../text.ts";
+import { messageOf, visible } from "../../text.ts";
 import type { Caller } from "../../tools/route.ts";
 import type { Asker } from "../../ui.ts";
 import { Budget, LAST_STEP } from "../budget.ts";
@@ -23,11 +23,11 @@ import { TaskCopy } from "./copy.ts";
 import type { TaskEnvironment } from "./environment.ts";
 import { Place, type Places } from "./places.ts";
 import type { EndState, TaskRecord, Transcripts } from "./record.ts";
-import { bounded, mayGoOn } from "./result.ts";
+import { type Answer, bounded, type Ending, endingOf, mayGoOn } from "./result.ts";
+import { describeCall } from "./rows.ts";
 
 const SUBAGENT =
 	"You are a subagent. Nobody answers your questions, and only your last message is passed on.";
-const MAX_ACTIVITY_CHARACTERS = 200;
 
 export interface RunOptions {
 	record: TaskRecord;
@@ -42,11 +42,6 @@ export interface RunOptions {
 	/** Its own task tool, if it may have one. */
 	nestedTools(run: Run): ToolDefinition[];
 	onChange(): void;
-}
-
-export interface Ending {
-	state: EndState;
-	text: string;
 }
 
 export class Run {
@@ -72,6 +67,8 @@ export class Run {
 	#budget?: Budget;
 	#startedAt?: number;
 	#questions = 0;
+	/** The session's own messages lack one that Pi has set aside, to try it again. */
+	#lastAnswer?: Answer;
 
 	constructor(environment: TaskEnvironment, options: RunOptions) {
 		const { record, agent, parent } = options;
@@ -138,9 +135,11 @@ export class Run {
 		const { signal } = this.#stopped;
 		const { id, description } = this.record;
 		await this.place.take();
-		let ending = await this.#work().catch(
-			(error: unknown): Ending => ({ state: "error", text: messageOf(error) }),
-		);
+		let ending = await this.#work().catch((error: unknown): Ending => {
+			// It could not begin, and the same prompt would fail again.
+			if (!signal.aborted) this.#prompts.length = 0;
+			return { state: "error", text: messageOf(error) };
+		});
 		if (signal.aborted) ending = signal.reason;
 		const unread = this.#prompts.length;
 		this.#takesPrompts = false;
@@ -182,7 +181,7 @@ export class Run {
 				this.subagent.asker,
 				this.#options.copyWarnings,
 			);
-			await this.#copy.connect(signal);
+			await this.#copy.connect(signal, { isExpected: this.record.run > 1 });
 			this.subagent.copyCwd = this.#copy.services.router.status.sandbox?.cwd;
 		}
 		this.#show("thinking");
@@ -223,7 +222,12 @@ export class Run {
 				nestedTools(this),
 			),
 			shared: sharedPrompt,
-			sections: [SUBAGENT, rolePrompt({ prompt: agent.prompt, isReadOnly }), section],
+			sections: [
+				SUBAGENT,
+				rolePrompt({ prompt: agent.prompt, isReadOnly }),
+				section,
+				this.#copy?.lossNote ?? "",
+			],
 		});
 	}
 
@@ -249,8 +253,9 @@ export class Run {
 		let state: EndState = "completed";
 		while (state === "completed" && !budget.isSpent && !this.#stopped.signal.aborted) {
 			if (prompts.length > 0) {
+				this.#lastAnswer = undefined;
 				await session.prompt(prompts.splice(0).join("\n\n"), { expandPromptTemplates: false });
-				const ending = endingOf(session);
+				const ending = endingOf(this.#lastAnswer);
 				state = ending.state;
 				answers.push(ending.text);
 			} else if (this.children.size > 0) {
@@ -269,6 +274,7 @@ export class Run {
 		if (parent.closed.aborted) return;
 		const note = `task ${this.record.id}`;
 		if (event.type === "message_end" && event.message.role === "assistant") {
+			this.#lastAnswer = event.message;
 			const { provider, model, usage } = event.message;
 			pi.appendUsage({ kind: "subagent", provider, model, usage, note });
 		} else if (event.type === "compaction_end" && event.result?.usage && session.model) {
@@ -284,21 +290,4 @@ export class Run {
 		this.activity = activity;
 		this.#options.onChange();
 	}
-}
-
-function endingOf(session: AgentSession): Ending {
-	const last = session.messages.findLast((message) => message.role === "assistant");
-	if (!last || last.stopReason === "error" || last.stopReason === "aborted")
-		return { state: "error", text: last?.errorMessage ?? "The model gave no answer." };
-	const text = last.content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
-	if (last.stopReason === "toolUse") return { state: "error", text };
-	const cut = last.stopReason === "length" ? "\n[pi-sbx: the model reached its limit of output.]" : "";
-	return { state: "completed", text: (text || "(no answer)") + cut };
-}
-
-/** A call on one line that is safe to print. */
-export function describeCall(tool: string, input: unknown): string {
-	const { command, pattern, path, description } = (input ?? {}) as Record<string, unknown>;
-	const subject = [command, pattern, path, description].find((each) => typeof each === "string") ?? "";
-	return visible(abridged(`${tool} ${subject}`.trim(), MAX_ACTIVITY_CHARACTERS));
 }

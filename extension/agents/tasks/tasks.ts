@@ -10,9 +10,9 @@ import { Delivery } from "./delivery.ts";
 import type { TaskEnvironment } from "./environment.ts";
 import { Places } from "./places.ts";
 import { isLive, loadRecords, saveRecord, type TaskRecord, Transcripts } from "./record.ts";
-import { mayGoOn, taskXml } from "./result.ts";
+import { type Ending, mayGoOn, taskXml } from "./result.ts";
 import type { Row } from "./rows.ts";
-import { type Ending, Run } from "./run.ts";
+import { Run } from "./run.ts";
 import { type TaskCall, taskTool } from "./tool.ts";
 
 const MAX_DEPTH = 3;
@@ -46,10 +46,9 @@ export class Tasks {
 			const next = this.transcripts.has(record.id)
 				? mayGoOn(record.id)
 				: "[pi-sbx: it never began. Start it again.]";
-			saveRecord(
-				pi,
-				Object.assign(record, { state: "interrupted", result: `Pi ended before this task did.\n\n${next}` }),
-			);
+			const result = `The session ended before this task did.\n\n${next}`;
+			// No call waits for it any more, so its result comes as a message.
+			saveRecord(pi, Object.assign(record, { state: "interrupted", isBackground: true, result }));
 		}
 		this.delivery.catchUp([...this.records.values()]);
 	}

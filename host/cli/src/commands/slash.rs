@@ -67,6 +67,7 @@ pub fn run(
                 scene.recorder.before_host_call().await;
                 Ok(Outcome::default())
             }
+            CommandName::TaskDiff => diff::for_task(&scene).await,
             CommandName::Changed => copies::summary(&scene).await,
             CommandName::Summary => Ok(summary::of(&scene.context().audit).into()),
             CommandName::Policy if !line.is_empty() => {

@@ -244,6 +244,8 @@ pub enum CommandName {
     Travel,
     /// Comes before a tool that runs on the host.
     Checkpoint,
+    /// The copy's diff for a task's result. It does not count as the user's review.
+    TaskDiff,
 }
 
 /// Where the session is to work from now on.

@@ -19,6 +19,8 @@ use crate::risk::{Risk, leads_outside, mass_deletion};
 use crate::store::{CopyRecord, Ledger, Lock, Outcome, Snapshot, Turn, problem};
 use crate::{diff, journal};
 
+const NOT_SHOWN: &str = "The changes cannot be shown";
+
 /// The mode bits that the user's new files get. Reading the mask sets it, so it is read once.
 static PERMITTED: LazyLock<u16> = LazyLock::new(|| {
     let mask = umask(Mode::from_raw_mode(0o077));
@@ -68,6 +70,10 @@ impl Review {
             paths.iter().for_each(|path| _ = wanted.remove(path));
         }
         settled(&self.project, &wanted).0
+    }
+
+    fn all_changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().chain(self.held.iter().map(|(_, change)| change))
     }
 
     fn hold_halves_of_moves(&mut self) {
@@ -217,15 +223,21 @@ impl History {
 
     /// The review's diff, with what is held back. It is recorded as what the user has seen.
     pub fn show(&mut self, review: &Review) -> Result<String, Problem> {
-        self.operate("The changes cannot be shown", |history| {
-            let mut changes: Vec<_> =
-                review.changes.iter().chain(review.held.iter().map(|(_, change)| change)).cloned().collect();
-            changes.sort_by(|one, other| one.path.cmp(&other.path));
-            let text = diff::render(&history.store, &changes, &mut { diff::MAX_BYTES })?;
+        let text = self.render(review)?;
+        self.operate(NOT_SHOWN, |history| {
             let mut shown = history.shown_changes(&history.record()?)?;
-            shown.extend(changes.into_iter().map(|change| (change.path.clone(), change)));
+            shown.extend(review.all_changes().map(|change| (change.path.clone(), change.clone())));
             let reviewed = history.store.save_changes(shown.into_values())?;
             history.change_record(|copy| copy.reviewed = Some(reviewed)).map(|()| text)
+        })
+    }
+
+    /// The same diff for a model, which is no review by the user.
+    pub fn render(&mut self, review: &Review) -> Result<String, Problem> {
+        self.operate(NOT_SHOWN, |history| {
+            let mut changes: Vec<_> = review.all_changes().cloned().collect();
+            changes.sort_by(|one, other| one.path.cmp(&other.path));
+            diff::render(&history.store, &changes, &mut { diff::MAX_BYTES })
         })
     }
 

@@ -113,8 +113,8 @@ impl History {
             }
             let lock = history.store.lock_soon(id)?.ok_or_else(|| {
                 problem(
-                    format!("Copy {id} is in use by another Pi."),
-                    "Use `/sbx diff`, `/sbx apply` or `/sbx discard` there, or quit it.",
+                    format!("Copy {id} is in use by another Pi, or by a running task."),
+                    "Wait for the task's end. In that Pi, use `/sbx diff`, `/sbx apply` or `/sbx discard`, or quit it.",
                 )
             })?;
             history.copy = Some(HeldCopy {

@@ -196,7 +196,7 @@ impl Roster {
         };
         let ruling = among(|rule| rule.is_trusted).or_stricter(among(|_| true));
         // What only the shell knows could be anything that a rule restricts.
-        let restricts = |rule: &&Rule| rule.action != Action::Allow && rule.is_for(permission);
+        let restricts = |rule: &&Rule| rule.restricts() && rule.is_for(permission);
         match self.rules.iter().chain(&agent.rules).filter(|_| resource.is_uncertain).find(restricts) {
             Some(rule) => {
                 let cause = format!("only the shell knows what it means, and {}", Ruling::by(rule).cause);

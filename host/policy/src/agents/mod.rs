@@ -16,7 +16,7 @@ mod tests;
 
 pub use field::{AgentMode, Thinking};
 pub use judge::{Call, Caller, Target, Verdict};
-pub(crate) use parse::parse;
+pub(crate) use parse::{parse, parse_registered};
 pub use roster::{Agent, MAX_SUBAGENTS, Roster};
 pub use rules::{Action, Resource};
 

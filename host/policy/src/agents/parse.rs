@@ -33,8 +33,18 @@ pub struct Definition {
 
 /// `name` is what messages call the file.
 pub fn parse(bytes: &[u8], name: &str) -> Result<Parsed, ParseError> {
+    read(bytes, &|line| format!("{name}:{line}"))
+}
+
+/// An agent that an extension has registered. `definition` is JSON.
+pub fn parse_registered(name: &str, definition: &str) -> Result<Parsed, ParseError> {
+    let text = format!(r#"{{"subagents":{{"agent":{{{}:{definition}}}}}}}"#, json!(name));
+    read(text.as_bytes(), &|_| format!("an extension's agent {name}"))
+}
+
+fn read(bytes: &[u8], place: &dyn Fn(usize) -> String) -> Result<Parsed, ParseError> {
     let document = Document::new(bytes)?;
-    let mut reader = Reader { document: &document, name, parsed: Parsed::default() };
+    let mut reader = Reader { document: &document, place, parsed: Parsed::default() };
     if let Some(value) = document.value()? {
         reader.top(&value)?;
     }
@@ -43,7 +53,8 @@ pub fn parse(bytes: &[u8], name: &str) -> Result<Parsed, ParseError> {
 
 struct Reader<'a> {
     document: &'a Document,
-    name: &'a str,
+    /// What messages call a line.
+    place: &'a dyn Fn(usize) -> String,
     parsed: Parsed,
 }
 
@@ -64,7 +75,7 @@ impl Reader<'_> {
     }
 
     fn warn(&mut self, line: usize, text: String) {
-        self.parsed.warnings.push(format!("{}:{line}: {text}.", self.name));
+        self.parsed.warnings.push(format!("{}: {text}.", (self.place)(line)));
     }
 
     fn top(&mut self, value: &Value) -> Result<(), ParseError> {
@@ -183,6 +194,14 @@ impl Reader<'_> {
                 rules.push(self.rule(name, pattern, self.action(action)?, action));
             }
         }
+        for (index, rule) in rules.iter().enumerate() {
+            if let Some(later) = rules[index + 1..].iter().find(|later| later.overrides(rule)) {
+                self.parsed.warnings.push(format!(
+                    "{}: {rule} has no effect, because the last match wins. Put {later} before it.",
+                    rule.origin
+                ));
+            }
+        }
         Ok(rules)
     }
 
@@ -209,6 +228,10 @@ impl Reader<'_> {
         if !OWN_PERMISSIONS.contains(&name) && OWN_PERMISSIONS.contains(&permission_of(&tidy)) {
             return Err(error(line, format!("there is no permission \"{name}\"; did you mean {tidy}?")));
         }
+        if name.contains(|c: char| c.is_whitespace() || "()/".contains(c)) {
+            let fix = r#"write a pattern under its tool, as in {"bash": {"rm *": "deny"}}"#;
+            return Err(error(line, format!("\"{name:.100}\" cannot name a tool; {fix}")));
+        }
         if name == "doom_loop" {
             self.warn(
                 line,
@@ -229,7 +252,7 @@ impl Reader<'_> {
     }
 
     fn rule(&self, permission: &str, pattern: &str, action: Action, at: &Value) -> Rule {
-        let origin = format!("{}:{}", self.name, self.document.line(at));
+        let origin = (self.place)(self.document.line(at));
         Rule { permission: permission.into(), pattern: pattern.into(), action, origin, is_trusted: true }
     }
 }

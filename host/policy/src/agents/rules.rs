@@ -68,29 +68,53 @@ impl Rule {
         WildMatch::new(&self.permission).matches(permission)
     }
 
+    /// Whether it gives another answer to all that an earlier rule matches.
+    pub fn overrides(&self, earlier: &Self) -> bool {
+        self.pattern == "*" && self.action != earlier.action && self.is_for(&earlier.permission)
+    }
+
     pub fn matches(&self, permission: &str, resource: &Resource) -> bool {
         if !self.is_for(permission) {
             return false;
         }
-        let pattern = match permission {
-            READ | EDIT | OUTSIDE | "list" => {
-                let pattern = self.pattern.strip_prefix("./").unwrap_or(&self.pattern);
-                pattern.strip_prefix("$HOME").map_or(pattern.into(), |rest| format!("~{rest}"))
-            }
-            _ => self.pattern.clone(),
+        let forms = match permission {
+            READ | EDIT | OUTSIDE | "list" => self.path_forms(),
+            BASH => self.command_forms(),
+            _ => vec![self.pattern.clone()],
         };
-        let anchored = resource.anchored.iter().filter(|_| pattern.starts_with(['/', '~']));
-        let bare = resource.bare.iter().filter(|_| self.action != Action::Allow);
-        let texts: Vec<_> = [&resource.text].into_iter().chain(anchored).chain(bare).collect();
-        // `**/` may stand for no folder, and `git *` for `git` alone.
-        let (top_level, with_words) =
-            (pattern.replace("**/", ""), pattern.strip_suffix(":*").map(|start| format!("{start} *")));
-        // Claude Code writes `git *` as `git:*`, and such a denial must not be void.
-        let with_words = with_words.as_deref().filter(|_| permission == BASH && self.action != Action::Allow);
-        let alone = with_words.unwrap_or(&pattern).strip_suffix(" *");
-        let forms =
-            [Some(&*pattern), Some(&top_level), with_words, alone].map(|form| form.map(WildMatch::new));
-        forms.iter().flatten().any(|form| texts.iter().any(|text| form.matches(text)))
+        // `**/` may stand for no folder.
+        let forms = forms.into_iter().flat_map(|form| [form.replace("**/", ""), form]);
+        let bare = resource.bare.iter().filter(|_| self.restricts());
+        forms.into_iter().any(|form| {
+            let anchored = resource.anchored.iter().filter(|_| form.starts_with(['/', '~']));
+            let form = WildMatch::new(&form);
+            [&resource.text].into_iter().chain(anchored).chain(bare.clone()).any(|text| form.matches(text))
+        })
+    }
+
+    /// Such a rule is read more widely than one that allows, so that no slip voids it.
+    pub fn restricts(&self) -> bool {
+        self.action != Action::Allow
+    }
+
+    fn path_forms(&self) -> Vec<String> {
+        let pattern = self.pattern.strip_prefix("./").unwrap_or(&self.pattern);
+        let pattern = pattern.strip_prefix("$HOME").map_or(pattern.into(), |rest| format!("~{rest}"));
+        match pattern.strip_suffix('/').or(self.restricts().then_some(&pattern)) {
+            Some(folder) => vec![folder.into(), format!("{folder}/*")],
+            None => vec![pattern],
+        }
+    }
+
+    fn command_forms(&self) -> Vec<String> {
+        let mut tidy = self.pattern.split_whitespace().collect::<Vec<_>>().join(" ");
+        // Claude Code writes `git *` as `git:*`.
+        if let Some(start) = tidy.strip_suffix(":*").filter(|_| self.restricts()) {
+            tidy = format!("{start} *");
+        }
+        // `git *` also stands for `git` alone.
+        let alone = tidy.strip_suffix(" *").map(str::to_owned);
+        alone.into_iter().chain([tidy, self.pattern.clone()]).collect()
     }
 }
 

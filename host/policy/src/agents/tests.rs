@@ -197,6 +197,25 @@ fn the_last_match_wins_and_an_agents_own_rules_come_last() {
 }
 
 #[test]
+fn a_pattern_as_people_type_it_is_not_void() {
+    let roster = roster(&[r#""permission":{
+        "edit":{"gen/":"deny","./vendor":"ask"},"read":{"*":"deny","src/":"allow","docs":"allow"},
+        "ls":{"gen/":"deny"},"bash":{" rm  * ":"deny","git\tpush:*":"deny"}}"#]);
+    let cases = [
+        ("edit", "gen/a/b", Deny),
+        ("edit", "general", Allow),
+        ("edit", "vendor/a", Ask),
+        ("edit", "vendors/a", Allow),
+        ("ls", "gen", Deny),
+        ("read", "src/a", Allow),
+        ("read", "docs/a", Deny),
+        ("bash", "rm x", Deny),
+        ("bash", "git push", Deny),
+    ];
+    assert_actions(&roster, &["build"], &cases);
+}
+
+#[test]
 fn only_asking_first_and_being_read_only_are_inherited() {
     let roster = roster(&[r#""permission":"allow","agent":{
         "plan":{"permission":{"bash":{"git log *":"allow"}}},"free":{"permission":"allow"},"boss":{"permission":{"*":"deny"}}}"#]);
@@ -305,6 +324,9 @@ fn a_mistake_is_named_with_its_line() {
         (agent("\"permission\": {\"bash\": \"Deny\"}"), 2, "an action must be"),
         (agent("\"permission\": {\"Bash\": \"deny\"}"), 2, "did you mean bash?"),
         (agent("\"permission\": {\"fetch\": {\"http:*\": \"deny\"}}"), 2, "takes no pattern"),
+        (agent(r#""permission": {"rm *": "deny"}"#), 2, "cannot name a tool"),
+        (agent(r#""permission": {"Bash(rm:*)": "deny"}"#), 2, "cannot name a tool"),
+        (agent(r#""tools": {"src/*": false}"#), 2, "cannot name a tool"),
     ] {
         let error = parse(text.as_bytes(), "f").unwrap_err();
         assert!(error.line == line && error.cause.contains(cause), "{text}: {error:?}");
@@ -312,6 +334,11 @@ fn a_mistake_is_named_with_its_line() {
     let warnings = |text: &str| parse(text.as_bytes(), "f").unwrap().warnings;
     assert_eq!(warnings(&agent("\"temperature\": 0.1")), ["f:2: temperature has no effect in pi-sbx."]);
     assert_eq!(warnings(&agent("\"permission\": {\"bsh\": \"deny\"}")).len(), 1);
+    assert_eq!(
+        warnings(&agent(r#""permission": {"bash": {"rm *": "deny", "ls": "allow", "*": "allow"}}"#)),
+        [r#"f:2: bash "rm *": deny has no effect, because the last match wins. Put bash: allow before it."#]
+    );
+    assert_eq!(warnings(&agent(r#""permission": {"edit": "allow", "*": "ask", "read": "allow"}"#)).len(), 1);
     assert_eq!(warnings("{\"other\": 1}").len(), 1);
     assert_eq!(warnings("{\"maxConcurrent\": 4, \"widgetMode\": \"all\"}").len(), 0);
 }

@@ -4,10 +4,9 @@ use std::path::Path;
 
 use pi_sbx_base::Problem;
 use pi_sbx_base::paths::canonical;
-use serde_json::json;
 
 use super::PolicyStore;
-use crate::agents::{AGENTS_FILE, Roster, parse};
+use crate::agents::{AGENTS_FILE, Roster, parse, parse_registered};
 use crate::approvals::{Approval, ApprovalScope};
 use crate::files::{self, hex_digest};
 use crate::merge::Unapproved;
@@ -19,11 +18,11 @@ impl PolicyStore {
     pub fn roster(&self, registered: &[(String, String)]) -> Result<Roster, Problem> {
         let mut roster = Roster::default();
         for (name, definition) in registered {
-            let text = format!(r#"{{"subagents":{{"agent":{{{}:{definition}}}}}}}"#, json!(name));
-            match parse(text.as_bytes(), "an extension's agent") {
+            match parse_registered(name, definition) {
                 Ok(parsed) => _ = roster.add(parsed, true),
                 Err(error) => {
-                    roster.warnings.push(format!("An extension's agent is left out: {}.", error.cause))
+                    let stop = if error.cause.ends_with('?') { "" } else { "." };
+                    roster.warnings.push(format!("An extension's agent is left out: {}{stop}", error.cause))
                 }
             }
         }

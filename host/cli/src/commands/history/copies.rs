@@ -50,9 +50,10 @@ pub async fn switch(scene: &Scene, word: &str) -> Result<Outcome, Problem> {
         ("", None) => switch(String::new(), CopySwitch::New),
         (id, own) => match list_copies(scene).await?.into_iter().find(|copy| copy.id == id) {
             None => Err(no_such_copy(scene, id)),
-            Some(copy) if copy.is_in_use && own.as_deref() != Some(id) => {
-                Err(Problem::new(format!("Copy {id} is in use by another Pi."), "Quit that one first."))
-            }
+            Some(copy) if copy.is_in_use && own.as_deref() != Some(id) => Err(Problem::new(
+                format!("Copy {id} is in use by another Pi, or by a running task."),
+                "End that first.",
+            )),
             Some(_) => switch(format!("Tools work on copy {id}."), CopySwitch::Use(id.into())),
         },
     }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::Args;
 use pi_sbx_base::Problem;
 
-use pi_sbx_history::{CopyInfo, History, TreePath};
+use pi_sbx_history::{CopyInfo, History, Review, TreePath};
 
 use super::{consent, listing, operands};
 use crate::commands::scene::{Outcome, Scene};
@@ -36,7 +36,7 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
         if turns.is_none() {
             let others =
                 if is_guessed { waiting_copies(scene, Some(&copy.id)).await? } else { String::new() };
-            let outcome = of_copy(scene, &copy, paths).await?;
+            let outcome = of_copy(scene, &copy, paths, History::show).await?;
             return Ok(Outcome { text: others + &outcome.text, ..outcome });
         }
     }
@@ -65,6 +65,11 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
     })
 }
 
+pub async fn for_task(scene: &Scene) -> Result<Outcome, Problem> {
+    scene.recorder.configure(None).await?;
+    of_copy(scene, &operands::choose_copy(scene, None).await?, Vec::new(), History::render).await
+}
+
 /// A line for each copy whose work `apply` would write, but for the one that is `shown`.
 async fn waiting_copies(scene: &Scene, shown: Option<&str>) -> Result<String, Problem> {
     let line =
@@ -73,11 +78,16 @@ async fn waiting_copies(scene: &Scene, shown: Option<&str>) -> Result<String, Pr
     Ok(operands::list_copies(scene).await?.into_iter().filter(is_waiting).map(line).collect())
 }
 
-async fn of_copy(scene: &Scene, copy: &CopyInfo, paths: Vec<TreePath>) -> Result<Outcome, Problem> {
+async fn of_copy(
+    scene: &Scene,
+    copy: &CopyInfo,
+    paths: Vec<TreePath>,
+    show: fn(&mut History, &Review) -> Result<String, Problem>,
+) -> Result<Outcome, Problem> {
     let there = if paths.is_empty() { "" } else { " there" };
     let showing = move |history: &mut History| {
         let review = history.review(&paths)?;
-        Ok::<_, Problem>((history.show(&review)?, review))
+        Ok::<_, Problem>((show(history, &review)?, review))
     };
     let (diff, review) = scene.recorder.job().await.run(showing).await?;
 

@@ -73,8 +73,8 @@ pub async fn choose_copy(scene: &Scene, named: Option<String>) -> Result<CopyInf
         (Some(copy), true, _) if !scene.is_in_session() || own.as_ref() == Some(&copy.id) => copy,
         (Some(_), ..) if scene.is_in_session() => {
             return Err(Problem::new(
-                "This session does not work on that copy.",
-                format!("Switch to it with `/sbx copy ID`. {listing}"),
+                "This session works on no copy.",
+                format!("Name one by its whole id. {listing}"),
             ));
         }
         (Some(_), ..) => {
