@@ -300,7 +300,7 @@ test("the project's file narrows at once, and widens only once it is approved", 
 	assert.deepEqual(errors(refused.results), [true, true, true]);
 	assert.match(
 		refused.stderr,
-		/\.pi\/subagents.json is not approved.*run 2 subagents at once, all agents: bash "git \*": allow/,
+		/\.pi\/subagents.json is not approved.*run 2 subagents at once, all agents: bash "git \*": allow \(over your own rules\)/,
 	);
 
 	const pi = await world.startPi({ args: ["--sbx", "local"] });
@@ -310,6 +310,10 @@ test("the project's file narrows at once, and widens only once it is approved", 
 	assert.deepEqual(errors(await (await pi.ready("local")).calls(...calls)), [false, true, false]);
 	assert.match(await said(pi, "/sbx revoke .pi/subagents.json"), /^Revoked/);
 	assert.deepEqual(errors(await pi.calls(...calls)), [true, true, true]);
+	assert.match(
+		(await piSbx(world, ["allow", "--project", "./a/.pi/subagents.json"])).stderr,
+		/There is no file/,
+	);
 	assert.equal((await piSbx(world, ["allow", "--project", ".pi/subagents.json"])).code, 0);
 	assert.deepEqual(errors(await pi.calls(...calls)), [false, true, false]);
 });
@@ -397,15 +401,16 @@ test("the API has the context and events, and registers agents, tools and gates 
 	assert.ok(!pi.seenByModel.tools.some(({ name }) => name === "stamp"));
 });
 
-test("an extension's gate or tool that hangs, or returns no result, does not hold a task", async (t) => {
+test("an extension's gate or tool that hangs, throws or returns no result does not hold a task", async (t) => {
 	const extension = `return import(${JSON.stringify(join(root, "extension/api.ts"))}).then(({ withSandboxApi }) => withSandboxApi(pi, (api) => {
 		const never = () => new Promise(() => {});
-		api.onSubagentCall(({ tool }) => tool === "ls" ? never() : undefined);
+		api.onSubagentCall(({ tool }) => tool === "ls" ? never() : tool === "find" ? JSON.parse("{") : undefined);
 		for (const [name, execute] of [["hangs", never], ["plain", () => "text"]])
 			api.registerSubagentTool({ name, description: "", parameters: { type: "object" }, execute });
 	}))`;
 	const { pi } = await agentPi(t, { agent: { quick: { timeout: 1 } } }, { extension });
 	const results = await pi.calls(task("quick", [[["ls", {}]]]), task("quick", [[["hangs", {}]]]));
 	for (const { text } of results) assert.match(text, /stopped at its timeout of 1 s/);
-	assert.match((await runTask(pi, "general", [[["plain", {}]]])).text, /plain has a fault: it must return/);
+	const { text } = await runTask(pi, "general", [[["plain", {}]], [["find", { pattern: "*" }]]]);
+	assert.match(text, /plain has a fault: it must return.*\n--\nThis call was not run: .*JSON/);
 });

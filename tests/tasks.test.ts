@@ -445,10 +445,22 @@ test("agents on copies edit at once, and each diff is applied, undone or discard
 	await until(() => world.processes().filter(({ command }) => / serve --link/.test(command)).length === 1);
 });
 
+test("undoing the applies of many tasks gives each its work back", async (t) => {
+	const { pi } = await agentPi(t, { agent: { worker: { copy: true } } });
+	const names = ["a", "b", "c", "d", "e", "f"];
+	for (const name of names) {
+		const { id } = await runTask(pi, "worker", [[bash(`touch ${name}`)]]);
+		assert.match(await said(pi, `/sbx apply ${id} --yes`), /^Applied/);
+	}
+	await answering(pi, `/sbx undo ${names.length}`, true);
+	assert.equal((await said(pi, "/sbx copies")).match(/ 1 unapplied change/g)?.length, names.length);
+});
+
 test("a task's diff is not the user's review, and a task whose copy is gone is told so", async (t) => {
 	const { world, pi } = await agentPi(t, { agent: { worker: { copy: true } } });
 	const { id } = await runTask(pi, "worker", [[bash("echo one >a")], "first"]);
 	assert.match(await said(pi, `/sbx apply ${id.slice(0, 7)}`), /works on no copy. Name one by its whole id/);
+	assert.match(await said(pi, "/sbx diff"), RegExp(`Copy ${id} has unapplied work, which ./sbx diff ${id}`));
 	await said(pi, `/sbx diff ${id}`);
 	const second = await runTask(pi, "worker", [[bash("echo two >a")], "second"], { task_id: id });
 	assert.match(second.text, /^second\n\n\[pi-sbx: these changes[\s\S]*\+two/);

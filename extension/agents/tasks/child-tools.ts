@@ -6,6 +6,7 @@ import { unlessAborted } from "../../abort.ts";
 import type { SubagentSandbox, SubagentTool } from "../../api.ts";
 import type { AgentInfo } from "../../generated.ts";
 import { Failure } from "../../link/failure.ts";
+import { messageOf } from "../../text.ts";
 import { requireValid } from "../../tools/input.ts";
 import { TOOL_NAMES, type ToolName } from "../../tools/names.ts";
 import { routedTool } from "../../tools/register.ts";
@@ -56,7 +57,10 @@ function checked(
 		if (budget.isAtLastStep) throw Failure.notRun(NO_STEPS);
 		for (const gate of [...registry.gates]) {
 			const call = { context: permissions.context(subagent), tool: name, input: structuredClone(input) };
-			const answer = await unlessAborted(Promise.resolve(gate(call as Parameters<typeof gate>[0])), signal);
+			const ask = async () => gate(call as Parameters<typeof gate>[0]);
+			const answer = await unlessAborted(ask(), signal).catch((error: unknown) => {
+				throw Failure.notRun(messageOf(error));
+			});
 			if (signal?.aborted) throw Failure.notRun("it was aborted.");
 			if (answer?.block) throw Failure.notRun(answer.reason ?? "an extension has blocked it.");
 		}

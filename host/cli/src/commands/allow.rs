@@ -135,6 +135,12 @@ pub async fn run(scene: &Scene, arguments: Arguments) -> Result<Outcome, Problem
                 && [PROJECT_FILE, INCLUDE_FILE, AGENTS_FILE].iter().any(|name| given.ends_with(name))
                 && given.starts_with(&context.project.workspace)
             {
+                if !given.exists() {
+                    return Err(Problem::new(
+                        format!("There is no file {}.", given.display()),
+                        "Give its path from the working directory.",
+                    ));
+                }
                 return Err(Problem::new(
                     format!("{text} has nothing to approve here."),
                     format!(

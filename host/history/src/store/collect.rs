@@ -19,6 +19,8 @@ const MAX_PACKS: usize = 200;
 /// The limits on copies that have no unapplied work. They save their session a set-up.
 const MAX_IDLE_COPIES: usize = 3;
 const MAX_IDLE_AGE: u64 = 7 * DAY;
+/// How long a copy outlasts its apply in any case, so that an undo can give the work back to it.
+const APPLIED_GRACE: u64 = 60 * 60;
 
 /// What one project's store holds.
 pub struct Kept {
@@ -145,7 +147,11 @@ impl Store {
     }
 
     fn drop_idle_copies(&self, ledger: &mut Ledger, mut spared: usize) -> io::Result<()> {
-        let mut idle: Vec<_> = ledger.copies.iter().filter(|(_, copy)| !self.may_have_work(copy)).collect();
+        let recent = ledger.turns.iter().filter(|turn| spared > 0 && turn.stepped_at + APPLIED_GRACE > now());
+        let just_applied: HashSet<_> = recent.filter_map(|turn| Some(&turn.applied.as_ref()?.0)).collect();
+        let is_idle =
+            |(id, copy): &(&String, &CopyRecord)| !just_applied.contains(id) && !self.may_have_work(copy);
+        let mut idle: Vec<_> = ledger.copies.iter().filter(is_idle).collect();
         idle.sort_by_key(|(_, copy)| u64::MAX - copy.used_at);
         for (id, used_at) in idle.into_iter().map(|(id, copy)| (id.clone(), copy.used_at)).collect::<Vec<_>>()
         {

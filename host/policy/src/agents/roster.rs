@@ -134,9 +134,9 @@ impl Roster {
         let admit = |rules: Vec<Rule>, owner: &str, left_out: &mut Vec<String>| {
             let may_widen =
                 |rule: &&Rule| rule.action == Action::Allow || (rule.action == Action::Ask && has_denials);
-            left_out.extend(
-                rules.iter().filter(may_widen).filter(|_| !is_trusted).map(|rule| format!("{owner}: {rule}")),
-            );
+            // Such a rule still lifts the file's own, so that an allowlist works as a whole.
+            let entry = |rule: &Rule| format!("{owner}: {rule} (over your own rules)");
+            left_out.extend(rules.iter().filter(may_widen).filter(|_| !is_trusted).map(entry));
             rules.into_iter().map(|rule| Rule { is_trusted, ..rule }).collect::<Vec<_>>()
         };
         self.rules.extend(admit(file.rules, "all agents", &mut left_out));

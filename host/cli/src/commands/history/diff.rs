@@ -40,11 +40,7 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
             return Ok(Outcome { text: others + &outcome.text, ..outcome });
         }
     }
-    let waiting = if copy.is_none() && !scene.is_in_session() {
-        waiting_copies(scene, None).await?
-    } else {
-        String::new()
-    };
+    let waiting = if copy.is_none() { waiting_copies(scene, None).await? } else { String::new() };
     let (mut text, has_paths) = (String::new(), !paths.is_empty());
     for diff in
         scene.recorder.job().await.run(move |history| history.diff_turns(turns.unwrap_or(1), &paths)).await?
@@ -60,7 +56,9 @@ pub async fn run(scene: &Scene, Arguments { mut words }: Arguments) -> Result<Ou
         true if has_paths => {
             "Nothing changed there. Give a number of turns first, to look further back.".to_owned().into()
         }
-        true => "No turn that is still kept has changed a file that checkpoints cover.".to_owned().into(),
+        true => {
+            format!("{waiting}No turn that is still kept has changed a file that checkpoints cover.").into()
+        }
         false => Outcome { text: waiting + &text, is_diff: true, ..Outcome::default() },
     })
 }
@@ -72,8 +70,8 @@ pub async fn for_task(scene: &Scene) -> Result<Outcome, Problem> {
 
 /// A line for each copy whose work `apply` would write, but for the one that is `shown`.
 async fn waiting_copies(scene: &Scene, shown: Option<&str>) -> Result<String, Problem> {
-    let line =
-        |CopyInfo { id, .. }| format!("# Copy {id} has unapplied work, which `pi-sbx diff {id}` shows.\n");
+    let diff = scene.command("diff");
+    let line = |CopyInfo { id, .. }| format!("# Copy {id} has unapplied work, which `{diff} {id}` shows.\n");
     let is_waiting = |copy: &CopyInfo| copy.may_have_work() && shown != Some(&copy.id);
     Ok(operands::list_copies(scene).await?.into_iter().filter(is_waiting).map(line).collect())
 }
