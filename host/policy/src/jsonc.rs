@@ -19,8 +19,12 @@ pub fn error(line: usize, cause: impl Into<String>) -> ParseError {
 impl ParseError {
     /// `page` is the page of the docs that describes the file.
     pub fn in_file(self, name: &str, page: &str) -> Problem {
-        let Self { line, cause } = self;
-        invalid_file(format!("{name}:{line}: {cause}{}", if cause.ends_with('?') { "" } else { "." }), page)
+        invalid_file(format!("{name}:{}: {}", self.line, self.sentence()), page)
+    }
+
+    /// The cause, with its closing mark.
+    pub fn sentence(&self) -> String {
+        format!("{}{}", self.cause, if self.cause.ends_with('?') { "" } else { "." })
     }
 }
 

@@ -72,7 +72,8 @@ impl Review {
         settled(&self.project, &wanted).0
     }
 
-    fn all_changes(&self) -> impl Iterator<Item = &Change> {
+    /// With those that are held back.
+    pub fn all_changes(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().chain(self.held.iter().map(|(_, change)| change))
     }
 
@@ -223,8 +224,8 @@ impl History {
 
     /// The review's diff, with what is held back. It is recorded as what the user has seen.
     pub fn show(&mut self, review: &Review) -> Result<String, Problem> {
-        let text = self.render(review)?;
         self.operate(NOT_SHOWN, |history| {
+            let text = history.diff_of(review)?;
             let mut shown = history.shown_changes(&history.record()?)?;
             shown.extend(review.all_changes().map(|change| (change.path.clone(), change.clone())));
             let reviewed = history.store.save_changes(shown.into_values())?;
@@ -234,11 +235,13 @@ impl History {
 
     /// The same diff for a model, which is no review by the user.
     pub fn render(&mut self, review: &Review) -> Result<String, Problem> {
-        self.operate(NOT_SHOWN, |history| {
-            let mut changes: Vec<_> = review.all_changes().cloned().collect();
-            changes.sort_by(|one, other| one.path.cmp(&other.path));
-            diff::render(&history.store, &changes, &mut { diff::MAX_BYTES })
-        })
+        self.operate(NOT_SHOWN, |history| history.diff_of(review))
+    }
+
+    fn diff_of(&self, review: &Review) -> io::Result<String> {
+        let mut changes: Vec<_> = review.all_changes().cloned().collect();
+        changes.sort_by(|one, other| one.path.cmp(&other.path));
+        diff::render(&self.store, &changes, &mut { diff::MAX_BYTES })
     }
 
     fn shown_changes(&self, record: &CopyRecord) -> io::Result<BTreeMap<TreePath, Change>> {

@@ -1,5 +1,6 @@
 //! A permission rule, and what it is matched against.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -82,8 +83,8 @@ impl Rule {
             BASH => self.command_forms(),
             _ => vec![self.pattern.clone()],
         };
-        // `**/` may stand for no folder.
-        let forms = forms.into_iter().flat_map(|form| [form.replace("**/", ""), form]);
+        // `**/` may stand for no folder. A set, since most forms come out the same.
+        let forms: BTreeSet<_> = forms.into_iter().flat_map(|form| [form.replace("**/", ""), form]).collect();
         let bare = resource.bare.iter().filter(|_| self.restricts());
         forms.into_iter().any(|form| {
             let anchored = resource.anchored.iter().filter(|_| form.starts_with(['/', '~']));

@@ -21,8 +21,7 @@ impl PolicyStore {
             match parse_registered(name, definition) {
                 Ok(parsed) => _ = roster.add(parsed, true),
                 Err(error) => {
-                    let stop = if error.cause.ends_with('?') { "" } else { "." };
-                    roster.warnings.push(format!("An extension's agent is left out: {}{stop}", error.cause))
+                    roster.warnings.push(format!("An extension's agent is left out: {}", error.sentence()))
                 }
             }
         }

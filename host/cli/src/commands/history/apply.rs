@@ -42,8 +42,9 @@ pub async fn run(
     let review = scene.recorder.job().await.run(move |history| history.review(&named)).await?;
 
     let mut notes: Vec<_> = stale_note(scene, &copy).into_iter().chain(listing::held(&review)).collect();
-    let changed = || review.changes.iter().chain(review.held.iter().map(|(_, change)| change));
-    if let Some(path) = paths.iter().find(|path| !changed().any(|change| change.path.is_within(path))) {
+    if let Some(path) =
+        paths.iter().find(|path| !review.all_changes().any(|change| change.path.is_within(path)))
+    {
         let what = format!("Nothing was applied: the copy has no change at {}.", listing::name(path));
         return Err(Problem::new(what, format!("`{}` shows its changes.", scene.command("diff"))));
     }
