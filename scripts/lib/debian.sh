@@ -1,8 +1,10 @@
 # shellcheck shell=bash disable=SC2154 # common.sh sets the variables.
-# Unpacks Debian 13's packages into a folder, for the tests' virtual machine and container engines.
+# Unpacks Debian's packages into a folder, for the tests' virtual machines and container engines.
 # It uses an apt state of its own and runs no maintainer script, so it needs no root and installs nothing.
 
-DEBIAN_SUITE=trixie
+# Debian 13, unless with_debian says otherwise.
+debian_suite=trixie
+debian_arch=amd64
 DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
 # Prints PI_SBX_DEBIAN_MIRROR, or on Debian the mirror that this machine uses.
@@ -28,23 +30,30 @@ debian_obstacle() {
 	fi
 }
 
+# with_debian SUITE ARCHITECTURE COMMAND...: the command gets its packages from there.
+with_debian() {
+	local debian_suite=$1 debian_arch=$2 debian_is_updated=
+	"${@:3}"
+}
+
 # debian_apt apt-get|apt-cache ARGUMENT...
 debian_apt() {
-	local program=$1 state=$tools/apt-$DEBIAN_SUITE
+	local program=$1 state=$tools/apt-$debian_suite-$debian_arch
 	shift
 	"$program" -qq -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state/cache" \
 		-o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=/nonexistent \
+		-o "APT::Architecture=$debian_arch" -o "APT::Architectures=$debian_arch" \
 		-o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none -o Debug::NoLocking=1 \
 		-o Acquire::IndexTargets::deb::DEP-11::DefaultEnabled=false "$@"
 }
 
 # Once for each run: a list from an earlier day may name versions that the mirror has dropped.
 debian_update() {
-	local state=$tools/apt-$DEBIAN_SUITE
+	local state=$tools/apt-$debian_suite-$debian_arch
 	[ -z "${debian_is_updated:-}" ] || return 0
 	mkdir -p "$state/lists/partial" "$state/cache"
 	: >"$state/status"
-	echo "deb [signed-by=$DEBIAN_KEYRING] $(debian_mirror) $DEBIAN_SUITE main" >"$state/sources.list"
+	echo "deb [signed-by=$DEBIAN_KEYRING] $(debian_mirror) $debian_suite main" >"$state/sources.list"
 	debian_apt apt-get update && debian_is_updated=1
 }
 
