@@ -32,7 +32,7 @@ build_v86_guest() {
 	with_debian bookworm-backports i386 from_i686_kernel "$folder/kernel" ||
 		with_debian bookworm i386 from_i686_kernel "$folder/kernel" || return
 	with_debian bookworm i386 from_debian "$system" bash busybox || return
-	rm -rf "$system"/usr/share "$system"/usr/lib/*/gconv
+	rm -rf "${system:?}"/usr/share "$system"/usr/lib/*/gconv
 	mkdir "$system/modules"
 	for name in $V86_MODULES; do
 		module=$(find "$folder/kernel/usr/lib/modules" -name "$name.ko" -o -name "$name.ko.xz")
