@@ -2,6 +2,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { WORKER_ARCHITECTURES } from "../tests/support/host.ts";
 import { binDir } from "../tests/support/index.ts";
 import { controllerOf } from "../tests/support/whereabouts.ts";
 import { job, SMALL_FILES, SMALL_JOBS } from "./support/jobs.ts";
@@ -14,7 +15,7 @@ const report = (name: string, value: number, goal: number): void =>
 	row(name, figure(value), against(value, goal));
 const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
 
-for (const architecture of ["x86_64", "aarch64"]) {
+for (const architecture of WORKER_ARCHITECTURES) {
 	report(
 		`The ${architecture} worker, MB`,
 		statSync(join(binDir, `pi-sbx-worker-${architecture}`)).size / 1e6,

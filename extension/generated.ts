@@ -1,6 +1,6 @@
 // Made from the Rust types by `UPDATE_GENERATED=1 cargo test --workspace generated`.
 
-export const LINK_VERSION = 7;
+export const LINK_VERSION = 8;
 export const HEADER_BYTES = 1048576;
 export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
@@ -37,7 +37,7 @@ export type FromController = { "type": "status", generation: number, phase: Phas
 /**
  * Of the kind that is selected or searched. Host mode has none.
  */
-capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, isDiff: boolean, copy: CopySwitch | null, } | { "type": "roster", id: number, maxSubagents: number, agents: Array<AgentInfo>, } | { "type": "verdict", id: number, verdict: Verdict, } | { "type": "problem", id: number, text: string, } | { "type": "news", text: string, } | { "type": "question", question: number, title: string, message: string | null, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, } | { "type": "notAllowed", call: number, arguments: string, };
+capabilities: Capabilities | null, sandbox: ReadySandbox | null, } | { "type": "uploaded", generation: number, percent: number, } | { "type": "absent", generation: number, } | { "type": "notice", level: Level, text: string, } | { "type": "data", id: number, } | { "type": "snapshot", id: number, state: OutputState, } | { "type": "credit", id: number, chunks: number, } | { "type": "done", id: number, reply: Reply, } | { "type": "failed", id: number, kind: FailureKind, message: string, } | { "type": "resolved", id: number, name: SandboxName | null, problem: string | null, } | { "type": "offers", id: number, offers: Array<Offer>, shared: Array<SharedFolder>, problem: string | null, } | { "type": "changes", id: number, paths: Array<string>, loaded: Array<string>, } | { "type": "outcome", id: number, level: Level, text: string, restart: boolean, isDiff: boolean, copy: CopySwitch | null, } | { "type": "roster", id: number, maxSubagents: number, agents: Array<AgentInfo>, } | { "type": "verdict", id: number, verdict: Verdict, } | { "type": "problem", id: number, text: string, } | { "type": "news", text: string, } | { "type": "question", question: number, title: string, message: string | null, options: Array<string>, } | { "type": "withdrawn", question: number, } | { "type": "note", call: number | null, text: string, } | { "type": "notAllowed", call: number, arguments: string, };
 
 export type Phase = "host" | "waiting" | "connecting" | "initializing" | "ready" | "reconnecting" | "failed";
 

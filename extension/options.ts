@@ -28,11 +28,14 @@ export interface Options {
 export function registerFlags(pi: ExtensionAPI): void {
 	const text = (name: string, description: string): void =>
 		pi.registerFlag(name, { type: "string", description });
-	text("sbx", "Where tools run: an sbx name, local, KIND:NAME, or off");
+	text("sbx", "Where tools run: an sbx name, local, KIND:NAME, a server's URL, or off");
 	text("sbx-cwd", "The working directory inside the sandbox");
 	text("sbx-wait", "Hold the first prompt for up to this many seconds, until the sandbox is ready");
 	text("sbx-timeout", "A default timeout for sandboxed commands, in seconds");
 	text("sbx-agent", "The agent's role: build, plan, or one from subagents.json");
+	text("sandbox-url", "An External Sandbox server, as with --sbx URL");
+	text("sandbox-cwd", "The same as --sbx-cwd");
+	text("sandbox-timeout", "The same as --sbx-timeout");
 	pi.registerFlag("sbx-copy", {
 		type: "boolean",
 		description: "Work on a private copy, so that the project changes only with /sbx apply",
@@ -57,20 +60,27 @@ export function readOptions(pi: ExtensionAPI, cwd: string): Options {
 		startupError ??= `--${name} is "${visible(value)}". Start Pi again with a number of seconds above 0, such as --${name} 60.`;
 		return undefined;
 	};
+	/** Of our flag and its twin from `external-sandbox-pi`, the one that was given. */
+	const either = (own: string, twin: string): string => {
+		if (text(twin) === undefined) return own;
+		if (text(own) !== undefined)
+			startupError ??= `--${own} and --${twin} set the same thing. Start Pi again with one of them.`;
+		return twin;
+	};
+	// With its kind, a value that is no URL can mean neither another sandbox nor the host.
+	const named = either("sbx", "sandbox-url") === "sbx" ? text("sbx") : `external:${text("sandbox-url")}`;
 	const options: Options = {
-		which: text("sbx") ?? (process.env.PI_SBX_SANDBOX || undefined),
-		sandboxCwd: text("sbx-cwd"),
+		which: named ?? (process.env.PI_SBX_SANDBOX || undefined),
+		sandboxCwd: text(either("sbx-cwd", "sandbox-cwd")),
 		waitSeconds: seconds("sbx-wait"),
-		timeoutSeconds: seconds("sbx-timeout"),
+		timeoutSeconds: seconds(either("sbx-timeout", "sandbox-timeout")),
 		strict: Boolean(pi.getFlag("sbx-strict")),
 		copy: Boolean(pi.getFlag("sbx-copy")),
 		agent: text("sbx-agent"),
 		startupError,
 	};
 	try {
-		return carried.parent === undefined
-			? options
-			: inherit(options, parseParent(carried.parent), cwd, text("sbx"));
+		return carried.parent === undefined ? options : inherit(options, parseParent(carried.parent), cwd, named);
 	} catch (error) {
 		return { ...options, which: undefined, startupError: messageOf(error) };
 	}

@@ -49,7 +49,11 @@ async function waitForSandbox({ context, options, router, ui }: Services): Promi
 	if (options.startupError !== undefined && !context.hasUI) failAtExit();
 	if (waitSeconds === undefined) {
 		const timeoutMs = context.hasUI ? CALL_WAIT_MS : UNATTENDED_WAIT_MS;
-		return router.until(() => router.isSettled || router.state.isAbsent, timeoutMs);
+		const isOver = (): boolean => router.isSettled || router.state.isAbsent || router.state.isClosed;
+		// The controller ends an upload that stalls or takes too long.
+		do await router.until(isOver, timeoutMs);
+		while (!context.hasUI && !isOver() && router.status.uploadedPercent !== undefined);
+		return;
 	}
 	await router.until(() => router.isSettled, waitSeconds * 1000);
 	if (!router.isSettled) {

@@ -5,6 +5,8 @@ import { isWithin, realPath } from "./host/files.ts";
 import type { Choice, SessionFileLocation } from "./routing/state.ts";
 
 const ENTRY_TYPE = "pi-sbx-selection";
+/** In an entry, this word is an sbx sandbox's name, as it was in 0.1.0. A server is stored by its URL. */
+const EXTERNAL = "external";
 
 export class ChoiceStore {
 	readonly #pi: ExtensionAPI;
@@ -25,7 +27,8 @@ export class ChoiceStore {
 	}
 
 	save({ host, which }: Choice): void {
-		this.#pi.appendEntry(ENTRY_TYPE, { hostDisabled: host, name: which });
+		const server = which === EXTERNAL && process.env.EXTERNAL_SANDBOX_API_URL;
+		this.#pi.appendEntry(ENTRY_TYPE, { hostDisabled: host, name: server ? `${EXTERNAL}:${server}` : which });
 		this.#entryId = this.#lastEntry()?.id;
 	}
 
@@ -60,7 +63,8 @@ export function isSessionFileIn({ sessionManager }: ExtensionContext, folder: st
 function parseChoice(data: unknown): Choice | undefined {
 	if (typeof data !== "object" || data === null) return undefined;
 	const { hostDisabled, hostFallback, name } = data as Record<string, unknown>;
-	const which = typeof name === "string" && name !== "" ? name : undefined;
+	const stored = typeof name === "string" && name !== "" ? name : undefined;
+	const which = stored === EXTERNAL ? `sbx:${EXTERNAL}` : stored;
 	if (hostDisabled === true) return { host: true, which };
 	// The earlier implementation wrote this when it fell back by itself, which was never consent.
 	if (hostFallback === true) return undefined;

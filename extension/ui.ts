@@ -69,12 +69,13 @@ export class Ui {
 }
 
 function footer(
-	{ phase, which = "no sandbox", progress, sandbox }: Status,
+	{ phase, which = "no sandbox", progress, uploadedPercent, sandbox }: Status,
 	sharesWorkspace: boolean,
 ): string {
 	if (progress) return progress;
 	if (phase === "host") return "host (disabled)";
 	if (phase === "waiting") return "waiting for sandbox";
+	if (uploadedPercent !== undefined) return `${phase}: ${which} (sending the worker, ${uploadedPercent}%)`;
 	if (phase !== "ready") return `${phase}: ${which}`;
 	if (sandbox?.copy) return `${which} (copy${sandbox.copy.isProtected ? "" : "; project not protected"})`;
 	return sharesWorkspace ? which : `${which} (files not shared)`;

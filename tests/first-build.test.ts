@@ -11,6 +11,7 @@ const SOURCE = {
 	"scripts/build": '#!/bin/sh\nmkdir "$2" && echo built >>../builds\n',
 	"Cargo.toml": "",
 	"Cargo.lock": "",
+	"targets.txt": "",
 	LICENSE: "",
 	"worker/Cargo.toml": "",
 	"worker/src/lib.rs": "",
@@ -34,6 +35,7 @@ async function buildsAfter(t: TestContext, change: (source: string) => void): Pr
 for (const [builds, paths] of [
 	[1, ["Cargo.toml"]],
 	[1, ["Cargo.lock"]],
+	[1, ["targets.txt"]],
 	[1, ["worker/src/lib.rs"]],
 	[1, ["worker/src/target/mod.rs"]],
 	[1, ["worker/build.rs"]],

@@ -77,7 +77,7 @@ describe("the worker's copy", { concurrency: 2 }, () => {
 	test("is not left half written by a cut transfer", async (t) => {
 		const world = new World(t);
 		const sandbox = world.sbx.create();
-		world.sbx.cut(workerBytes.length >> 1, "stdin");
+		world.sbx.cut(workerBytes.length >> 3, "stdin");
 		const pi = await world.startPi();
 		await pi.untilNotice(/box/, "warning");
 		await pi.command("/sbx on");

@@ -52,7 +52,7 @@ jobs:
       - name: Pack, once
         run: |
           scripts/package assets
-          cp dist/pi-sbx-worker-x86_64 dist/pi-sbx-worker-aarch64 dist/THIRD-PARTY-NOTICES.txt assets
+          cp dist/pi-sbx-worker-* dist/THIRD-PARTY-NOTICES.txt assets
           cd assets
           checksums=$(sha256sum -- *)
           echo "$checksums" >SHA256SUMS

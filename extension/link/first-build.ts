@@ -52,7 +52,7 @@ export async function buildOnce(
 
 /** Hashes what the binaries are built from, so that an update of other files needs no build. */
 async function fingerprint(source: string): Promise<string> {
-	const paths = [join(source, "Cargo.lock"), ...(await crateFiles(source))];
+	const paths = [join(source, "Cargo.lock"), join(source, "targets.txt"), ...(await crateFiles(source))];
 	const hashOf = async (path: string) => `${relative(source, path)} ${digest(await readFile(path))}`;
 	const files = await Promise.all(paths.sort().map(hashOf));
 	return digest([process.platform, process.arch, ...files].join("\n"));

@@ -81,6 +81,9 @@ function handle(transition: Transition, event: Event, now: number): void {
 		case "status":
 			onStatus(transition, event);
 			break;
+		case "uploaded":
+			state.status = { ...state.status, uploadedPercent: event.percent };
+			break;
 		case "absent":
 			state.isAbsent = true;
 			break;

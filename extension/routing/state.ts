@@ -18,6 +18,8 @@ export interface Status {
 	readonly sandbox?: ReadySandbox;
 	/** The first build's progress. */
 	readonly progress?: string;
+	/** How much of the worker has reached the sandbox, while it is sent over a slow link. */
+	readonly uploadedPercent?: number;
 }
 
 /** Who made a selection, in the audit log's words. */
@@ -101,7 +103,7 @@ export type Event =
 	| { type: "controllerStarted" }
 	| { type: "controllerStartFailed"; generation: number; cause: string }
 	| { type: "controllerExited"; cause: string }
-	| Message<"status" | "absent">
+	| Message<"status" | "uploaded" | "absent">
 	| { type: "call"; id: number }
 	| { type: "callAborted"; id: number }
 	| { type: "callAnswered" }

@@ -26,6 +26,7 @@ mod outbox;
 mod path;
 pub mod path_rules;
 mod process;
+mod reader;
 mod tool;
 
 pub use client::{Answer, Call, CallEvent, Client, ClientIo, Loss, Refusal, Upload, Violation};
@@ -38,7 +39,8 @@ pub use handshake::{
 pub use outbox::Outbox;
 pub use path::SandboxPath;
 pub use process::{OutputStream, Process, ProcessControl, Signal, WindowSize};
+pub use reader::ReaderRequest;
 pub use tool::{
-    BashOutput, EditSpan, EntryKind, ImageType, OutputState, Reply, Request, SavedOutput, Tool, TruncatedBy,
-    Truncation,
+    BashOutput, EditSpan, EntryKind, ImageType, LOOPBACK_IS_DOWN, OutputState, Reply, Request, SavedOutput,
+    Tool, TruncatedBy, Truncation,
 };

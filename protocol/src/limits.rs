@@ -1,4 +1,5 @@
-//! Every limit on what crosses the channel, and on what a tool takes on.
+//! Every limit on what crosses the channel, and on what a tool takes on. A worker in a small sandbox lowers
+//! those on memory and on saved output.
 
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ pub const MESSAGE_BYTES: usize = 100 * KIB;
 pub const LABEL_BYTES: usize = 4 * KIB;
 /// What a shell or a sandbox's client may print before the worker's greeting.
 pub const NOISE_BYTES: usize = MIB;
+/// The output that one reader carries. An External Sandbox server ends a process at 16 MiB.
+pub const READER_BYTES: u64 = 15 * MIB as u64;
 
 /// Chunks that a call may have under way in each direction. The largest ordinary result, bash's
 /// 1 MiB of structured output, fits, and so takes one round trip.
@@ -44,10 +47,8 @@ pub const IGNORE_FILE_BYTES: u64 = 16 * MIB as u64;
 pub const PATTERN_BYTES: usize = 128 * KIB;
 /// A line that grep holds, with its context, in order to match it.
 pub const SEARCH_LINE_BYTES: usize = 256 * MIB;
-/// A command's output that is saved in the sandbox.
-pub const SAVED_OUTPUT_BYTES: u64 = 1024 * MIB as u64;
-/// All that one worker keeps of those.
-pub const ALL_SAVED_OUTPUT_BYTES: u64 = 2 * SAVED_OUTPUT_BYTES;
+/// All the output of commands that one worker saves in the sandbox. One command may have half of it.
+pub const ALL_SAVED_OUTPUT_BYTES: u64 = 2048 * MIB as u64;
 
 /// How long, in all, the output of background jobs is waited for once their program has exited.
 pub const LATE_OUTPUT_WAIT: Duration = Duration::from_secs(2);

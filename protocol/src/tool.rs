@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Process, SandboxPath, limits};
 
+/// The message with which `Forward` and `Listen` fail in a sandbox whose `localhost` leads nowhere.
+pub const LOOPBACK_IS_DOWN: &str = "the sandbox's loopback interface is down";
+
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Request {
     pub tool: Tool,

@@ -45,6 +45,10 @@ the_version() {
 	echo "$version"
 }
 
+worker_architectures() { awk '!/^#/ { print $1 }' "$root/targets.txt"; }
+
+qemu_arch() { awk -v name="$1" '$1 == name { print $2 }' "$root/targets.txt"; }
+
 # Node's name for an architecture, which the controllers' file names use.
 node_arch() { if [ "$1" = x86_64 ]; then echo x64; else echo arm64; fi; }
 
@@ -55,8 +59,8 @@ Darwin) os=darwin ;;
 esac
 
 case $(uname -m) in
-x86_64 | amd64) arch=x86_64 other_arch=aarch64 ;;
-aarch64 | arm64) arch=aarch64 other_arch=x86_64 ;;
+x86_64 | amd64) arch=x86_64 ;;
+aarch64 | arm64) arch=aarch64 ;;
 *) die "pi-sbx runs on x86_64 and aarch64, not on $(uname -m)." ;;
 esac
-export os arch other_arch
+export os arch

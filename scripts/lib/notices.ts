@@ -13,10 +13,11 @@ interface Crate {
 	manifest_path: string;
 }
 
-const TARGETS = ["x86_64", "aarch64"].flatMap((arch) => [
-	`${arch}-unknown-linux-musl`,
-	`${arch}-apple-darwin`,
-]);
+const table = readFileSync(resolve(import.meta.dirname, "../../targets.txt"), "utf8");
+const TARGETS = [
+	...(table.match(/^\w+/gm) ?? []).map((arch) => `${arch}-unknown-linux-musl`),
+	...["x86_64", "aarch64"].map((arch) => `${arch}-apple-darwin`),
+];
 const LICENCE_FILE = /^(licen[cs]e|unlicense|copying|copyright|notice)/i;
 
 function output(program: string, ...args: string[]): string {

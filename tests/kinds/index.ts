@@ -4,6 +4,7 @@ import type { Process } from "../support/processes.ts";
 import type { Sandbox, SandboxOptions } from "../support/sandbox.ts";
 import { startCluster } from "./cluster.ts";
 import { startEngine } from "./engine.ts";
+import { startExternal } from "./external/index.ts";
 import { createGuest } from "./guests.ts";
 import { LISTENER_CWD, prepareListener } from "./listener.ts";
 import { startSshd } from "./sshd.ts";
@@ -96,5 +97,11 @@ export const KINDS: Record<string, (world: World, image: SandboxOptions) => Prom
 		const processes = () => guest.processes().filter(({ pid }) => pid !== listener.pid);
 		const cut = () => killAll(processes().filter(({ parent }) => parent === listener.pid));
 		return { ...inGuest(guest, LISTENER_CWD), name: `unix:${socket}`, processes, cut };
+	},
+	async external(world, image) {
+		const cwd = `/mnt/${ODD_NAME}`;
+		const mounts = [{ host: world.workspace, guest: cwd }];
+		const { guest, server, url } = await startExternal(world, { ...image, mounts });
+		return { ...inGuest(guest, cwd), name: url, folder: world.workspace, cut: server.cut };
 	},
 };

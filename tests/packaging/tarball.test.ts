@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { piCli } from "../support/host.ts";
+import { piCli, WORKER_ARCHITECTURES } from "../support/host.ts";
 import { root, succeed, World } from "../support/index.ts";
 import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
 import { copySource, toolchainEnv } from "../support/source.ts";
 
 const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-const ELF = { x64: 0x3e, arm64: 0xb7 };
+const ELF = { x64: 0x3e, arm64: 0xb7, x86_64: 0x3e, aarch64: 0xb7, i686: 3 };
 const MACH_O = { x64: 0x01000007, arm64: 0x0100000c };
 /** Building the other hosts' controllers takes minutes, so it is asked for. */
 const EVERY_HOST = process.env.PI_SBX_TEST_EVERY_HOST === "1";
@@ -19,7 +19,9 @@ const HOSTS = EVERY_HOST
 function assertStaticElf(binary, machine) {
 	assert.equal(binary.toString("latin1", 0, 4), "\x7fELF");
 	assert.equal(binary.readUInt16LE(18), machine);
-	const [start, size, count] = [binary.readUInt32LE(32), binary.readUInt16LE(54), binary.readUInt16LE(56)];
+	const [startAt, sizeAt] = binary[4] === 1 ? [28, 42] : [32, 54];
+	const [start, size] = [binary.readUInt32LE(startAt), binary.readUInt16LE(sizeAt)];
+	const count = binary.readUInt16LE(sizeAt + 2);
 	const segments = Array.from({ length: count }, (_, index) => binary.readUInt32LE(start + index * size));
 	const INTERPRETER = 3;
 	assert.ok(!segments.includes(INTERPRETER), "it needs a dynamic loader");
@@ -37,11 +39,14 @@ describe("the npm tarball", () => {
 	});
 	after(() => scratch.close());
 
-	test(`has a controller for ${HOSTS.join(", ")}, both workers and the notices, and no script or dependency`, async () => {
+	test(`has a controller for ${HOSTS.join(", ")}, every worker and the notices, and no script or dependency`, async () => {
 		await succeed("tar", ["-xzf", tarball], { cwd: scratch.workspace });
 		const read = (name) => readFileSync(scratch.path(`package/${name}`));
-		assertStaticElf(read("dist/pi-sbx-worker-x86_64"), ELF.x64);
-		assertStaticElf(read("dist/pi-sbx-worker-aarch64"), ELF.arm64);
+		for (const arch of WORKER_ARCHITECTURES) {
+			assertStaticElf(read(`dist/pi-sbx-worker-${arch}`), ELF[arch]);
+			// The check of licences has a list of its own.
+			assert.ok(readFileSync(join(root, "deny.toml"), "utf8").includes(`"${arch}-unknown-linux-musl"`), arch);
+		}
 		const packed = readdirSync(scratch.path("package/dist"));
 		assert.deepEqual(packed.flatMap((name) => name.match(/(?:darwin|linux)-.*/) ?? []).sort(), HOSTS);
 		for (const host of HOSTS) {

@@ -1,10 +1,11 @@
 // Where the product and the programs that tests need are on this machine.
-import { accessSync, constants, existsSync, realpathSync } from "node:fs";
+import { accessSync, constants, existsSync, readFileSync, realpathSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 
 export const root = resolve(import.meta.dirname, "../..");
 export const binDir = resolve(process.env.PI_SBX_BIN_DIR ?? join(root, "dist"));
 export const arch = process.arch === "x64" ? "x86_64" : "aarch64";
+export const WORKER_ARCHITECTURES = readFileSync(join(root, "targets.txt"), "utf8").match(/^\w+/gm);
 export const controller = join(binDir, `pi-sbx-${process.platform}-${process.arch}`);
 export const worker = join(binDir, `pi-sbx-worker-${arch}`);
 export const standIn = join(root, "dist/sbx-stand-in");

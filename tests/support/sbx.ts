@@ -55,6 +55,8 @@ export interface Switches {
 	singleBytes?: boolean;
 	/** Latency each way: a round trip costs twice this. */
 	delayMs?: number;
+	/** The rate each way. Default: no limit. */
+	bytesPerSecond?: number;
 	/** Nothing passes and nothing closes, until it is switched off. */
 	silent?: boolean;
 }

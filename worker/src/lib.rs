@@ -2,6 +2,7 @@
 //!
 //! - [`serve`] answers one controller over a [`ControllerChannel`], and [`listen`] does that for each
 //!   client of a Unix socket.
+//! - [`lend_output`] is a reader: a process that carries a part of that channel, where output is capped.
 //! - [`Image`] holds the environment variables and directories that the worker was started with.
 //! - [`tools::run`] runs one file tool, and blocks. A command runs under a keeper process, which can
 //!   end its whole process tree.
@@ -16,11 +17,13 @@
 //! for nothing. Inside the crate, `tools` and `shell` must not know `server`, and `process` knows none
 //! of the three.
 
+mod capacity;
 mod confined;
 mod copy;
 mod image;
 pub mod js;
 mod listen;
+mod loopback;
 mod os;
 mod process;
 mod procfs;
@@ -37,5 +40,5 @@ pub use image::Image;
 pub use listen::{ListenError, listen};
 pub use read_only::exec_read_only;
 pub use self_check::{SelfCheckReport, StartupState, self_check};
-pub use server::{ControllerChannel, ServeError, serve};
+pub use server::{ControllerChannel, ServeError, lend_output, serve};
 pub use tunnel::tunnel;

@@ -10,8 +10,8 @@ use std::{env, fs};
 use clap::{Parser, Subcommand};
 use pi_sbx_protocol::{content_hash, version_text};
 use pi_sbx_worker::{
-    ControllerChannel, Image, StartupState, confine, exec_read_only, listen, self_check, serve, serve_copy,
-    tunnel,
+    ControllerChannel, Image, StartupState, confine, exec_read_only, lend_output, listen, self_check, serve,
+    serve_copy, tunnel,
 };
 
 /// musl's own allocator has one lock for all threads, and maps each large buffer afresh.
@@ -48,7 +48,13 @@ enum Action {
         /// The descriptor of a socket on which the built-in sandbox sends its rules
         #[arg(long, hide = true, value_parser = clap::value_parser!(RawFd).range(3..))]
         confined: Option<RawFd>,
+        /// Answer through readers, since the sandbox caps the output of each process
+        #[arg(long, hide = true)]
+        readers: bool,
     },
+    /// Lend standard output to the worker that waits on this socket
+    #[command(hide = true)]
+    Reader { socket: String },
     /// Exit 0 if this program's own file has the given content hash (pi-sbx runs this itself)
     Verify { hash: String },
     /// Reach a server through the built-in sandbox's proxy, as ssh's ProxyCommand
@@ -84,14 +90,15 @@ fn run(command: Action) -> Result<ExitCode, Box<dyn Error>> {
         }
         // SAFETY: no thread has been started.
         Action::Listen { path } => unsafe { listen(&path, &Image::current()) }?,
-        Action::Serve { confined } => {
+        Action::Serve { confined, readers } => {
             if let Some(socket) = confined {
                 // SAFETY: it was inherited for this purpose, and nothing else here knows of it.
                 confine(unsafe { UnixStream::from_raw_fd(socket) })?;
             }
             // SAFETY: no thread has been started.
-            unsafe { serve(ControllerChannel::from_stdio()?, Image::current()) }?
+            unsafe { serve(ControllerChannel::from_stdio()?.with_readers(readers), Image::current()) }?
         }
+        Action::Reader { socket } => lend_output(&socket)?,
         Action::Verify { hash } => verify(&hash)?,
         // Not `Stdout`, which looks for line ends.
         Action::Copy => {

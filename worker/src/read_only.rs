@@ -43,24 +43,53 @@ const CALLS: [c_long; 12] = [
     // Its operations pass no filter.
     libc::SYS_io_uring_setup,
 ];
-#[cfg(target_arch = "x86_64")]
-const OLDER_CALLS: [c_long; 6] = [
-    libc::SYS_chmod,
-    libc::SYS_chown,
-    libc::SYS_lchown,
-    libc::SYS_utime,
-    libc::SYS_utimes,
-    libc::SYS_futimesat,
-];
-#[cfg(target_arch = "aarch64")]
-const OLDER_CALLS: [c_long; 0] = [];
-/// FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR and FS_IOC_ENABLE_VERITY, which work on a file that is open for reading.
-const IOCTLS: [u32; 3] = [0x4008_6602, 0x401c_5820, 0x4080_6685];
+/// FS_IOC_SETFLAGS for 64 and 32 bits, FS_IOC_FSSETXATTR and FS_IOC_ENABLE_VERITY, which work on a file that is
+/// open for reading.
+const IOCTLS: [u32; 4] = [0x4008_6602, 0x4004_6602, 0x401c_5820, 0x4080_6685];
+
+/// What differs between architectures.
+struct Abi {
+    audit_arch: u32,
+    /// Further calls that do what `CALLS` do.
+    calls: &'static [c_long],
+    /// Calls that are refused with this first argument.
+    multiplexed: &'static [(c_long, u32)],
+}
 
 #[cfg(target_arch = "x86_64")]
-const AUDIT_ARCH: u32 = 0xc000_003e;
+const ABI_HERE: Abi = Abi {
+    audit_arch: 0xc000_003e,
+    calls: &[
+        libc::SYS_chmod,
+        libc::SYS_chown,
+        libc::SYS_lchown,
+        libc::SYS_utime,
+        libc::SYS_utimes,
+        libc::SYS_futimesat,
+    ],
+    multiplexed: &[],
+};
 #[cfg(target_arch = "aarch64")]
-const AUDIT_ARCH: u32 = 0xc000_00b7;
+const ABI_HERE: Abi = Abi { audit_arch: 0xc000_00b7, calls: &[], multiplexed: &[] };
+#[cfg(target_arch = "x86")]
+const ABI_HERE: Abi = Abi {
+    audit_arch: 0x4000_0003,
+    calls: &[
+        libc::SYS_chmod,
+        libc::SYS_chown,
+        libc::SYS_chown32,
+        libc::SYS_fchown32,
+        libc::SYS_lchown,
+        libc::SYS_lchown32,
+        libc::SYS_utime,
+        libc::SYS_utimes,
+        libc::SYS_futimesat,
+        // utimensat_time64
+        412,
+    ],
+    // socket and socketpair. Their arguments are then in memory, where a filter cannot look.
+    multiplexed: &[(libc::SYS_socketcall, 1), (libc::SYS_socketcall, 8)],
+};
 /// Calls from this number on are those of the x32 ABI.
 const X32_BIT: u32 = 0x4000_0000;
 
@@ -114,14 +143,17 @@ fn filter() -> Vec<sock_filter> {
         [load(0), is_call, load(16 + 8 * index), masked, skip_unless(BPF_JEQ, value, 1), refuse]
     };
     // Another architecture's calls have other numbers, so none of them is let through.
-    let other_architecture = [load(4), step(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH, 1, 0), refuse];
-    let calls = CALLS.iter().chain(&OLDER_CALLS).chain(&NEWER_CALLS);
+    let other_architecture = [load(4), step(BPF_JMP | BPF_JEQ | BPF_K, ABI_HERE.audit_arch, 1, 0), refuse];
+    let calls = CALLS.iter().chain(ABI_HERE.calls).chain(&NEWER_CALLS);
     (other_architecture.into_iter())
         .chain([load(0), skip_unless(BPF_JGE, X32_BIT, 1), refuse])
         .chain(calls.flat_map(|call| [skip_unless(BPF_JEQ, *call as u32, 1), refuse]))
         .chain(refuse_argument(libc::SYS_socket, 0, u32::MAX, libc::AF_UNIX as u32))
         // A pair for datagrams, which SOCK_RAW gives too, can send to any socket.
         .chain(refuse_argument(libc::SYS_socketpair, 1, 0b1110, libc::SOCK_DGRAM as u32))
+        .chain(
+            ABI_HERE.multiplexed.iter().flat_map(|&(call, first)| refuse_argument(call, 0, u32::MAX, first)),
+        )
         .chain(IOCTLS.into_iter().flat_map(|request| refuse_argument(libc::SYS_ioctl, 1, u32::MAX, request)))
         .chain(iter::once(answer(libc::SECCOMP_RET_ALLOW)))
         .collect()

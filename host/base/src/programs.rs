@@ -32,6 +32,11 @@ impl Programs {
         Self { excluded: excluded.map(Into::into), query_time }
     }
 
+    /// How long a question to a sandbox's tool or server may take.
+    pub fn query_time(&self) -> Duration {
+        self.query_time
+    }
+
     pub fn find(&self, name: &str) -> Option<PathBuf> {
         self.find_all(name).next()
     }

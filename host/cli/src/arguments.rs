@@ -178,9 +178,7 @@ pub enum WorkerCommand {
 }
 
 fn architecture() -> impl TypedValueParser<Value = Architecture> {
-    let values = Architecture::ALL.map(|each| PossibleValue::new(each.name()).aliases(each.aliases()));
-    PossibleValuesParser::new(values).map(|name| {
-        let is_named = |each: &Architecture| each.name() == name || each.aliases().contains(&name.as_str());
-        Architecture::ALL.into_iter().find(is_named).expect("it is one of the possible values")
-    })
+    let values = Architecture::all().map(|each| PossibleValue::new(each.name()).aliases(each.aliases()));
+    PossibleValuesParser::new(values)
+        .map(|name| Architecture::named(&name).expect("it is one of the possible values"))
 }

@@ -1,5 +1,6 @@
 //! `pi-sbx ls`.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use pi_sbx_base::text::printable;
@@ -77,12 +78,15 @@ fn table(sandboxes: &[Sandbox]) {
 }
 
 pub fn mounts(sandbox: &Sandbox) -> String {
-    let listed: Vec<_> = sandbox
+    let mut listed: Vec<_> = sandbox
         .mounts
         .iter()
         .map(|mount| {
             format!("{}{}", mount.project_path.display(), if mount.writable { "" } else { " (read-only)" })
         })
         .collect();
+    // A folder can be mounted more than once.
+    let mut seen = HashSet::new();
+    listed.retain(|text| seen.insert(text.clone()));
     if listed.is_empty() { "nothing".into() } else { listed.join(", ") }
 }

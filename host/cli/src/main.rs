@@ -88,7 +88,7 @@ async fn run(command: Command) -> Result<ExitCode, Problem> {
             interruptible(doctor::run(Setup::unattended(location)?, which, json)).await
         }
         Command::Worker(WorkerCommand::Export { arch, file }) => {
-            export::run(arch.unwrap_or(Architecture::NATIVE), &file)
+            export::run(arch.unwrap_or_else(Architecture::native), &file)
         }
         Command::Seal { arguments } => pi_sbx_kinds::run_mount_helper(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Serve(arguments) => serve::run(arguments).await.map(|()| ExitCode::SUCCESS),

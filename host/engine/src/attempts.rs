@@ -120,7 +120,9 @@ impl Task {
                 watcher.add_mounts(&sandbox.mounts).await;
             }
         };
-        let opening = join(WorkerChannel::open(kinds, &sandbox, retire, timings.heartbeat), recording);
+        let on_upload =
+            |progress| self.report(Progress::Input(Input::Uploading { attempt: self.attempt, progress }));
+        let opening = join(WorkerChannel::open(kinds, &sandbox, retire, timings, &on_upload), recording);
         let mut channel = match self.stopped.run_until_cancelled(opening).await {
             Some((Ok(channel), ())) => channel,
             Some((Err(problem), ())) => return self.report_end(problem),

@@ -3,8 +3,9 @@
 //! The script travels on stdin, not as an argument, so that no client or login shell has to quote it.
 
 use std::fmt::Write;
-use std::io;
+use std::time::Duration;
 
+use bytes::{Buf, Bytes};
 use pi_sbx_base::Problem;
 use pi_sbx_base::text::shell_word;
 use pi_sbx_kinds::{Architecture, FarEnd, Kind, RejectIfPresent, Sandbox, Shortage};
@@ -12,6 +13,8 @@ use pi_sbx_protocol::{
     Handshake, HandshakeError, Hello, PROTOCOL_VERSION, SandboxPath, content_hash, version_text,
 };
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+
+use crate::upload::{Upload, UploadProgress};
 
 const SCRIPT: &str = include_str!("bootstrap.sh");
 /// The limit on uploads of the worker: one for each folder that the script may try.
@@ -29,6 +32,9 @@ pub struct Bootstrap<'a> {
     pub far_end: FarEnd,
     /// The project's working directory in the sandbox.
     pub workspace: Option<SandboxPath>,
+    /// How long all uploads of the worker may take together.
+    pub upload_time: Duration,
+    pub on_upload: &'a dyn Fn(UploadProgress),
 }
 
 impl Bootstrap<'_> {
@@ -40,21 +46,20 @@ impl Bootstrap<'_> {
         reader: &mut (impl AsyncRead + Unpin),
         writer: &mut (impl AsyncWrite + Unpin),
     ) -> Result<(Hello, Option<SandboxPath>), BootstrapError> {
-        let Self { kind, sandbox, far_end, workspace } = self;
+        let Self { kind, sandbox, far_end, workspace, upload_time, on_upload } = self;
         let (mut outgoing, reject) = match &far_end {
-            FarEnd::Worker => (Vec::new(), None),
-            FarEnd::Shell { reject } => {
-                (script(sandbox, reject.as_ref(), workspace.as_ref()).into_bytes(), reject.as_ref())
+            FarEnd::Worker => (Bytes::new(), None),
+            FarEnd::Shell { reject, has_readers } => {
+                (script(sandbox, reject.as_ref(), workspace.as_ref(), *has_readers).into(), reject.as_ref())
             }
         };
         let id = &sandbox.id;
         let refused =
             |what: String, fix: &str| Err(BootstrapError::Refused(Problem::new(what, fix).permanent()));
-        let mut writable = None;
-        // One line on the workspace, the requests for a worker, and the greeting.
-        for _ in 0..MAX_UPLOADS + 2 {
+        let (mut writable, mut upload, mut uploads) = (None, None::<Upload>, 0);
+        loop {
             let line =
-                exchange(handshake, reader, writer, &outgoing).await.map_err(BootstrapError::Channel)?;
+                exchange(handshake, reader, writer, &mut outgoing).await.map_err(BootstrapError::Channel)?;
             if let Some(hello) = Hello::parse(&line) {
                 tracing::debug!(protocol = hello.protocol, "the worker greeted");
                 if hello.protocol == PROTOCOL_VERSION {
@@ -68,17 +73,25 @@ impl Bootstrap<'_> {
             }
             let (word, detail) = line.split_once(' ').unwrap_or((&line, ""));
             match (word, Architecture::named(detail), reject) {
-                ("send" | "missing", Some(architecture), _) => {
-                    tracing::debug!(architecture = architecture.name(), "sending the worker");
-                    outgoing = architecture.worker().map_err(BootstrapError::Refused)?;
+                ("send" | "send-gzip" | "missing", Some(architecture), _) if uploads < MAX_UPLOADS => {
+                    tracing::debug!(architecture = architecture.name(), word, "sending the worker");
+                    let begun = Upload::begin(architecture, word == "send-gzip", upload.take()).await;
+                    let (begun, bytes) = begun.map_err(BootstrapError::Refused)?;
+                    (upload, outgoing, uploads) = (Some(begun), bytes, uploads + 1);
+                    on_upload(UploadProgress::Alive);
                 }
-                ("writable", ..) => (writable, outgoing) = (workspace.clone(), Vec::new()),
+                ("stored", ..) if let Some(upload) = &mut upload => {
+                    upload.check_time(id, upload_time).map_err(BootstrapError::Refused)?;
+                    upload.advance(detail).inspect(|progress| on_upload(*progress));
+                }
+                ("writable", ..) => writable = workspace.clone(),
                 ("reject", _, Some(reject)) => {
                     return Err(BootstrapError::Refused(reject.problem.clone().permanent()));
                 }
                 ("platform", ..) => {
                     let what = format!("Sandbox {id} is {detail:.40}, and there is no worker for that.");
-                    return refused(what, "Use a Linux sandbox on x86_64 or aarch64.");
+                    let names: Vec<_> = Architecture::all().map(Architecture::name).collect();
+                    return refused(what, &format!("Use a Linux sandbox on {}.", names.join(" or ")));
                 }
                 ("nowhere", ..) => {
                     let what = format!(
@@ -97,36 +110,42 @@ impl Bootstrap<'_> {
     }
 }
 
-/// Writes while it reads, since a banner that fills the pipe would otherwise block both ends.
+/// Returns the next line, and writes meanwhile. A banner that fills the pipe would otherwise block both ends.
 async fn exchange(
     handshake: &mut Handshake,
     reader: &mut (impl AsyncRead + Unpin),
     writer: &mut (impl AsyncWrite + Unpin),
-    outgoing: &[u8],
+    outgoing: &mut Bytes,
 ) -> Result<String, HandshakeError> {
-    let write = async {
-        // A client that has failed takes no input; what it printed says why.
-        let _: io::Result<()> = async { writer.write_all(outgoing).await.and(writer.flush().await) }.await;
-        Ok(())
-    };
-    tokio::try_join!(handshake.next_line(reader), write).map(|(line, ())| line)
+    loop {
+        tokio::select! {
+            line = handshake.next_line(reader) => return line,
+            written = writer.write_all_buf(outgoing), if outgoing.has_remaining() => {
+                // A client that has failed takes no input; what it printed says why.
+                written.unwrap_or_else(|_| outgoing.clear());
+            }
+        }
+    }
 }
 
-fn script(sandbox: &Sandbox, reject: Option<&RejectIfPresent>, workspace: Option<&SandboxPath>) -> String {
+fn script(
+    sandbox: &Sandbox,
+    reject: Option<&RejectIfPresent>,
+    workspace: Option<&SandboxPath>,
+    has_readers: bool,
+) -> String {
     let mut settings = String::new();
     let mut set = |name: &str, value: &str| writeln!(settings, "{name}={}", shell_word(value)).ok();
     set("version", &version_text());
     set("protocol", &PROTOCOL_VERSION.to_string());
     set("reject_folder", reject.map_or("", |reject| reject.folder));
     set("workspace", &workspace.map(ToString::to_string).unwrap_or_default());
-    for architecture in Architecture::ALL {
-        let worker = architecture.worker().ok();
-        set(
-            &format!("hash_{}", architecture.name()),
-            &worker.as_deref().map(content_hash).unwrap_or_default(),
-        );
-        set(&format!("bytes_{}", architecture.name()), &worker.map_or(0, |worker| worker.len()).to_string());
-    }
+    let row = |architecture: Architecture| {
+        let hash = architecture.worker().map_or("missing".into(), |worker| content_hash(&worker));
+        let names = [architecture.name()].into_iter().chain(architecture.aliases());
+        names.map(move |name| format!("{name}:{hash}"))
+    };
+    set("workers", &Architecture::all().flat_map(row).collect::<Vec<_>>().join(" "));
     // The token is sent in two halves, so that a shell that echoes its input never prints it whole.
     let (head, tail) = Handshake::TOKEN.split_at(2);
     let shared: Vec<_> = sandbox.mounts.iter().map(|mount| shell_word(&mount.guest.to_string())).collect();
@@ -135,8 +154,9 @@ fn script(sandbox: &Sandbox, reject: Option<&RejectIfPresent>, workspace: Option
     format!(
         "{blank}{{\nchoose_worker() (\ntoken='{head}''{tail}'\n{settings}{SCRIPT})\n\
          {{ set -- \"$(choose_worker {shared})\"; }} 3>&1\n\
-         [ -n \"$1\" ] && exec \"$1\" serve\nexit 1\n}}\n",
+         [ -n \"$1\" ] && exec \"$1\" serve{options}\nexit 1\n}}\n",
         blank = "\n".repeat(8),
         shared = shared.join(" "),
+        options = if has_readers { " --readers" } else { "" },
     )
 }

@@ -1,9 +1,9 @@
 # shellcheck shell=sh disable=SC2154,SC3067
 # The body of a subshell in the sandbox. It prints the path of the worker to run, and speaks to the
-# controller on descriptor 3. Only `head` may read stdin.
+# controller on descriptor 3. Only `receive` may read stdin.
 #
-# The controller sets: token, version, protocol, reject_folder, workspace, hash_ARCH and bytes_ARCH,
-# and the shared folders as the arguments.
+# The controller sets: token, version, protocol, reject_folder, workspace, and workers, which is a list of
+# ARCHITECTURE:HASH. The shared folders are the arguments.
 
 say() { printf '\n%s%s\n' "$token" "$*" >&3; }
 use() { printf '%s' "$1"; exit; }
@@ -32,12 +32,12 @@ give_up() {
 }
 
 platform=$(uname -sm)
-case $platform in
-"Linux x86_64" | "Linux amd64") arch=x86_64 hash=$hash_x86_64 bytes=$bytes_x86_64 ;;
-"Linux aarch64" | "Linux arm64") arch=aarch64 hash=$hash_aarch64 bytes=$bytes_aarch64 ;;
-*) give_up platform "$platform" ;;
-esac
-[ -n "$hash" ] || give_up missing "$arch"
+hash=
+for worker in $workers; do
+	[ "$platform" = "Linux ${worker%:*}" ] && arch=${worker%:*} hash=${worker#*:}
+done
+[ -n "$hash" ] || give_up platform "$platform"
+[ "$hash" != missing ] || give_up missing "$arch"
 
 # Whether a folder, which may not exist yet, is or would be on the host's disk.
 shared() {
@@ -53,29 +53,65 @@ shared() {
 
 cached() { ours "$folder" && sound "$folder/worker-$hash"; }
 
+# Removes the parts whose shells have gone, as one does when its transfer is cut.
+sweep() {
+	for part in "$folder"/part-*; do
+		sender=${part##*/part-} && sender=${sender%-*}
+		[ ! -e "$part" ] || { [ "$sender" != $$ ] && kill -0 "$sender"; } || rm -f "$part"
+	done
+} 2>/dev/null
+
+# With the worker in place, no part is needed. A shell may not have learned yet that its transfer was cut.
+finish() {
+	for part in "$folder"/part-*; do [ ! -e "$part" ] || rm -f "$part"; done 2>/dev/null
+	use "$folder/worker-$hash"
+}
+
+can_gunzip() {
+	[ "$(printf '\037\213\010\0\0\0\0\0\0\003\313\317\006\0\107\335\334\171\002\0\0\0' | gzip -dc)" = ok ]
+} 2>/dev/null
+
+# Says each second how large the part is, so that the controller can tell a slow link from a dead one.
+report() {
+	trap 'kill -KILL $!; wait; exit' TERM
+	while kill -0 $$; do
+		sleep 1 3>&- &
+		wait $! || exit
+		say stored "$(wc -c <"$part")"
+	done
+}
+
 receive() {
 	shared "$folder" "$@" && return 1
 	(umask 077 && mkdir -p "$folder") 2>/dev/null && ours "$folder" || return 1
-	part=$(mktemp "$folder/part-XXXXXX" 2>/dev/null) || return 1
-	say send "$arch"
-	# All of it must leave the channel, also when the disk is full.
-	head -c "$bytes" | { cat >"$part" 2>/dev/null || cat >/dev/null; }
-	chmod 700 "$part" && sound "$part" && mv -f "$part" "$folder/worker-$hash" && return
+	sweep
+	part=$(mktemp "$folder/part-$$-XXXXXX" 2>/dev/null) || return 1
+	if can_gunzip; then request=send-gzip unpack='gzip -dc'; else request=send unpack='cat'; fi
+	say "$request" "$arch"
+	if read -r bytes; then
+		report </dev/null >/dev/null 2>&1 &
+		# All of it must leave the channel, also when the disk is full.
+		head -c "$bytes" | { $unpack >"$part" || { rm -f "$part"; cat >/dev/null; }; } 2>/dev/null
+		{ kill $! && wait $!; } 2>/dev/null
+	fi
+	{ chmod 700 "$part" && sound "$part" && mv -f "$part" "$folder/worker-$hash"; } 2>/dev/null && return
 	rm -f "$part"
+	# Another shell may have finished first, and removed this part.
+	cached && return
 	rmdir "$folder" 2>/dev/null
 	return 1
 }
 
 # As many processes at once as `receive` needs. It hides errors, so at the sandbox's limit each
 # folder would seem unusable. Here the shell says that it cannot fork.
-can_fork() { ( ( (:) && :) && :); }
+can_fork() { ( ( ( ( (:) && :) && :) && :) && :); }
 
 user=$(id -u)
 for step in cached receive; do
 	[ "$step" = cached ] || can_fork || exit
 	for folder in "${XDG_CACHE_HOME:-${HOME:+$HOME/.cache}}/pi-sbx" "$TMPDIR/pi-sbx-$user" \
 		"/tmp/pi-sbx-$user" "/var/tmp/pi-sbx-$user" "/dev/shm/pi-sbx-$user"; do
-		case $folder in /?*/*) "$step" "$@" && use "$folder/worker-$hash" ;; esac
+		case $folder in /?*/*) "$step" "$@" && finish ;; esac
 	done
 done
 give_up nowhere

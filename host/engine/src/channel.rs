@@ -13,6 +13,8 @@ use tokio::time::timeout;
 
 use crate::bootstrap::{Bootstrap, BootstrapError};
 use crate::diagnosis::Diagnosis;
+use crate::timings::Timings;
+use crate::upload::UploadProgress;
 
 /// It sets no deadline on starting. That is for the state machine.
 pub struct WorkerChannel<'a> {
@@ -30,15 +32,17 @@ impl<'a> WorkerChannel<'a> {
         kinds: &'a Kinds,
         sandbox: &'a Sandbox,
         retire: Option<WorkerIdentity>,
-        heartbeat: Duration,
+        timings: &Timings,
+        on_upload: &dyn Fn(UploadProgress),
     ) -> Result<Self, Problem> {
         let kind = kinds.of(&sandbox.id);
         let Channel { mut reader, mut writer, far_end, running } = kind.open(sandbox).await?;
         let running = Rc::<dyn Running>::from(running);
         let diagnosis = Diagnosis { kind, sandbox, running: running.clone() };
         let mut handshake = Handshake::default();
+        let workspace = sandbox.mounted_cwd(&kinds.context.project);
         let bootstrap =
-            Bootstrap { kind, sandbox, far_end, workspace: sandbox.mounted_cwd(&kinds.context.project) };
+            Bootstrap { kind, sandbox, far_end, workspace, upload_time: timings.upload, on_upload };
         let greeting = bootstrap.run(&mut handshake, &mut reader, &mut writer);
         let (hello, writable) = match unless_alarmed(&*running, true, greeting).await {
             Ok(Ok(greeted)) => greeted,
@@ -49,7 +53,8 @@ impl<'a> WorkerChannel<'a> {
             Err(Alarm::CannotFork) => return Err(diagnosis.failed_start(&HandshakeError::Closed, "").await),
             Err(Alarm::Flooded) => return Err(diagnosis.flood()),
         };
-        let (client, io) = Client::open(handshake.into_frames(reader), writer, Open { retire }, heartbeat);
+        let (client, io) =
+            Client::open(handshake.into_frames(reader), writer, Open { retire }, timings.heartbeat);
         Ok(Self { client: client.for_revision(hello.revision), running, writable, io, diagnosis })
     }
 

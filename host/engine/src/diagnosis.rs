@@ -20,7 +20,11 @@ pub struct Diagnosis<'a> {
 impl Diagnosis<'_> {
     /// `stdout` is what came before the greeting. Some clients report a program that cannot start there.
     pub async fn failed_start(&self, error: &HandshakeError, stdout: &str) -> Problem {
-        let output = format!("{stdout}\n{}", self.running.diagnostics().await.stderr);
+        let Diagnostics { stderr, cause, .. } = self.running.diagnostics().await;
+        if let Some(cause) = cause {
+            return cause;
+        }
+        let output = format!("{stdout}\n{stderr}");
         let what = |why: &str| format!("Could not start a worker in {}: {why}.", self.sandbox.id);
         let problem = match Shortage::of_processes_in(&output) {
             Some(why) => Problem::new(what(why), self.kind.how_to_supply(self.sandbox, Shortage::Processes))
@@ -40,7 +44,10 @@ impl Diagnosis<'_> {
             _ => {}
         }
         let lost = format!("The connection to {id} was lost");
-        let Diagnostics { stderr, was_killed } = self.running.diagnostics().await;
+        let Diagnostics { stderr, was_killed, cause } = self.running.diagnostics().await;
+        if let Some(cause) = cause {
+            return cause;
+        }
         if was_killed {
             return self.kill(&lost, &stderr).await;
         }

@@ -28,6 +28,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod timings;
+mod upload;
 
 pub use connection::{CallRequest, Connection};
 pub use failure::{Failure, NotRun};

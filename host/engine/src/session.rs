@@ -60,6 +60,11 @@ pub enum Event {
     Notice(Notice),
     /// The search has chosen this sandbox, and connecting begins.
     Found(Sandbox),
+    /// The worker is being sent to it. A fast link has none of these.
+    Uploaded {
+        generation: Generation,
+        percent: u8,
+    },
     /// Its worker has started, and may still have to wait for the image.
     Greeted,
     Call {
@@ -311,6 +316,9 @@ impl Session {
                 tracing::debug!(generation, ?phase, kind = id.as_ref().map(|id| id.kind), "status");
                 let connection = self.connection.clone().filter(|_| phase == Phase::Ready);
                 self.events.push_back(Event::Status { generation, phase, id, connection });
+            }
+            Effect::Uploaded { generation, percent } => {
+                self.events.push_back(Event::Uploaded { generation, percent })
             }
             Effect::Notice(notice) => self.events.push_back(Event::Notice(notice)),
         }

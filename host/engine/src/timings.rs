@@ -13,6 +13,10 @@ pub struct Timings {
     pub poll: Duration,
     /// How long a listing, or another question to a sandbox's tool, may take.
     pub query: Duration,
+    /// How long a sandbox may be silent while its worker starts, in place of its kind's own time.
+    pub start: Option<Duration>,
+    /// How long sending the worker may take in all.
+    pub upload: Duration,
     /// How long the image's startup hooks may take. It is a little over the 60 s that their helper gets.
     pub readiness: Duration,
     /// How long a call waits for a sandbox that is not ready.
@@ -32,6 +36,8 @@ impl Default for Timings {
             search: seconds(60),
             poll: seconds(1),
             query: seconds(10),
+            start: None,
+            upload: seconds(600),
             readiness: seconds(65),
             call_wait: seconds(2),
             heartbeat: limits::HEARTBEAT,
@@ -53,13 +59,15 @@ impl FromStr for Timings {
                 "search" => &mut timings.search,
                 "poll" => &mut timings.poll,
                 "query" => &mut timings.query,
+                "start" => timings.start.insert(Duration::ZERO),
+                "upload" => &mut timings.upload,
                 "readiness" => &mut timings.readiness,
                 "heartbeat" => &mut timings.heartbeat,
                 "abort" => &mut timings.abort,
                 "close" => &mut timings.close,
                 _ => {
                     return Err(format!(
-                        "\"{name}\" is not search, poll, query, readiness, heartbeat, abort or close"
+                        "\"{name}\" is not search, poll, query, start, upload, readiness, heartbeat, abort or close"
                     ));
                 }
             };
@@ -82,10 +90,14 @@ mod tests {
 
     #[test]
     fn what_is_not_set_keeps_the_documented_default() {
-        let Timings { search, poll, query, readiness, call_wait, heartbeat, abort, close } =
+        let Timings { search, poll, query, start, upload, readiness, call_wait, heartbeat, abort, close } =
             "poll=7, ".parse().unwrap();
-        let all = [search, poll, query, readiness, call_wait, heartbeat, abort, close];
-        assert_eq!(all.map(|time| time.as_millis()), [60_000, 7, 10_000, 65_000, 2000, 5000, 1000, 2000]);
+        let all = [search, poll, query, upload, readiness, call_wait, heartbeat, abort, close];
+        assert_eq!(
+            all.map(|time| time.as_millis()),
+            [60_000, 7, 10_000, 600_000, 65_000, 2000, 5000, 1000, 2000]
+        );
+        assert_eq!(start, None);
     }
 
     #[test]

@@ -111,7 +111,7 @@ impl Running for RunningClient {
             let mut process = self.0.lock().await;
             let stderr = process.stderr_tail().await;
             let code = process.exit_status().await.and_then(|status| status.code());
-            Diagnostics { stderr, was_killed: code.map(i64::from) == Some(KILLED) }
+            Diagnostics { stderr, was_killed: code.map(i64::from) == Some(KILLED), cause: None }
         })
     }
 

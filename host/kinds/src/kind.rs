@@ -82,6 +82,21 @@ pub trait Kind {
     /// Says why, if this cannot be a name.
     fn check_name(&self, name: &str) -> Result<(), String>;
 
+    /// The id for a name that has been checked.
+    fn id_of(&self, name: &str) -> SandboxId {
+        SandboxId::new(self.id(), name)
+    }
+
+    /// An environment variable with the name of the sandbox that the kind's id alone means.
+    fn name_variable(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether a URL with no kind before it is one of its names.
+    fn is_named_by_url(&self) -> bool {
+        false
+    }
+
     fn nameless(&self) -> Option<Nameless> {
         None
     }
@@ -162,6 +177,6 @@ pub trait Kind {
 
     /// A running sandbox of this kind, with no mounts.
     fn sandbox(&self, name: &str, status: &str) -> Sandbox {
-        Sandbox::new(SandboxId::new(self.id(), name), status, self.capabilities())
+        Sandbox::new(self.id_of(name), status, self.capabilities())
     }
 }

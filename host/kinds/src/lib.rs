@@ -10,6 +10,7 @@
 
 mod client;
 mod container;
+mod external;
 mod id;
 mod k8s;
 mod kind;
@@ -49,6 +50,7 @@ pub fn all(context: &Rc<Context>) -> Kinds {
         Box::new(ssh::Ssh::new(context)),
         Box::new(k8s::K8s::new(context)),
         Box::new(unix::Unix::new(context)),
+        Box::new(external::External::new(context)),
     ];
     Kinds::new(context, kinds)
 }
@@ -76,6 +78,7 @@ mod tests {
             ("sbx", "local", &["sbx:local"]),
             ("sbx", "off", &["sbx:off"]),
             ("ssh", "me@box:/a", &["ssh:me@box:/a"]),
+            ("external", "http://[::1]:1", &["http://[::1]:1", "external:http://[::1]:1"]),
         ] {
             for text in spellings {
                 let id = kinds().parse(text).unwrap();

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 use pi_sbx_base::Problem;
+use pi_sbx_base::environment::variable;
 use pi_sbx_workspace::{exposure, mounts};
 
 use crate::id::SandboxId;
@@ -68,13 +69,21 @@ impl Kinds {
             .permanent()
         };
         let (kind, name) = match text.split_once(':') {
+            Some((scheme, rest)) if rest.starts_with("//") && self.by_id(scheme).is_none() => {
+                (self.iter().find(|kind| kind.is_named_by_url()).map_or(scheme, |kind| kind.id()), text)
+            }
             Some(parts) => parts,
-            None if self.is_nameless_kind(text) => (text, ""),
+            None if self.stands_alone(text) => (text, ""),
             None => (self.default_kind().id(), text),
         };
         let kind = self.by_id(kind).ok_or_else(|| invalid(format!("\"{kind}\" is not a kind of sandbox")))?;
+        if let Some(source) = kind.name_variable().filter(|_| name.is_empty()) {
+            let name = variable(source).ok_or_else(|| unset(kind, source).permanent())?;
+            kind.check_name(&name).map_err(|why| invalid(format!("in {source}, {why}")))?;
+            return Ok(kind.id_of(&name));
+        }
         kind.check_name(name).map_err(invalid)?;
-        Ok(self.shorten(SandboxId::new(kind.id(), name)))
+        Ok(self.shorten(kind.id_of(name)))
     }
 
     /// The sandbox of this name, or else the one that the user has stored as the default, if any.
@@ -165,6 +174,11 @@ impl Kinds {
                 format!("Sandbox {id} does not mount {}.", project.cwd.display()),
                 "Start Pi in a folder that it mounts, or name a folder of the sandbox with --sbx-cwd.",
             ),
+            None if self.is_default(id.kind)
+                && let Some(problem) = self.unset_variable(&id.name) =>
+            {
+                return Err(problem);
+            }
             None => match kind.why_not_running(&id.name).await {
                 Some(problem) => problem,
                 None => {
@@ -179,17 +193,34 @@ impl Kinds {
         self.iter().find(|kind| kind.id() == id)
     }
 
-    fn is_nameless_kind(&self, word: &str) -> bool {
-        self.by_id(word).is_some_and(|kind| kind.nameless().is_some())
+    /// Whether a word means a kind that needs no name after it. While such a kind's variable is not set, the word
+    /// is left to the default kind's sandbox of that name.
+    fn stands_alone(&self, word: &str) -> bool {
+        self.by_id(word).is_some_and(|kind| match kind.name_variable() {
+            Some(source) => variable(source).is_some() || !self.default_kind().is_installed(),
+            None => kind.nameless().is_some(),
+        })
+    }
+
+    fn unset_variable(&self, word: &str) -> Option<Problem> {
+        let kind = self.by_id(word)?;
+        kind.name_variable().filter(|source| variable(source).is_none()).map(|source| unset(kind, source))
     }
 
     /// Only the registry knows which names are taken, and so which can do without their kind.
     fn shorten(&self, id: SandboxId) -> SandboxId {
-        let is_taken = self.is_nameless_kind(&id.name) || HOST_WORDS.contains(&id.name.as_str());
+        let is_taken = self.stands_alone(&id.name) || HOST_WORDS.contains(&id.name.as_str());
         if self.is_default(id.kind) && !is_taken { id.bare() } else { id }
     }
 
     fn with_short_id(&self, sandbox: Sandbox) -> Sandbox {
         Sandbox { id: self.shorten(sandbox.id.clone()), ..sandbox }
     }
+}
+
+fn unset(kind: &dyn Kind, source: &str) -> Problem {
+    Problem::new(
+        format!("\"{}\" means the sandbox in {source}, and that variable is not set.", kind.id()),
+        format!("Set it, or name the sandbox itself, as {}.", kind.syntax()),
+    )
 }

@@ -25,7 +25,13 @@ pub enum FarEnd {
     /// A POSIX `sh`, which takes a script that starts the worker.
     Shell {
         reject: Option<RejectIfPresent>,
+        /// Whether the worker must answer through readers, which the kind starts.
+        has_readers: bool,
     },
+}
+
+impl FarEnd {
+    pub const SHELL: Self = Self::Shell { reject: None, has_readers: false };
 }
 
 /// A folder whose presence shows that a sandbox must not be used.
@@ -129,6 +135,8 @@ pub struct Diagnostics {
     pub stderr: String,
     /// Whether the worker got SIGKILL.
     pub was_killed: bool,
+    /// The cause, if the kind itself knows it.
+    pub cause: Option<Problem>,
 }
 
 /// What the model should know of a sandbox's rules.

@@ -129,7 +129,7 @@ impl Kind for Ssh {
             let destination = Address::of(&sandbox.id.name).destination();
             let mut command = confined_ssh(&self.client, &destination).await?;
             // Two plain words mean the same to every login shell.
-            self.client.open(command.args(["--", &destination, "sh -s"]), FarEnd::Shell { reject: None })
+            self.client.open(command.args(["--", &destination, "sh -s"]), FarEnd::SHELL)
         })
     }
 

@@ -5,34 +5,34 @@ use std::{env, fs};
 
 use pi_sbx_base::Problem;
 
+const TARGETS: &str = include_str!("../../../targets.txt");
+
+/// A line of the table of targets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Architecture {
-    X86_64,
-    Aarch64,
-}
+pub struct Architecture(&'static str);
 
 impl Architecture {
-    pub const ALL: [Self; 2] = [Self::X86_64, Self::Aarch64];
-    pub const NATIVE: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+    pub fn all() -> impl Iterator<Item = Self> {
+        TARGETS.lines().filter(|line| !line.starts_with('#')).map(Self)
+    }
+
+    pub fn native() -> Self {
+        Self::named(env::consts::ARCH).expect("every host's architecture has a worker")
+    }
 
     /// Its name as `uname -m` gives it on Linux.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::X86_64 => "x86_64",
-            Self::Aarch64 => "aarch64",
-        }
+        self.0.split_whitespace().next().unwrap_or_default()
     }
 
-    /// What Docker and Node call it.
-    pub fn aliases(self) -> &'static [&'static str] {
-        match self {
-            Self::X86_64 => &["amd64", "x64"],
-            Self::Aarch64 => &["arm64"],
-        }
+    /// What Docker, Node and others call it.
+    pub fn aliases(self) -> impl Iterator<Item = &'static str> {
+        self.0.split_whitespace().skip(2)
     }
 
+    /// By its name or by an alias.
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|architecture| architecture.name() == name)
+        Self::all().find(|each| each.name() == name || each.aliases().any(|alias| alias == name))
     }
 
     pub fn worker_path(self) -> Result<PathBuf, Problem> {

@@ -43,6 +43,22 @@ pub fn to_sandbox(mounts: &[Mount], path: &Path) -> Option<SandboxPath> {
     Some(SandboxPath::new(normalize(&mount.guest.as_path().join(rest))))
 }
 
+/// Every path at which the sandbox has a host path. A folder can be mounted more than once.
+pub fn all_in_sandbox(mounts: &[Mount], path: &Path) -> Vec<PathBuf> {
+    mounts
+        .iter()
+        .filter_map(|mount| Some(normalize(&mount.guest.as_path().join(mount.below(path)?))))
+        .collect()
+}
+
+/// Where a path of the sandbox is on the host, by the innermost mount that holds it.
+pub fn to_host(mounts: &[Mount], path: &Path) -> Option<PathBuf> {
+    let below =
+        mounts.iter().filter_map(|mount| Some((mount, path.strip_prefix(mount.guest.as_path()).ok()?)));
+    let (mount, rest) = below.min_by_key(|(_, rest)| rest.components().count())?;
+    Some(normalize(&mount.source.join(rest)))
+}
+
 /// A connected sandbox's view of paths.
 #[derive(Clone, Debug)]
 pub struct PathMap {

@@ -14,6 +14,8 @@ use crate::link::{self, Exec, Request};
 use crate::state::{LiveSwitches, Sandbox, StdinEnd, Stream, Switches};
 
 const CHUNK_BYTES: usize = 64 * 1024;
+/// With a limit on the rate, a megabyte of these waits, as it would in ssh.
+const PACKET_BYTES: usize = 4096;
 const CHUNKS_IN_FLIGHT: usize = 256;
 const KILLED: u8 = 137;
 
@@ -62,7 +64,7 @@ pub fn run(sandbox: &Sandbox, exec: Exec, interactive: bool, switches: &Switches
 
 fn pump(stream: Stream, mut source: impl Read, sink: File) -> io::Result<()> {
     let mut live = LiveSwitches::open()?;
-    let mut sink = Sink { file: sink, delayed: None };
+    let mut sink = Sink { file: sink, delayed: None, busy_until: Instant::now() };
     let mut buffer = vec![0; CHUNK_BYTES];
     let (mut counted_for, mut counted) = (None, 0);
     loop {
@@ -93,11 +95,14 @@ struct Sink {
     file: File,
     /// Delay is latency, not a lower rate: chunks wait side by side. Once begun it stays, to keep order.
     delayed: Option<(SyncSender<Parcel>, JoinHandle<io::Result<()>>)>,
+    /// When the link will have sent all that it was given.
+    busy_until: Instant,
 }
 
 impl Sink {
     fn send(&mut self, bytes: &[u8], switches: &Switches) -> io::Result<()> {
-        if switches.delay_ms > 0.0 && self.delayed.is_none() {
+        let is_limited = switches.bytes_per_second > 0.0;
+        if (switches.delay_ms > 0.0 || is_limited) && self.delayed.is_none() {
             let (sender, parcels) = sync_channel::<Parcel>(CHUNKS_IN_FLIGHT);
             let mut file = self.file.try_clone()?;
             let deliver = move |(due, bytes): Parcel| {
@@ -106,10 +111,14 @@ impl Sink {
             };
             self.delayed = Some((sender, thread::spawn(move || parcels.into_iter().try_for_each(deliver))));
         }
-        for piece in bytes.chunks(if switches.single_bytes { 1 } else { CHUNK_BYTES }) {
+        let piece_bytes = if is_limited { PACKET_BYTES } else { CHUNK_BYTES };
+        for piece in bytes.chunks(if switches.single_bytes { 1 } else { piece_bytes }) {
             match &self.delayed {
                 Some((sender, _)) => {
-                    let due = Instant::now() + Duration::from_secs_f64(switches.delay_ms / 1000.0);
+                    let seconds =
+                        if is_limited { piece.len() as f64 / switches.bytes_per_second } else { 0.0 };
+                    self.busy_until = self.busy_until.max(Instant::now()) + Duration::from_secs_f64(seconds);
+                    let due = self.busy_until + Duration::from_secs_f64(switches.delay_ms / 1000.0);
                     sender.send((due, piece.into())).map_err(|_| io::ErrorKind::BrokenPipe)?;
                 }
                 None => self.file.write_all(piece)?,

@@ -47,6 +47,7 @@ pub struct Switches {
 
     pub single_bytes: bool,
     pub delay_ms: f64,
+    pub bytes_per_second: f64,
     pub silent: bool,
     pub cut: Option<Cut>,
 }

@@ -34,6 +34,7 @@ pub use fork_server::ForkServer;
 pub use limit::{ProcessLimit, on_thread};
 pub use messages::ExitStatus;
 use messages::{KeeperReport, KeeperRequest, Launch};
+pub use messages::{receive as receive_with_descriptors, send as send_with_descriptors};
 
 use crate::image::Environment;
 

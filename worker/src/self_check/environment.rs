@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::report::Check;
 use super::scratch_in;
 use crate::image::Image;
+use crate::loopback;
 use crate::process::Keepers;
 use crate::procfs::Process;
 use crate::shell::interpreter::{Interpreter, memory_file};
@@ -45,7 +46,11 @@ pub fn system(image: &Image) -> Vec<Check> {
             "mount /proc",
         ),
     };
-    vec![shell, home, temporary, proc]
+    let loopback = loopback::require().err().map(|error| {
+        let detail = format!("{error}, so commands have no localhost and no port can be forwarded");
+        Check::warning("loopback", detail, "run `ip link set lo up` there as root")
+    });
+    [shell, home, temporary, proc].into_iter().chain(loopback).collect()
 }
 
 pub async fn profile(image: &Image, keepers: &Keepers) -> Vec<Check> {

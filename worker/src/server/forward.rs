@@ -9,11 +9,12 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
 use super::responder::{ABORTED, Responder, failure};
+use crate::loopback;
 
 pub async fn connect(port: u16) -> io::Result<TcpStream> {
     // A server on `localhost` may listen on either address. The last error is the one that is reported.
     let addresses: [SocketAddr; 2] = [(Ipv6Addr::LOCALHOST, port).into(), (Ipv4Addr::LOCALHOST, port).into()];
-    TcpStream::connect(&addresses[..]).await
+    TcpStream::connect(&addresses[..]).await.or_else(|error| loopback::require().and(Err(error)))
 }
 
 pub async fn run(

@@ -13,6 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 
 use super::responder::{ABORTED, Responder, failure};
+use crate::loopback;
 
 /// The pause after a failed accept. An error such as a lack of descriptors would otherwise repeat at once.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
@@ -40,6 +41,8 @@ impl Waiting {
     }
 
     async fn announce(&self, port: u16, responder: &Responder) -> io::Result<()> {
+        // Binding would succeed all the same.
+        loopback::require()?;
         let first = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
         let second = match TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await {
             // `localhost` would lead some clients to the server that has it.

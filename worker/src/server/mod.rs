@@ -5,6 +5,7 @@ mod forward;
 mod host_ports;
 mod identity;
 mod program;
+mod readers;
 mod readiness;
 mod responder;
 mod session;
@@ -14,16 +15,21 @@ mod write_queue;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pi_sbx_protocol::{FrameError, Request};
+use pi_sbx_protocol::{FrameError, Request, limits};
 use rustix::process::{DumpableBehavior, chdir, set_dumpable_behavior};
 use rustix::stdio::{dup2_stdin, dup2_stdout};
+use tokio::io::{BufReader, duplex};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use readers::Readers;
+pub use readers::lend_output;
 pub use readiness::{HELPER, STARTUP_VARIABLE};
 use write_queue::WriteQueue;
 
@@ -83,6 +89,8 @@ impl Services {
 pub struct ControllerChannel {
     input: OwnedFd,
     output: OwnedFd,
+    /// Whether `output` carries only the requests for readers, and they carry the rest.
+    has_readers: bool,
 }
 
 impl ControllerChannel {
@@ -92,12 +100,16 @@ impl ControllerChannel {
         let output = io::stdout().as_fd().try_clone_to_owned()?;
         let null = os::null()?;
         dup2_stdin(&null).and(dup2_stdout(&null))?;
-        Ok(Self { input, output })
+        Ok(Self { input, output, has_readers: false })
     }
 
     pub fn from_socket(socket: impl Into<OwnedFd>) -> io::Result<Self> {
         let input = socket.into();
-        Ok(Self { output: input.try_clone()?, input })
+        Ok(Self { output: input.try_clone()?, input, has_readers: false })
+    }
+
+    pub fn with_readers(self, has_readers: bool) -> Self {
+        Self { has_readers, ..self }
     }
 
     /// Tokio's pipes only read and write, and so serve for sockets too.
@@ -123,6 +135,8 @@ pub unsafe fn serve(channel: ControllerChannel, image: Image) -> Result<(), Serv
     os::ignore_signal(libc::SIGXFSZ);
     // SAFETY: the caller has no other thread, and the runtime does not exist yet.
     let (mut fork_server, requests) = unsafe { ForkServer::start() }?;
+    // SAFETY: the same.
+    let readers = channel.has_readers.then(|| unsafe { Readers::start() }).transpose()?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
@@ -132,7 +146,7 @@ pub unsafe fn serve(channel: ControllerChannel, image: Image) -> Result<(), Serv
         let mut hang_up = signal(SignalKind::hangup())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let outcome = tokio::select! {
-            outcome = session::run(input, output, services.clone()) => outcome,
+            outcome = converse(input, output, readers.as_ref(), services.clone()) => outcome,
             () = services.keepers.lost() => Err(ServeError::ForkServerLost),
             _ = terminate.recv() => Ok(()),
             _ = hang_up.recv() => Ok(()),
@@ -149,4 +163,27 @@ pub unsafe fn serve(channel: ControllerChannel, image: Image) -> Result<(), Serv
     // A read that hangs on a dead mount is not waited for.
     runtime.shutdown_background();
     outcome
+}
+
+/// Runs the session, with its output through the readers if there are any.
+async fn converse(
+    input: pipe::Receiver,
+    output: pipe::Sender,
+    readers: Option<&Readers>,
+    services: Arc<Services>,
+) -> Result<(), ServeError> {
+    let Some(readers) = readers else { return session::run(input, output, services).await };
+    let (written, unsent) = duplex(limits::REPLY_FRAME_BYTES);
+    let mut carrying = pin!(readers.carry(BufReader::with_capacity(limits::CHUNK_BYTES, unsent), output));
+    tokio::select! {
+        biased;
+        outcome = session::run(input, written, services) => {
+            // Only then are there last words to deliver.
+            if matches!(outcome, Err(ServeError::NotReady(_))) {
+                timeout(limits::HEARTBEAT, carrying).await.ok();
+            }
+            outcome
+        }
+        carried = &mut carrying => Ok(carried?),
+    }
 }

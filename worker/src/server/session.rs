@@ -20,6 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::call::IncomingCall;
 use super::responder::{Responder, failure};
 use super::{STARTUP_VARIABLE, ServeError, Services, identity, readiness};
+use crate::capacity::Limit;
 
 /// Serves one controller until it leaves. Dropping the future cancels every call.
 pub async fn run(
@@ -72,7 +73,8 @@ struct Session {
 struct OpenCall {
     chunks: mpsc::Sender<Vec<u8>>,
     controls: mpsc::UnboundedSender<ProcessControl>,
-    body_bytes_due: usize,
+    /// `None` for a body with no end.
+    body_bytes_due: Option<usize>,
     credit: Arc<Semaphore>,
     cancel: Option<DropGuard>,
 }
@@ -123,8 +125,10 @@ impl Session {
             ToWorker::Call { id, request } => self.start(id, request)?,
             ToWorker::Data { id, bytes } => {
                 let Some(call) = self.calls.get_mut(&id) else { return Ok(()) };
-                let left = call.body_bytes_due.checked_sub(bytes.len());
-                call.body_bytes_due = left.ok_or(ServeError::Protocol("a body is longer than it said"))?;
+                if let Some(due) = &mut call.body_bytes_due {
+                    let left = due.checked_sub(bytes.len());
+                    *due = left.ok_or(ServeError::Protocol("a body is longer than it said"))?;
+                }
                 if let Err(mpsc::error::TrySendError::Full(_)) = call.chunks.try_send(bytes) {
                     return Err(ServeError::Protocol("it sent more than it had credit for"));
                 }
@@ -175,8 +179,7 @@ impl Session {
 
         let (sender, chunks) = mpsc::channel(limits::WINDOW_CHUNKS as usize);
         let (control_sender, controls) = mpsc::unbounded_channel();
-        let body_bytes_due =
-            if request.tool.has_endless_body() { usize::MAX } else { request.body_bytes as usize };
+        let body_bytes_due = (!request.tool.has_endless_body()).then_some(request.body_bytes as usize);
         self.calls.insert(
             id,
             OpenCall {
@@ -202,8 +205,8 @@ impl Session {
             Some("The sandbox is not ready yet, and the call was not run.".into())
         } else if self.calls.len() >= limits::CALLS {
             Some(format!("{} calls are already running, which is the limit.", limits::CALLS))
-        } else if request.body_bytes as usize > limits::FILE_BYTES {
-            Some(format!("The call's text is over the limit of {} MiB.", limits::FILE_BYTES >> 20))
+        } else if request.body_bytes as usize > Limit::file().bytes {
+            Some(format!("The call's text is over the limit of {}. Split it up.", Limit::file()))
         } else {
             None
         }

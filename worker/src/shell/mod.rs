@@ -17,7 +17,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use pi_sbx_protocol::{Answer, BashOutput, Reply, limits};
+use pi_sbx_protocol::{Answer, BashOutput, Reply};
 use tempfile::TempDir;
 use tokio::net::unix::pipe;
 use tokio::time::Instant;
@@ -30,6 +30,7 @@ use output_store::{OutputFile, OutputStore};
 use pump::{Ending, Pump, at};
 use transcript::Transcript;
 
+use crate::capacity;
 use crate::image::{Environment, Image};
 use crate::process::{Keepers, Program, RunError, Running, Stdio, on_thread};
 use crate::{js, os, read_only};
@@ -55,11 +56,8 @@ pub struct Shell {
 
 impl Shell {
     pub fn new(image: Arc<Image>, keepers: Arc<Keepers>) -> Self {
-        let store = OutputStore::new(
-            &image.temporary_directory,
-            limits::SAVED_OUTPUT_BYTES,
-            limits::ALL_SAVED_OUTPUT_BYTES,
-        );
+        let total_bytes = capacity::saved_output_bytes(&image.temporary_directory);
+        let store = OutputStore::new(&image.temporary_directory, total_bytes / 2, total_bytes);
         Self { login: Login::new(image.clone(), keepers.clone()), image, keepers, store }
     }
 

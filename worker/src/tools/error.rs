@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::edit_error::EditError;
+use crate::capacity::Limit;
 use crate::js;
 
 #[derive(Debug, thiserror::Error)]
@@ -39,8 +40,8 @@ pub enum ToolError {
     FindRoot(PathBuf),
     #[error("{path} is {kind}, not a regular file, and might never end. Use bash with a timeout.")]
     Special { path: PathBuf, kind: &'static str },
-    #[error("{what} is over the limit of {}. Use bash instead.", js::size(*.limit as u64))]
-    TooLarge { what: String, limit: usize },
+    #[error("{what} is over the limit of {limit}. Use bash instead.")]
+    TooLarge { what: String, limit: Limit },
     #[error("{0} is over the limit of {limit} names. Use find or bash instead.", limit = limits::LISTED_NAMES)]
     TooManyNames(PathBuf),
     #[error("{cause}. The old content could not be put back either, so {path} may be damaged.")]
@@ -73,7 +74,7 @@ impl ToolError {
         Self::System { error: error.into(), call, path: None }
     }
 
-    pub(super) fn too_large(path: &Path, limit: usize) -> Self {
+    pub(super) fn too_large(path: &Path, limit: Limit) -> Self {
         Self::TooLarge { what: path.display().to_string(), limit }
     }
 }

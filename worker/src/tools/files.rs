@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::{ToolError, check_cancelled, error};
+use crate::capacity::Limit;
 
 /// How much is read or written between two looks at the cancellation token.
 pub const CANCEL_CHECK_BYTES: usize = 4 << 20;
@@ -75,10 +76,10 @@ pub fn read_rest(
     (file, path): (&File, &Path),
     mut content: Vec<u8>,
     size: u64,
-    limit: usize,
+    limit: Limit,
     cancel: &CancellationToken,
 ) -> Result<Vec<u8>, ToolError> {
-    if size > limit as u64 {
+    if size > limit.bytes as u64 {
         return Err(ToolError::too_large(path, limit));
     }
     content.reserve((size as usize).saturating_sub(content.len()) + 1);
@@ -89,7 +90,7 @@ pub fn read_rest(
         }
         match rustix::io::read(file, rustix::buffer::spare_capacity(&mut content)) {
             Ok(0) => return Ok(content),
-            Ok(_) if content.len() > limit => return Err(ToolError::too_large(path, limit)),
+            Ok(_) if content.len() > limit.bytes => return Err(ToolError::too_large(path, limit)),
             Ok(_) | Err(Errno::INTR) => {}
             Err(cause) => return Err(ToolError::during(cause, "read")),
         }

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::files::{self, Entries};
 use super::refresh::CacheRefresher;
 use super::{ToolError, check_cancelled};
+use crate::capacity::Limit;
 
 pub fn run(path: &Path, refresher: &CacheRefresher, cancel: &CancellationToken) -> Result<Answer, ToolError> {
     let mut entries = Entries::default();
@@ -42,7 +43,7 @@ pub fn run(path: &Path, refresher: &CacheRefresher, cancel: &CancellationToken) 
         body.push(0);
         if body.len() > limits::RESULT_BYTES {
             let what = format!("The listing of {}", path.display());
-            return Err(ToolError::TooLarge { what, limit: limits::RESULT_BYTES });
+            return Err(ToolError::TooLarge { what, limit: Limit::fixed(limits::RESULT_BYTES) });
         }
     }
     check_cancelled(cancel)?;

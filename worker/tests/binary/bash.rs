@@ -89,7 +89,8 @@ async fn structured_output_keeps_both_ends_of_a_flood_in_flat_memory() {
 async fn a_full_disk_stops_no_command_and_keeps_no_partial_file() {
     let fixture = Fixture::new();
     let temporary = fixture.text("tmp");
-    let worker = fixture.sandboxed(&["--size", "65536", "--tmpfs", &temporary]).start().await;
+    let worker = fixture.sandboxed(&["--size", "16777216", "--tmpfs", &temporary]).start().await;
+    worker.bash("head -c 16000K /dev/zero >$TMPDIR/.filler").await;
     let notice = "Could not save the full output: ENOSPC: no space left on device, write]";
     assert!(
         worker

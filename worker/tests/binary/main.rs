@@ -2,6 +2,7 @@
 //! `PI_SBX_TEST_EMULATOR` a program to run that with.
 
 mod bash;
+mod capacity;
 mod listen;
 mod login;
 mod processes;

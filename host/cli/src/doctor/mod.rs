@@ -3,6 +3,7 @@
 mod probes;
 mod report;
 
+use std::mem;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -68,7 +69,7 @@ async fn connect(
     session: &mut Session,
 ) -> Result<Rc<Connection>, Stopped> {
     let (mut step, mut started, mut has_hooks) = ("selection", Instant::now(), false);
-    let mut found: Option<Sandbox> = None;
+    let (mut found, mut is_slow) = (None::<Sandbox>, false);
     loop {
         match session.next_event().await {
             Event::Found(sandbox) => {
@@ -110,7 +111,10 @@ async fn connect(
                 };
                 return report.require(step, Err(problem));
             }
-            Event::Notice(_) | Event::Call { .. } => {}
+            Event::Uploaded { .. } if !mem::replace(&mut is_slow, true) => {
+                report.add(Status::Note, step, "the link is slow, and the worker is being sent over it")
+            }
+            Event::Uploaded { .. } | Event::Notice(_) | Event::Call { .. } => {}
         }
     }
 }

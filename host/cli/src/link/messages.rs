@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::agents::{AgentCall, AgentInfo, Remember, Verdict};
 
 /// Raised with any change to these messages, so that a stale build is named as the cause.
-pub const LINK_VERSION: u32 = 7;
+pub const LINK_VERSION: u32 = 8;
 
 pub type RequestId = u32;
 
@@ -117,6 +117,11 @@ pub enum FromController {
         /// Of the kind that is selected or searched. Host mode has none.
         capabilities: Option<Capabilities>,
         sandbox: Option<ReadySandbox>,
+    },
+    /// How much of the worker has reached the sandbox, over a slow link.
+    Uploaded {
+        generation: Generation,
+        percent: u8,
     },
     /// Discovery has looked and found no sandbox, and goes on looking.
     Absent {

@@ -6,6 +6,7 @@ mod signals;
 mod streams;
 
 use std::io::{self, IsTerminal};
+use std::mem;
 use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 use std::rc::Rc;
@@ -95,12 +96,16 @@ async fn try_to_run(arguments: RunArguments, is_shell: bool) -> Result<u8, Probl
 }
 
 pub async fn connect(session: &mut Session, frontend: &dyn Frontend) -> Result<Rc<Connection>, Problem> {
+    let mut is_slow = false;
     loop {
         match session.next_event().await {
             Event::Status { connection: Some(connection), .. } => return Ok(connection),
             Event::Notice(Notice::Failed(cause)) => {
                 return Err(wording::problem_for(cause, &frontend.command("doctor")));
             }
+            Event::Uploaded { .. } if !mem::replace(&mut is_slow, true) => frontend.inform(
+                "The link is slow, and the worker is being sent over it. That is needed once.".into(),
+            ),
             _ => {}
         }
     }

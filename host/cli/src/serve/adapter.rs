@@ -140,6 +140,9 @@ impl Adapter {
                 self.output.send(&FromController::Notice { level, text: wording::notice(notice) });
                 absent.inspect(|absent| self.output.send(absent));
             }
+            Event::Uploaded { generation, percent } => {
+                self.output.send(&FromController::Uploaded { generation, percent })
+            }
             Event::Found(sandbox) if !sandbox.capabilities.is_exclusive => self.inspector.note_activity(),
             Event::Found(_) | Event::Greeted => {}
         }

@@ -40,6 +40,9 @@ impl Locator {
                 let copy_top = copy_cwd.and_then(|cwd| Path::new(cwd).ancestors().nth(depth));
                 let tops = copy_top.map(Into::into).into_iter().chain([in_sandbox(&root.to_string_lossy())]);
                 places.splice(..0, tops.map(|top| (top, root.clone())));
+                places.extend(
+                    paths.mounts.iter().map(|mount| (mount.guest.as_path().into(), mount.source.clone())),
+                );
                 // Where nothing is mounted, the working directory is all that is known of the project.
                 places.push((in_sandbox(""), workspace.clone()));
                 (in_sandbox(path), paths.home.as_path())

@@ -5,6 +5,7 @@ use pi_sbx_kinds::{Discovery, Sandbox, SandboxId};
 
 use crate::failure::NotRun;
 use crate::status::{Generation, Notice, Phase};
+use crate::upload::UploadProgress;
 
 pub type Attempt = u64;
 
@@ -28,6 +29,11 @@ pub enum Input {
     Discovered {
         attempt: Attempt,
         discovery: Discovery,
+    },
+    /// The worker is being sent, and some of it has moved.
+    Uploading {
+        attempt: Attempt,
+        progress: UploadProgress,
     },
     Initializing {
         attempt: Attempt,
@@ -75,6 +81,10 @@ pub enum Effect {
         generation: Generation,
         phase: Phase,
         id: Option<SandboxId>,
+    },
+    Uploaded {
+        generation: Generation,
+        percent: u8,
     },
     Notice(Notice),
 }

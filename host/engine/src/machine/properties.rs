@@ -12,6 +12,7 @@ use super::messages::{Attempt, Choice, Effect, Input};
 use super::tests::{machine, named, problem, sandbox};
 use crate::status::{Generation, Phase};
 use crate::timings::Timings;
+use crate::upload::UploadProgress;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
@@ -22,6 +23,7 @@ enum Step {
     On(Option<usize>),
     Found { age: usize, name: usize },
     Missing { age: usize, error: bool },
+    Uploading { age: usize },
     Initializing { age: usize },
     Connected { age: usize },
     Ended { age: usize, permanent: bool },
@@ -37,6 +39,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => prop::option::of(0..NAMES.len()).prop_map(Step::On),
         5 => (age(), 0..NAMES.len()).prop_map(|(age, name)| Step::Found { age, name }),
         2 => (age(), any::<bool>()).prop_map(|(age, error)| Step::Missing { age, error }),
+        1 => age().prop_map(|age| Step::Uploading { age }),
         1 => age().prop_map(|age| Step::Initializing { age }),
         5 => age().prop_map(|age| Step::Connected { age }),
         2 => (age(), prop::bool::weighted(0.2)).prop_map(|(age, permanent)| Step::Ended { age, permanent }),
@@ -86,6 +89,9 @@ impl Observer {
             Step::Missing { age, error } => {
                 let outcome = if error { Discovery::Failed } else { Discovery::Absent };
                 Input::Discovered { attempt: discovery(age)?.0, discovery: outcome(problem("No.")) }
+            }
+            Step::Uploading { age } => {
+                Input::Uploading { attempt: connection(age)?, progress: UploadProgress::Percent(1) }
             }
             Step::Initializing { age } => Input::Initializing { attempt: connection(age)? },
             Step::Connected { age } => {
@@ -145,6 +151,10 @@ impl Observer {
                 Effect::Status { generation, phase, .. } => {
                     assert_eq!(generation, self.generation);
                     assert_eq!(phase == Phase::Off, self.consented, "only the user leads to the host");
+                }
+                Effect::Uploaded { generation, .. } => {
+                    assert_eq!(generation, self.generation);
+                    assert!(self.channel.is_some(), "progress was shown for no channel");
                 }
                 Effect::Notice(_) => {}
             }

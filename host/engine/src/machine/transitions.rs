@@ -12,6 +12,7 @@ use crate::diagnosis::startup_hooks_problem;
 use crate::failure::NotRun;
 use crate::status::{Cause, Generation, Notice, Phase};
 use crate::timings::Timings;
+use crate::upload::{self, UploadProgress};
 
 /// How many workers in a row may be lost soon after their start, with no call made, before recovery ends.
 pub(super) const MAX_IDLE_LOSSES: u32 = 5;
@@ -25,13 +26,21 @@ struct Search {
     last_cause: Option<Cause>,
 }
 
+/// What a sandbox that is being connected is waited for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    Starting,
+    Uploading,
+    Initializing,
+}
+
 #[derive(Clone, Debug)]
 enum State {
     Unselected,
     Off,
     Discovering(Search),
     Pausing { search: Search, until: Instant },
-    Connecting { search: Search, id: SandboxId, initializing: bool, limit: Duration, since: Instant },
+    Connecting { search: Search, id: SandboxId, stage: Stage, limit: Duration, since: Instant },
     Ready { id: SandboxId, since: Instant },
     Failed { id: Option<SandboxId>, cause: Cause },
 }
@@ -74,6 +83,9 @@ impl Machine {
             }
             Input::Discovered { attempt, discovery } if attempt == self.attempt => {
                 self.discovered(discovery, now)
+            }
+            Input::Uploading { attempt, progress } if attempt == self.attempt => {
+                self.uploading(progress, now)
             }
             Input::Initializing { attempt } if attempt == self.attempt => self.initializing(now),
             Input::Connected { attempt } if attempt == self.attempt => self.connected(now),
@@ -131,8 +143,9 @@ impl Machine {
         let State::Discovering(search) = self.state.clone() else { return };
         match discovery {
             Discovery::Found(sandbox) => {
-                let (id, limit) = (sandbox.id.clone(), sandbox.capabilities.start_time);
-                self.state = State::Connecting { search, id, initializing: false, limit, since: now };
+                let (id, limit) =
+                    (sandbox.id.clone(), self.timings.start.unwrap_or(sandbox.capabilities.start_time));
+                self.state = State::Connecting { search, id, stage: Stage::Starting, limit, since: now };
                 self.attempt += 1;
                 self.effects.push(Effect::Connect { attempt: self.attempt, sandbox });
             }
@@ -149,9 +162,24 @@ impl Machine {
         }
     }
 
+    /// The deadline counts silence, so a slow link may take as long as it needs.
+    fn uploading(&mut self, progress: UploadProgress, now: Instant) {
+        if let State::Connecting { stage: stage @ (Stage::Starting | Stage::Uploading), since, .. } =
+            &mut self.state
+        {
+            (*stage, *since) = (Stage::Uploading, now);
+            if let UploadProgress::Percent(percent) = progress {
+                self.effects.push(Effect::Uploaded { generation: self.generation, percent });
+            }
+        }
+    }
+
     fn initializing(&mut self, now: Instant) {
-        if let State::Connecting { initializing: initializing @ false, limit, since, .. } = &mut self.state {
-            (*initializing, *limit, *since) = (true, self.timings.readiness, now);
+        if let State::Connecting {
+            stage: stage @ (Stage::Starting | Stage::Uploading), limit, since, ..
+        } = &mut self.state
+        {
+            (*stage, *limit, *since) = (Stage::Initializing, self.timings.readiness, now);
         }
     }
 
@@ -215,12 +243,14 @@ impl Machine {
                 self.fail(wanted.clone(), cause.clone());
             }
             State::Pausing { search, until } if now >= *until => self.discover(search.clone()),
-            State::Connecting { id, initializing, limit, since, .. } if now >= *since + *limit => {
-                let cause = if *initializing {
-                    let what = format!("was still initializing after {} s", limit.as_secs_f32());
-                    Cause::Problem(startup_hooks_problem(id, &what))
-                } else {
-                    Cause::StartTimedOut { id: id.clone(), after: *limit }
+            State::Connecting { id, stage, limit, since, .. } if now >= *since + *limit => {
+                let cause = match stage {
+                    Stage::Starting => Cause::StartTimedOut { id: id.clone(), after: *limit },
+                    Stage::Uploading => Cause::Problem(upload::stalled(id, *limit)),
+                    Stage::Initializing => {
+                        let what = format!("was still initializing after {} s", limit.as_secs_f32());
+                        Cause::Problem(startup_hooks_problem(id, &what))
+                    }
                 };
                 self.start_failed(cause, now);
             }
@@ -302,7 +332,7 @@ impl State {
             Self::Discovering(search) | Self::Pausing { search, .. } => {
                 (if search.recovering { Phase::Reconnecting } else { Phase::Waiting }, search.wanted.as_ref())
             }
-            Self::Connecting { id, initializing: true, .. } => (Phase::Initializing, Some(id)),
+            Self::Connecting { id, stage: Stage::Initializing, .. } => (Phase::Initializing, Some(id)),
             Self::Connecting { id, search, .. } => {
                 (if search.recovering { Phase::Reconnecting } else { Phase::Connecting }, Some(id))
             }

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use pi_sbx_base::accept::serve_each;
 use pi_sbx_base::{Frontend, Problem};
 use pi_sbx_kinds::SandboxId;
-use pi_sbx_protocol::{Client, Tool};
+use pi_sbx_protocol::{Client, LOOPBACK_IS_DOWN, Tool};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{MAX_CONNECTIONS, copy, is_taken, request};
+use super::{MAX_CONNECTIONS, RAISE_LOOPBACK, copy, is_taken, request};
 
 pub enum ForwardError {
     NoSandbox,
@@ -137,7 +137,8 @@ impl Forward {
             && !self.has_warned.replace(true)
         {
             let what = format!("Nothing answered on port {} in the sandbox.", self.port);
-            self.frontend.warn(Problem::new(what, "Start the server there.").quoting(&cause).to_string());
+            let fix = if cause == LOOPBACK_IS_DOWN { RAISE_LOOPBACK } else { "Start the server there." };
+            self.frontend.warn(Problem::new(what, fix).quoting(&cause).to_string());
         }
     }
 }

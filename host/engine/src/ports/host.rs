@@ -13,13 +13,13 @@ use pi_sbx_base::text::printable;
 use pi_sbx_kinds::{Context, Kinds, Sandbox, SandboxId};
 use pi_sbx_policy::audit::Decision;
 use pi_sbx_policy::domain::Target;
-use pi_sbx_protocol::{Call, CallEvent, Client, Reply, Tool};
+use pi_sbx_protocol::{Call, CallEvent, Client, LOOPBACK_IS_DOWN, Reply, Tool};
 use tokio::net::TcpStream;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::timeout;
 
 use super::consent::Consent;
-use super::{Forwards, MAX_CONNECTIONS, copy, is_taken, request};
+use super::{Forwards, MAX_CONNECTIONS, RAISE_LOOPBACK, copy, is_taken, request};
 
 /// A shorter wait for a free connection is not reported.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
@@ -182,11 +182,13 @@ impl Listener {
         if let CallEvent::Done(Reply::Failed { message }) = call.next().await? {
             // The sandbox wrote the message, so it must not tell one warning from the next.
             if self.warned.borrow_mut().insert(self.port.to_string()) {
-                self.warn(format!(
-                    "cannot be given to the sandbox: {:.200}. The sandbox may use that port itself, share the host's \
-                     network, or lack the right to a port below 1024.",
-                    printable(&message)
-                ));
+                let advice = match message.as_str() {
+                    LOOPBACK_IS_DOWN => RAISE_LOOPBACK,
+                    _ => {
+                        "The sandbox may use that port itself, share the host's network, or lack the right to a port below 1024."
+                    }
+                };
+                self.warn(format!("cannot be given to the sandbox: {:.200}. {advice}", printable(&message)));
             }
             self.was_busy.set(true);
             return None;

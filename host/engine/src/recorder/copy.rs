@@ -89,7 +89,7 @@ impl Recorder {
         self.state.directory.replace(directory.map(Into::into));
         let (project, paths) = (&self.kinds.context.project, &connection.paths);
         let inside = project.workspace.strip_prefix(&self.root).unwrap_or("".as_ref());
-        let mounted = mounts::to_sandbox(&paths.mounts, &self.root).map(|path| path.as_path().to_owned());
+        let mounted = mounts::all_in_sandbox(&paths.mounts, &self.root);
         let folder = if copy.on_host.is_some() {
             self.root.clone()
         } else {
@@ -103,7 +103,8 @@ impl Recorder {
             let mut parents: Vec<PathBuf> = named.map_or(usual.into(), |named| vec![named]);
             parents
                 .retain(|parent| !paths.mounts.iter().any(|mount| parent.starts_with(mount.guest.as_path())));
-            let donors: Vec<_> = mounted.iter().cloned().chain([paths.cwd.as_path().to_owned()]).collect();
+            let donors: Vec<_> =
+                mounted.first().cloned().into_iter().chain([paths.cwd.as_path().to_owned()]).collect();
             let start = stream::starter(connection);
             let placing = move |history: &mut History| history.place_in_sandbox(start, &parents, &donors);
             self.job().await.run(placing).await.map_err(Problem::permanent)?
@@ -114,7 +115,7 @@ impl Recorder {
             Some(directory) => mounts::resolve_in_sandbox(directory, &cwd, &paths.home),
             None => cwd.clone(),
         };
-        let originals = [Some(self.root.clone()), mounted].into_iter().flatten();
+        let originals = [self.root.clone()].into_iter().chain(mounted);
         paths.redirects = [(project.cwd.clone(), cwd)]
             .into_iter()
             .chain(originals.map(|path| (path, SandboxPath::new(&folder))))

@@ -219,7 +219,7 @@ impl Kind for ContainerEngine {
             // Podman watches for its detach keys even with no terminal, and frames can hold any bytes.
             command.args(["exec", "-i", "--detach-keys="]);
             command.args(container.remote_user.map(|user| format!("--user={user}")));
-            self.client.open(command.args([&container.id, "sh", "-s"]), FarEnd::Shell { reject: None })
+            self.client.open(command.args([&container.id, "sh", "-s"]), FarEnd::SHELL)
         })
     }
 

@@ -207,8 +207,7 @@ impl Kind for K8s {
             })?;
             let mut command = self.kubectl("exec", &target)?;
             command.args(target.container.map(|container| format!("--container={container}")));
-            self.client
-                .open(command.args(["-i", &target.pod, "--", "sh", "-s"]), FarEnd::Shell { reject: None })
+            self.client.open(command.args(["-i", &target.pod, "--", "sh", "-s"]), FarEnd::SHELL)
         })
     }
 

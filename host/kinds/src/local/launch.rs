@@ -73,7 +73,7 @@ pub async fn start(
         // Not --clearenv: bubblewrap's own environment can be read inside, in /proc/1.
         command.env_clear();
     }
-    let arguments = Arguments::of(plan, &layers, &variables, &Architecture::NATIVE.worker_path()?);
+    let arguments = Arguments::of(plan, &layers, &variables, &Architecture::native().worker_path()?);
     let socket = arguments.and_then(|arguments| arguments.give_to(&mut command)).map_err(failed)?;
     let (mut process, reader, writer) = client::spawn(&context.programs, &mut command)?;
     // The command holds the worker's end of the socket, which must close if the worker never starts.

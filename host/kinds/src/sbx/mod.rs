@@ -147,7 +147,7 @@ impl Kind for Sbx {
             let mut command = self.cli.executable()?.command();
             let channel = self.cli.client.open(
                 command.args(["exec", "-i", name, "sh", "-s"]),
-                FarEnd::Shell { reject: sandbox.copy.is_none().then_some(reject) },
+                FarEnd::Shell { reject: sandbox.copy.is_none().then_some(reject), has_readers: false },
             )?;
             Ok(Channel { running: Box::new(RunningSbx::new(&self.cli, name, channel.running)), ..channel })
         })

@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::path::Path;
 
-use pi_sbx_protocol::{Answer, EditSpan, Reply, limits};
+use pi_sbx_protocol::{Answer, EditSpan, Reply};
 use rustix::fs::{Access, OFlags};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::{Diff, Edit, EditError, Edited, apply};
+use crate::capacity::Limit;
 use crate::tools::refresh::CacheRefresher;
 use crate::tools::save::{Original, SaveTarget};
 use crate::tools::{Finished, ToolError, error, files};
@@ -63,7 +64,7 @@ fn edit_file(
         }
     })?;
     let size = original.metadata.len();
-    let old = files::read_rest((&original.file, path), Vec::new(), size, limits::FILE_BYTES, cancel)?;
+    let old = files::read_rest((&original.file, path), Vec::new(), size, Limit::file(), cancel)?;
     let Edited { content, diff } = apply(&old, edits, given, cancel).map_err(|error| ToolError::Edit {
         error,
         given: given.into(),

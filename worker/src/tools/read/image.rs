@@ -23,7 +23,7 @@ pub fn sniff(start: &[u8]) -> Option<ImageType> {
 /// An animated PNG announces itself in a chunk before the pixels.
 fn is_animated(mut chunks: &[u8]) -> bool {
     while let Some((&[a, b, c, d, ref name @ ..], rest)) = chunks.split_first_chunk::<8>() {
-        let data_and_checksum = u32::from_be_bytes([a, b, c, d]) as usize + 4;
+        let data_and_checksum = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(4);
         match name {
             b"acTL" => return true,
             b"IDAT" => break,

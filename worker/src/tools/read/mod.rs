@@ -7,12 +7,13 @@ mod names;
 use std::fmt::Write;
 use std::path::Path;
 
-use pi_sbx_protocol::{Answer, Reply, TruncatedBy, limits};
+use pi_sbx_protocol::{Answer, Reply, TruncatedBy};
 use rustix::fs::OFlags;
 use tokio_util::sync::CancellationToken;
 
 use super::refresh::CacheRefresher;
 use super::{ToolError, files};
+use crate::capacity::Limit;
 use crate::js::{self, MAX_BYTES, MAX_LINES};
 use lines::Scanner;
 
@@ -40,7 +41,7 @@ pub fn run(
     let mut scanner = Scanner::start(&file, metadata.len(), cancel)?;
     if let Some(mime_type) = image::sniff(scanner.block()) {
         let start = scanner.block().to_vec();
-        let body = files::read_rest((&file, &path), start, metadata.len(), limits::IMAGE_BYTES, cancel)?;
+        let body = files::read_rest((&file, &path), start, metadata.len(), Limit::image(), cancel)?;
         return Ok(Answer { reply: Reply::Image { mime_type }, body });
     }
 

@@ -15,7 +15,7 @@ pub fn overwrite((file, path): (&File, &Path), size: u64, content: &[u8]) -> Res
     let seen = old.as_ref().map_or(0, |old| old.len() as u64);
     // Content beyond the reported size means a kernel setting or the like: it takes one write.
     let (over, beyond) =
-        content.split_at(if seen > size { content.len() } else { content.len().min(size as usize) });
+        content.split_at(if seen > size { content.len() } else { size.min(content.len() as u64) as usize });
     let size = size.max(seen);
 
     if let Err(cause) = reserve(file, size, content.len() as u64, beyond) {

@@ -6,7 +6,7 @@ use pi_sbx_protocol::{Answer, limits};
 
 use super::matches::Line;
 use super::{Notices, Rows, with_notices};
-use crate::js;
+use crate::capacity::Limit;
 use crate::tools::{ToolError, whole_text};
 
 /// Counts matches against the limit. The last match within it keeps the context after it, and it
@@ -87,8 +87,7 @@ impl GrepOutput {
             let failure = match cause.raw_os_error() {
                 Some(_) => format!("{path}: {cause}"),
                 None => {
-                    let limit = js::size(limits::SEARCH_LINE_BYTES as u64);
-                    format!("{path}: a line with its context is over the limit of {limit}")
+                    format!("{path}: a line with its context is over the limit of {}", Limit::search_line())
                 }
             };
             self.failure_bytes += failure.len();

@@ -5,10 +5,10 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
-use pi_sbx_protocol::limits;
 use tokio_util::sync::CancellationToken;
 
 use super::pattern::{Pattern, StoppableMatcher};
+use crate::capacity::Limit;
 use crate::tools::files;
 
 /// Pi's cap on a shown line, in UTF-16 units.
@@ -39,10 +39,11 @@ pub struct FileSearcher<'a> {
 
 impl<'a> FileSearcher<'a> {
     pub fn new(pattern: &'a Pattern, context: u64, stop: &'a CancellationToken) -> Self {
+        let context = usize::try_from(context).unwrap_or(usize::MAX);
         let searcher = SearcherBuilder::new()
-            .before_context(context as usize)
-            .after_context(context as usize)
-            .heap_limit(Some(limits::SEARCH_LINE_BYTES))
+            .before_context(context)
+            .after_context(context)
+            .heap_limit(Some(Limit::search_line().bytes))
             .build();
         Self { matcher: pattern.matcher(stop), searcher, first_read: vec![0; FIRST_READ_BYTES], stop }
     }

@@ -14,6 +14,7 @@ use pi_sbx_protocol::{Answer, Reply, limits};
 
 use super::ToolError;
 use super::head::Head;
+use crate::capacity::Limit;
 use crate::js;
 
 /// Pi floors a limit, and takes one below 1 for 1.
@@ -23,7 +24,10 @@ fn whole_limit(limit: Option<f64>, default: f64) -> f64 {
 
 fn check_length(pattern: &str) -> Result<(), ToolError> {
     if pattern.len() > limits::PATTERN_BYTES {
-        return Err(ToolError::TooLarge { what: "The pattern".into(), limit: limits::PATTERN_BYTES });
+        return Err(ToolError::TooLarge {
+            what: "The pattern".into(),
+            limit: Limit::fixed(limits::PATTERN_BYTES),
+        });
     }
     Ok(())
 }

@@ -1,0 +1,88 @@
+//! The worker on its way into a sandbox.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use pi_sbx_base::Problem;
+use pi_sbx_kinds::{Architecture, SandboxId, Shortage};
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+use zlib_rs::{DeflateConfig, ReturnCode, compress_bound, compress_slice};
+
+/// Higher levels take twice the time to save a fiftieth.
+const LEVEL: i32 = 4;
+/// In zlib's terms: the largest window, in a gzip stream.
+const GZIP_WINDOW: i32 = 15 + 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UploadProgress {
+    /// The sandbox is taking it, and has no figure to give.
+    Alive,
+    Percent(u8),
+}
+
+/// The sandbox reports what it has stored, since a client such as ssh takes megabytes before it has sent any.
+pub struct Upload {
+    worker_bytes: u64,
+    stored_bytes: u64,
+    /// When the first upload of this connection began.
+    since: Instant,
+}
+
+impl Upload {
+    /// Also returns what to send: a line with the length, and then that many bytes.
+    pub async fn begin(
+        architecture: Architecture,
+        compress: bool,
+        earlier: Option<Self>,
+    ) -> Result<(Self, Bytes), Problem> {
+        let worker = architecture.worker()?;
+        let since = earlier.map_or_else(Instant::now, |earlier| earlier.since);
+        let upload = Self { worker_bytes: worker.len() as u64, stored_bytes: 0, since };
+        let body = match compress {
+            true => spawn_blocking(move || gzip(&worker)).await.expect("compressing does not panic"),
+            false => worker,
+        };
+        Ok((upload, [format!("{}\n", body.len()).as_bytes(), &body].concat().into()))
+    }
+
+    /// Takes a report: the size of the sandbox's file, or nothing while it discards the rest. The same size
+    /// again is no progress.
+    pub fn advance(&mut self, report: &str) -> Option<UploadProgress> {
+        let Ok(stored) = report.trim().parse::<u64>() else { return Some(UploadProgress::Alive) };
+        (self.stored_bytes < stored && stored <= self.worker_bytes).then(|| {
+            self.stored_bytes = stored;
+            UploadProgress::Percent((stored * 100 / self.worker_bytes) as u8)
+        })
+    }
+
+    pub fn check_time(&self, id: &SandboxId, limit: Duration) -> Result<(), Problem> {
+        if self.since.elapsed() <= limit {
+            return Ok(());
+        }
+        let what = format!(
+            "Sending the worker to {id} has taken over {} s, which is the limit.",
+            limit.as_secs_f32()
+        );
+        Err(Problem::new(what, Shortage::Folder.general_fix()).permanent())
+    }
+}
+
+pub fn stalled(id: &SandboxId, silence: Duration) -> Problem {
+    Problem::new(
+        format!(
+            "Sending the worker to {id} has stalled: nothing more arrived for {} s.",
+            silence.as_secs_f32()
+        ),
+        "Check the link to the sandbox.",
+    )
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    // The bound is for zlib's header, which is shorter.
+    let mut packed = vec![0; compress_bound(bytes.len()) + 32];
+    let config = DeflateConfig { window_bits: GZIP_WINDOW, ..DeflateConfig::new(LEVEL) };
+    let (written, code) = compress_slice(&mut packed, bytes, config);
+    assert_eq!(code, ReturnCode::Ok);
+    written.to_vec()
+}
