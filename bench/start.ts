@@ -1,5 +1,6 @@
 // What the extension adds to Pi's start, and what connecting adds to an exec.
 import { rmSync } from "node:fs";
+import { startExternal } from "../tests/kinds/external/index.ts";
 import { standIn } from "../tests/support/host.ts";
 import { GUEST_HOME, root, until, World } from "../tests/support/index.ts";
 import { startController } from "./support/link.ts";
@@ -28,7 +29,7 @@ const startPi = (product: string | false) => async (): Promise<number> => {
 const bareExec = (): Promise<number> => timed(() => world.run(standIn, ["exec", "-i", "box", "true"]));
 
 /** From the footer's `connecting` to ready. */
-const connect = (inject: boolean) => async (): Promise<number> => {
+const connect = (inject: boolean, which?: string) => async (): Promise<number> => {
 	if (inject) rmSync(sandbox.hostPath(`${GUEST_HOME}/.cache`), { recursive: true, force: true });
 	const times: Record<string, number> = {};
 	const link = startController(world, {
@@ -37,7 +38,7 @@ const connect = (inject: boolean) => async (): Promise<number> => {
 		},
 		exit: console.error,
 	});
-	link.send({ type: "select", generation: 1, selection: { mode: "sandbox" } });
+	link.send({ type: "select", generation: 1, selection: { mode: "sandbox", which } });
 	await until(() => times.ready);
 	link.close();
 	await until(() => sandbox.processes().length === 0);
@@ -49,6 +50,16 @@ try {
 	Object.assign(process.env, world.env);
 	report("An exec, and connecting with a cached worker", await turnAbout(40, bareExec, connect(false)), 30);
 	report("An exec, and connecting with injection", await turnAbout(40, bareExec, connect(true)), 200);
+
+	const slow = table("A first connection at 1 Mbit/s, with round trips of 100 ms", ["Kind", "s", "Goal"]);
+	const link = { bytesPerSecond: 125_000, delayMs: 50 };
+	world.sbx.set(link);
+	const direct = (await connect(true)()) / 1000;
+	slow("One with a client, such as sbx or ssh", figure(direct), against(direct, 25));
+	const { guest, url } = await startExternal(world);
+	guest.set(link);
+	const relayed = (await connect(false, url)()) / 1000;
+	slow("An External Sandbox server, with that link to its guest", figure(relayed), against(relayed, 25));
 } finally {
 	await world.close();
 }

@@ -176,7 +176,7 @@ describe("a server's mounts", { concurrency: 2 }, () => {
 		const pi = await (await world.startPi({ args: ["--sbx", url] })).ready(url);
 		for (const folder of aliases) {
 			assert.equal((await pi.call("read", { path: `${folder}/a.txt` })).text, "one\n");
-			assert.match((await pi.call("read", { path: `${folder}/secret.txt` })).text, /rule/);
+			assert.match((await pi.call("read", { path: `${folder}/secret.txt` })).text, /it is denied/);
 		}
 	});
 

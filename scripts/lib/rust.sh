@@ -61,6 +61,12 @@ cross_clippy() {
 	cross_driver=cargo-zigbuild cross_cargo clippy "$@"
 }
 
+# cross_test TARGET [CARGO ARGUMENT...], for a target that this processor runs.
+cross_test() {
+	need_zig
+	cross_driver=cargo-zigbuild cross_cargo test "$@"
+}
+
 # cross_cargo SUBCOMMAND "TARGET..." [CARGO ARGUMENT...]: gets each target's standard library first.
 cross_cargo() (
 	command=("$1")

@@ -13,10 +13,12 @@ use crate::js;
 const MIB: u64 = 1 << 20;
 /// What a 32-bit process can count on of its address space.
 const ADDRESSABLE_BYTES: u64 = if usize::BITS == 32 { 2048 * MIB } else { u64::MAX };
-/// An edit of one long line holds its file about eight times over, and commands need memory too.
+/// An edit holds a file of ordinary lines up to eight times over, and commands need memory too.
 const FILES_IN_MEMORY: u64 = 16;
 /// Each of grep's eight threads may hold a line, and twice while its buffer grows.
 const LINES_IN_MEMORY: u64 = 32;
+/// Comparing very short lines takes 25 times their size.
+const DIFFS_IN_MEMORY: u64 = 64;
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 const RAMFS_MAGIC: u32 = 0x8584_58f6;
 
@@ -37,9 +39,18 @@ impl Limit {
         Self { bytes, lowered_for: None }
     }
 
-    /// A file to edit, or a call's text.
+    /// A file to edit, content to write, or a command.
     pub fn file() -> Self {
         Self::share(limits::FILE_BYTES, *MEMORY, FILES_IN_MEMORY)
+    }
+
+    /// An edit's old and new texts together.
+    pub fn edit_texts() -> Self {
+        Self::share(limits::FILE_BYTES, *MEMORY, DIFFS_IN_MEMORY)
+    }
+
+    pub fn diff() -> Self {
+        Self::share(limits::DIFF_BYTES, *MEMORY, DIFFS_IN_MEMORY)
     }
 
     pub fn image() -> Self {

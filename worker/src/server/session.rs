@@ -201,12 +201,14 @@ impl Session {
     }
 
     fn refusal(&self, request: &Request) -> Option<String> {
+        let limit =
+            if matches!(request.tool, Tool::Edit { .. }) { Limit::edit_texts() } else { Limit::file() };
         if self.stage != Stage::Ready {
             Some("The sandbox is not ready yet, and the call was not run.".into())
         } else if self.calls.len() >= limits::CALLS {
             Some(format!("{} calls are already running, which is the limit.", limits::CALLS))
-        } else if request.body_bytes as usize > Limit::file().bytes {
-            Some(format!("The call's text is over the limit of {}. Split it up.", Limit::file()))
+        } else if request.body_bytes as usize > limit.bytes {
+            Some(format!("The call's text is over the limit of {limit}. Split it up."))
         } else {
             None
         }

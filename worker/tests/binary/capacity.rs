@@ -26,14 +26,14 @@ async fn small_worker(fixture: Fixture, options: &[&str]) -> Worker {
 async fn what_would_not_fit_in_memory_is_refused_with_the_cause() {
     let worker = small_worker(Fixture::new(), &[]).await;
     let (fits, too_much) = ("x".repeat(8 * MIB), "x".repeat(8 * MIB + 1));
-    let edit = Tool::Edit { edits: vec![EditSpan { old_bytes: 1, new_bytes: 0 }] };
+    let edit = || Tool::Edit { edits: vec![EditSpan { old_bytes: 1, new_bytes: 0 }] };
     assert_eq!(text(worker.tool(Tool::Write, "a", &fits).await), "Successfully wrote to a");
     worker.fixture.write("work/b.gif", &format!("GIF89a{fits}"));
     for (tool, path, body, limit) in [
         (Tool::Write, "a", too_much.as_str(), "8.0MB"),
-        (EDIT, "a", &too_much, "8.0MB"),
+        (EDIT, "a", &fits, "2.0MB"),
         (bash(), "", &too_much, "8.0MB"),
-        (edit, "b.gif", "G", "8.0MB"),
+        (edit(), "b.gif", "G", "8.0MB"),
         (READ, "b.gif", "", "8.0MB"),
         (grep(0.0), "a", "", "4.0MB"),
     ] {
@@ -42,6 +42,10 @@ async fn what_would_not_fit_in_memory_is_refused_with_the_cause() {
         assert!(refusal.contains(&wanted), "{refusal:.300}");
     }
     assert!(worker.fixture.read("work/a") == fits);
+
+    worker.fixture.write("work/a", &format!("G{}", &fits[..3 * MIB]));
+    let diff = String::from_utf8(worker.tool(edit(), "a", "G").await.body).unwrap();
+    assert!(diff.contains("[Diff cut at 2.0MB in a sandbox with 128.0MB of memory. The edit was applied"));
 }
 
 #[tokio::test]

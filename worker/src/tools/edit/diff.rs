@@ -3,13 +3,12 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use pi_sbx_protocol::limits::DIFF_BYTES;
 use tokio_util::sync::CancellationToken;
 
 use super::align::{self, Change};
 use super::matching::group_by_lines;
 use super::{EditError, Replacement, replace};
-use crate::js;
+use crate::capacity::Limit;
 use crate::tools::head::count_line_feeds;
 
 /// Unchanged lines shown on each side of a change.
@@ -168,15 +167,20 @@ impl Capped {
             return;
         }
         let fits = self.text.len();
-        let _ = writeln!(self.text, "{line}");
-        if self.text.len() > DIFF_BYTES {
+        if writeln!(self, "{line}").is_err() {
             self.is_cut = true;
             self.text.truncate(fits);
-            let _ = writeln!(
-                self.text,
-                "[Diff cut at {}. The edit was applied in full.]",
-                js::size(DIFF_BYTES as u64)
-            );
+            let _ = writeln!(self.text, "[Diff cut at {}. The edit was applied in full.]", Limit::diff());
         }
+    }
+}
+
+/// Refuses what is over the limit before it is copied, since one line may be a whole file.
+impl Write for Capped {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.text.len() + text.len() > Limit::diff().bytes {
+            return Err(fmt::Error);
+        }
+        self.text.write_str(text)
     }
 }
