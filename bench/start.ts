@@ -5,6 +5,7 @@ import { standIn } from "../tests/support/host.ts";
 import { GUEST_HOME, root, until, World } from "../tests/support/index.ts";
 import { startController } from "./support/link.ts";
 import { against, figure, median, spread, table } from "./support/report.ts";
+import { slowLink } from "./support/slow-link.ts";
 import { timed, turnAbout } from "./support/timing.ts";
 
 const world = new World();
@@ -56,10 +57,9 @@ try {
 	world.sbx.set(link);
 	const direct = (await connect(true)()) / 1000;
 	slow("One with a client, such as sbx or ssh", figure(direct), against(direct, 25));
-	const { guest, url } = await startExternal(world);
-	guest.set(link);
-	const relayed = (await connect(false, url)()) / 1000;
-	slow("An External Sandbox server, with that link to its guest", figure(relayed), against(relayed, 25));
+	const port = await slowLink(world, (await startExternal(world)).server.port, link);
+	const relayed = (await connect(false, `http://127.0.0.1:${port}`)()) / 1000;
+	slow("An External Sandbox server, through a tunnel", figure(relayed), against(relayed, 25));
 } finally {
 	await world.close();
 }

@@ -6,12 +6,10 @@ import { constants } from "node:os";
 import { built, standIn } from "../support/host.ts";
 import type { World } from "../support/index.ts";
 import type { Sandbox, SandboxOptions } from "../support/sandbox.ts";
-import { Sbx, type Switches } from "../support/sbx.ts";
+import { Sbx } from "../support/sbx.ts";
 
 export interface Guest extends Sandbox {
 	exec(command: string[], workdir?: string): ChildProcessWithoutNullStreams;
-	/** For the streams of each exec. */
-	set(switches: Switches): void;
 }
 
 let count = 0;
@@ -29,7 +27,7 @@ export function createGuest(world: World, options: SandboxOptions = {}): Guest {
 		world.onClose(() => child.kill("SIGKILL"));
 		return child;
 	};
-	return Object.assign(sandbox, { exec, set: (switches: Switches) => machine.set(switches) });
+	return Object.assign(sandbox, { exec });
 }
 
 /** As an engine reports the end of an exec. */
