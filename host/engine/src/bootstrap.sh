@@ -67,8 +67,11 @@ finish() {
 	use "$folder/worker-$hash"
 }
 
+# The sample has two members, since the worker comes in several.
 can_gunzip() {
-	[ "$(printf '\037\213\010\0\0\0\0\0\0\003\313\317\006\0\107\335\334\171\002\0\0\0' | gzip -dc)" = ok ]
+	member='\037\213\010\0\0\0\0\0\0\003\313\317\006\0\107\335\334\171\002\0\0\0'
+	# shellcheck disable=SC2059 # The escapes are meant.
+	[ "$(printf "$member$member" | gzip -dc)" = okok ]
 } 2>/dev/null
 
 # Says each second how large the part is, so that the controller can tell a slow link from a dead one.

@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 use pi_sbx_base::Problem;
 use pi_sbx_kinds::{Architecture, SandboxId, Shortage};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use zlib_rs::{DeflateConfig, ReturnCode, compress_bound, compress_slice};
 
-/// Higher levels take twice the time to save a fiftieth.
+/// Higher levels take longer, and save only a few hundredths.
 const LEVEL: i32 = 4;
+/// Pieces of this size are compressed side by side. gzip reads one after another as a single file.
+const MEMBER_BYTES: usize = 1 << 20;
 /// In zlib's terms: the largest window, in a gzip stream.
 const GZIP_WINDOW: i32 = 15 + 16;
 
@@ -36,13 +39,10 @@ impl Upload {
         compress: bool,
         earlier: Option<Self>,
     ) -> Result<(Self, Bytes), Problem> {
-        let worker = architecture.worker()?;
+        let worker = Bytes::from(architecture.worker()?);
         let since = earlier.map_or_else(Instant::now, |earlier| earlier.since);
         let upload = Self { worker_bytes: worker.len() as u64, stored_bytes: 0, since };
-        let body = match compress {
-            true => spawn_blocking(move || gzip(&worker)).await.expect("compressing does not panic"),
-            false => worker,
-        };
+        let body = if compress { gzip(worker).await } else { worker.into() };
         Ok((upload, [format!("{}\n", body.len()).as_bytes(), &body].concat().into()))
     }
 
@@ -78,7 +78,13 @@ pub fn stalled(id: &SandboxId, silence: Duration) -> Problem {
     )
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+async fn gzip(bytes: Bytes) -> Vec<u8> {
+    let pieces = bytes.chunks(MEMBER_BYTES).map(|piece| bytes.slice_ref(piece));
+    let members = try_join_all(pieces.map(|piece| spawn_blocking(move || gzip_member(&piece)))).await;
+    members.expect("compressing does not panic").concat()
+}
+
+fn gzip_member(bytes: &[u8]) -> Vec<u8> {
     // The bound is for zlib's header, which is shorter.
     let mut packed = vec![0; compress_bound(bytes.len()) + 32];
     let config = DeflateConfig { window_bits: GZIP_WINDOW, ..DeflateConfig::new(LEVEL) };
