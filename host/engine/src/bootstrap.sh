@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC3067
+# shellcheck shell=sh disable=SC2154,SC2329,SC3067
 # The body of a subshell in the sandbox. It prints the path of the worker to run, and speaks to the
 # controller on descriptor 3. Only `receive` may read stdin.
 #
