@@ -30,6 +30,7 @@ import { describeInPrompt } from "./prompt.ts";
 import { createSession, type Session } from "./session.ts";
 import { isRouted } from "./tools/names.ts";
 import { ownerCheck, registerTools } from "./tools/register.ts";
+import { activateForServer } from "./tools/server-defaults.ts";
 import { routeUserBash } from "./tools/user-bash.ts";
 import { summariseAtEnd } from "./unattended.ts";
 
@@ -78,6 +79,7 @@ export default function piSbx(pi: ExtensionAPI): void {
 	const onChange = [
 		offerApi(pi, schemas, () => session, agents, registry),
 		nameHostTools(pi, current, hostTools),
+		activateForServer(pi, current),
 		updateLending,
 	];
 

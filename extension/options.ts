@@ -106,15 +106,6 @@ export function swallowedArgument(argv: string[]): string | undefined {
 	return `Pi took "${visible(next)}" for the value of ${flag}, and dropped it. Put the prompt first, or write ${flag}=on.`;
 }
 
-/**
- * Whether Pi was started as for `external-sandbox-pi`: with a server and without Pi's own tools, and so with the
- * extension's seven. It reads the arguments, since tools are registered before flags have values.
- */
-export function expectsServerTools(argv: string[]): boolean {
-	const hasServer = /\0--(sandbox-url[=\0]|sbx[=\0](external[:\0]|http:))/.test(`\0${argv.join("\0")}\0`);
-	return hasServer && argv.some((word) => word === "--no-builtin-tools" || word === "-nbt");
-}
-
 export function unsupported(platform: string, piVersion: string): string | undefined {
 	if (platform === "win32") return "pi-sbx does not run on native Windows. Run Pi inside WSL2.";
 	if (piVersion.localeCompare(OLDEST_PI, "en", { numeric: true }) < 0) {

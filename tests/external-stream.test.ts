@@ -80,10 +80,17 @@ describe("the channel", { concurrency: 2 }, () => {
 		assert.match(stderr, /did not take this reader/);
 	});
 
+	test("writes again to a process that is still starting", async (t) => {
+		const { pi, server } = await connected(t, {}, { startingWrites: 2 });
+		assert.equal((await pi.shell("echo here")).output, "here\n");
+		assert.equal(server.started.length, 2);
+	});
+
 	test("is lost with its reader, and comes back", async (t) => {
 		const { pi, guest, url } = await connected(t);
 		const since = pi.footers.length;
 		signal(guest.processes().find(({ command }) => command.includes(" reader ")).pid);
+		await pi.untilNotice(/carries the worker's output from \S+ was lost/);
 		await pi.untilFooter(`sbx: reconnecting: ${url}`, since);
 		assert.equal((await (await pi.ready(url)).shell("echo back")).output, "back\n");
 	});

@@ -4,7 +4,7 @@ import { existsSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { setAgents } from "./agents/index.ts";
+import { bash, setAgents } from "./agents/index.ts";
 import { answering } from "./history/index.ts";
 import { assertDoctor } from "./kinds/doctor.ts";
 import { machineOf } from "./kinds/external/guest.ts";
@@ -36,7 +36,25 @@ describe("a server is chosen", { concurrency: 2 }, () => {
 			(await pi.call("bash", { command: "pwd; sleep 600" })).text,
 			/^\/tmp\n.*timed out after 0.3/s,
 		);
+		await pi.newSession();
+		await (await pi.ready(url)).chat();
+		assert.deepEqual(
+			pi.seenByModel.tools
+				.map(({ name }) => name)
+				.sort()
+				.join(),
+			ALL_TOOLS[1],
+		);
 		assert.deepEqual([proxied, new Set(server.requests)], [[], new Set(["GET /health", "GET /codex"])]);
+	});
+
+	test("as the default, and then has its tools in an unattended Pi too", async (t) => {
+		const world = new World(t, { sbx: false });
+		world.env[VARIABLE] = (await startExternal(world)).url;
+		const options = { args: ["--no-builtin-tools"] };
+		assert.match((await world.print([], options)).stderr, /`--sbx external` uses the server in/);
+		await piSbxSays(world, "default", "external");
+		assert.equal((await world.print([bash("pwd")], options)).results[0].text, `${MOUNT_POINT}\n`);
 	});
 
 	test("by its variable only when asked, and is stored by its URL", async (t) => {
@@ -66,6 +84,7 @@ describe("a server is chosen", { concurrency: 2 }, () => {
 		world.sbx.create({ name: "external" });
 		const pi = await (await world.startPi({ args: ["--sbx", "external"] })).ready("external");
 		await pi.command("/sbx on");
+		assert.match(await piSbxSays(world, "default", "external"), /sbx:external/);
 		await pi.chat();
 		const env = { [VARIABLE]: (await startExternal(world)).url };
 		const later = await world.startPi({ args: ["--session", await pi.sessionFile()], env });
@@ -209,17 +228,28 @@ describe("a server's mounts", { concurrency: 2 }, () => {
 		assert.equal(await pwd(pi), GUEST_HOME);
 	});
 
-	test("that are another project's after a restart get no call", async (t) => {
+	test("that are another project's get a warning", async (t) => {
+		const world = new World(t);
+		const other = world.folder("other");
+		const { url } = await startExternal(world, { mounts: [{ host: other, guest: MOUNT_POINT }] });
+		const pi = await world.startPi({ args: ["--sbx", url] });
+		await pi.untilNotice(
+			`Sandbox ${url} does not mount ${world.workspace}, so tools work in ${other} of this computer. Use a sandbox that mounts this project, or start Pi in that folder.`,
+			"warning",
+		);
+	});
+
+	test("that are another project's after a restart get no call, even with a named folder", async (t) => {
 		const world = new World(t);
 		const { url, server } = await startExternal(world);
-		const pi = await (await world.startPi({ args: ["--sbx", url] })).ready(url);
+		const pi = await (await world.startPi({ args: ["--sbx", url, "--sbx-cwd", MOUNT_POINT] })).ready(url);
 		const [ours, other] = [server.machine, world.folder("other")];
 		await server.stop();
 		server.machine = machineOf(createGuest(world, { mounts: [{ host: other, guest: MOUNT_POINT }] }));
 		await server.start();
 		await pi.untilFooter(`sbx: reconnecting: ${url}`);
 		const write = async () => (await pi.call("write", { path: "a", content: "" })).text;
-		assert.match(await write(), /not run.*does not mount/s);
+		assert.match(await write(), /not run.*has other mounts now, and does not mount/s);
 		server.machine = ours;
 		await pi.ready(url);
 		assert.match(await write(), /^Success/);

@@ -117,9 +117,12 @@ describe("pi-sbx run", { concurrency: 2 }, () => {
 	test("passes on each signal, and takes the program along when it is killed", async (t) => {
 		const world = new World(t);
 		const names = ["HUP", "INT", "QUIT", "USR1", "USR2", "TERM"];
-		const script = `import signal, sys, time
-for name in sys.argv[1:]: signal.signal(signal.Signals["SIG" + name], lambda *_, name=name: print(name, flush=True))
-print("ready", flush=True); time.sleep(604)`;
+		// A handler would miss a signal that came just before Python went back to sleep.
+		const script = `import signal, sys
+wanted = [signal.Signals["SIG" + name] for name in sys.argv[1:]]
+assert signal.SIG_IGN not in map(signal.getsignal, wanted) and not signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready", flush=True)
+while True: print(signal.sigwait(wanted).name[3:], flush=True)`;
 		const child = startPiSbx(world, [...RUN, "python3", "-c", script, ...names]);
 		assert.equal(String((await once(child.stdout, "data"))[0]).trim(), "ready");
 		let seen = "";

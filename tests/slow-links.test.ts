@@ -43,6 +43,20 @@ describe("a slow link", { concurrency: 4 }, () => {
 		await pi.ready();
 	});
 
+	test("of 64 kbit/s shows its progress each second", async (t) => {
+		const { pi } = await startingPi(t, { switches: { bytesPerSecond: 8000 }, pi: START });
+		await until(
+			() => pi.footers.filter((footer) => PROGRESS.test(footer)).length > 6 || pi.warnings.length > 0,
+		);
+		assert.deepEqual(pi.warnings, []);
+	});
+
+	test("is not blamed for a worker that hangs once it has arrived", async (t) => {
+		const sandbox = { files: { "/usr/local/bin/chmod": "#!/bin/sh\nexec sleep 600\n" } };
+		const { pi } = await startingPi(t, { sandbox, pi: START });
+		await pi.untilNotice(/The worker in box did not start within 5 s/, "warning");
+	});
+
 	test("that stalls is named as the cause", async (t) => {
 		const { sbx, pi } = await startingPi(t, { switches: SLOW, pi: START });
 		await pi.untilFooter(PROGRESS);
@@ -90,6 +104,19 @@ describe("the worker travels", { concurrency: 2 }, () => {
 	};
 
 	test("compressed", async (t) => assert.ok((await sentBytes(t)) < WORKER_BYTES / 1.9));
+
+	test("beside another build's, which is under way", async (t) => {
+		const world = new World(t);
+		// Process 1 stands for that one's shell.
+		const files = {
+			[`${CACHE}/part-other-1-live`]: "",
+			[`${CACHE}/part-other-99999-dead`]: "",
+			[`${CACHE}/part-AbCdEf`]: "",
+		};
+		const sandbox = world.sbx.create({ files });
+		await (await world.startPi()).ready();
+		assert.deepEqual(parts(sandbox), ["part-other-1-live"]);
+	});
 
 	test("whole where gzip does not work", async (t) => {
 		assert.equal(await sentBytes(t, { "/usr/local/bin/gzip": "#!/bin/sh\nexit 127\n" }), WORKER_BYTES);

@@ -2,7 +2,6 @@
 
 import type { ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type TObject, type TSchema, Type } from "typebox";
-import { expectsServerTools } from "../options.ts";
 import { isRouted, TOOL_NAMES, type ToolName } from "./names.ts";
 import { piTool } from "./pi-tools.ts";
 import { withoutPreview, withSanitizedResult } from "./rendering.ts";
@@ -31,12 +30,11 @@ export function routedTool(routing: Routing, name: ToolName, caller: Caller): To
 /** Registers the tools and returns their schemas. A schema tells our tool from another extension's. */
 export function registerTools(pi: ExtensionAPI, routing: Routing, caller: Caller): Record<ToolName, TSchema> {
 	const schemas = {} as Record<ToolName, TSchema>;
-	// Otherwise Pi's own list decides which are active; registering would add grep, find and ls.
-	const defaultActive = expectsServerTools(process.argv);
 	for (const name of TOOL_NAMES) {
 		const tool = routedTool(routing, name, caller);
 		schemas[name] = tool.parameters;
-		pi.registerTool({ ...tool, defaultActive });
+		// Pi's own list decides which are active; registering would otherwise add grep, find and ls.
+		pi.registerTool({ ...tool, defaultActive: false });
 	}
 	return schemas;
 }

@@ -45,9 +45,9 @@ the_version() {
 	echo "$version"
 }
 
-worker_architectures() { awk '!/^#/ { print $1 }' "$root/targets.txt"; }
+worker_architectures() { sed '/^#/d; s/ .*//' "$root/targets.txt"; }
 
-qemu_arch() { awk -v name="$1" '$1 == name { print $2 }' "$root/targets.txt"; }
+qemu_arch() { sed -n "s/^$1  *\([^ ]*\).*/\1/p" "$root/targets.txt"; }
 
 # Node's name for an architecture, which the controllers' file names use.
 node_arch() { if [ "$1" = x86_64 ]; then echo x64; else echo arm64; fi; }

@@ -79,12 +79,12 @@ impl fmt::Display for Limit {
     }
 }
 
-/// How much of a folder all saved output may take: half of its file system, so that commands keep the rest.
+/// How much of a folder all saved output may take: half of its file system, to leave commands some.
 pub fn saved_output_bytes(folder: &Path) -> u64 {
     let Ok(system) = rustix::fs::statfs(folder) else { return limits::ALL_SAVED_OUTPUT_BYTES };
     // A file system with no set size reports none.
     let size =
-        Some(system.f_blocks.saturating_mul(system.f_bsize.unsigned_abs() as _)).filter(|size| *size > 0);
+        Some(system.f_blocks.saturating_mul(system.f_frsize.unsigned_abs() as _)).filter(|size| *size > 0);
     let memory = matches!(system.f_type as u32, TMPFS_MAGIC | RAMFS_MAGIC).then(|| *MEMORY / 2);
     size.into_iter().chain(memory).map(|bytes| bytes / 2).fold(limits::ALL_SAVED_OUTPUT_BYTES, u64::min)
 }

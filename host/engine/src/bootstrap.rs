@@ -80,9 +80,13 @@ impl Bootstrap<'_> {
                     (upload, outgoing, uploads) = (Some(begun), bytes, uploads + 1);
                     on_upload(UploadProgress::Alive);
                 }
-                ("stored", ..) if let Some(upload) = &mut upload => {
+                ("stored" | "discarding" | "received", ..) if let Some(upload) = &mut upload => {
                     upload.check_time(id, upload_time).map_err(BootstrapError::Refused)?;
-                    upload.advance(detail).inspect(|progress| on_upload(*progress));
+                    match word {
+                        "stored" => upload.advance(detail).into_iter().for_each(on_upload),
+                        "discarding" => on_upload(UploadProgress::Alive),
+                        _ => on_upload(UploadProgress::Done),
+                    }
                 }
                 ("writable", ..) => writable = workspace.clone(),
                 ("reject", _, Some(reject)) => {

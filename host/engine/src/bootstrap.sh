@@ -53,17 +53,18 @@ shared() {
 
 cached() { ours "$folder" && sound "$folder/worker-$hash"; }
 
-# Removes the parts whose shells have gone, as one does when its transfer is cut.
+# Removes the parts whose shells have gone, as one does when its transfer is cut. Each is part-HASH-PID-RANDOM.
 sweep() {
 	for part in "$folder"/part-*; do
-		sender=${part##*/part-} && sender=${sender%-*}
+		sender=${part%-*} && sender=${sender##*-}
 		[ ! -e "$part" ] || { [ "$sender" != $$ ] && kill -0 "$sender"; } || rm -f "$part"
 	done
 } 2>/dev/null
 
-# With the worker in place, no part is needed. A shell may not have learned yet that its transfer was cut.
+# With the worker in place, no part of it is needed. A shell may not have learned yet that its transfer was cut.
 finish() {
-	for part in "$folder"/part-*; do [ ! -e "$part" ] || rm -f "$part"; done 2>/dev/null
+	for part in "$folder/part-$hash"-*; do [ ! -e "$part" ] || rm -f "$part"; done 2>/dev/null
+	sweep
 	use "$folder/worker-$hash"
 }
 
@@ -80,25 +81,29 @@ report() {
 	while kill -0 $$; do
 		sleep 1 3>&- &
 		wait $! || exit
-		say stored "$(wc -c <"$part")"
+		if [ -e "$part" ]; then say stored "$(wc -c <"$part")"; else say discarding; fi
 	done
 }
+
+# Not on the way in, since GNU gzip would hide the progress of 256 KiB at a time.
+unpack() { [ "$request" = send ] || { gzip -dc <"$part" >"$part.new" && mv -f "$part.new" "$part"; }; }
 
 receive() {
 	shared "$folder" "$@" && return 1
 	(umask 077 && mkdir -p "$folder") 2>/dev/null && ours "$folder" || return 1
 	sweep
-	part=$(mktemp "$folder/part-$$-XXXXXX" 2>/dev/null) || return 1
-	if can_gunzip; then request=send-gzip unpack='gzip -dc'; else request=send unpack='cat'; fi
+	part=$(mktemp "$folder/part-$hash-$$-XXXXXX" 2>/dev/null) || return 1
+	if can_gunzip; then request=send-gzip; else request=send; fi
 	say "$request" "$arch"
 	if read -r bytes; then
 		report </dev/null >/dev/null 2>&1 &
 		# All of it must leave the channel, also when the disk is full.
-		head -c "$bytes" | { $unpack >"$part" || { rm -f "$part"; cat >/dev/null; }; } 2>/dev/null
+		head -c "$bytes" | { cat >"$part" || { rm -f "$part"; cat >/dev/null; }; } 2>/dev/null
 		{ kill $! && wait $!; } 2>/dev/null
+		say received
 	fi
-	{ chmod 700 "$part" && sound "$part" && mv -f "$part" "$folder/worker-$hash"; } 2>/dev/null && return
-	rm -f "$part"
+	{ unpack && chmod 700 "$part" && sound "$part" && mv -f "$part" "$folder/worker-$hash"; } 2>/dev/null && return
+	rm -f "$part" "$part.new"
 	# Another shell may have finished first, and removed this part.
 	cached && return
 	rmdir "$folder" 2>/dev/null

@@ -86,7 +86,28 @@ pub async fn workspace(kinds: &Kinds, connection: &Connection) -> Vec<Finding> {
         return Vec::new();
     }
     let writing = if connection.is_known_writable { None } else { check_writing(kinds, connection).await };
-    writing.into_iter().chain(check_git(kinds, connection).await).collect()
+    other_folder(kinds, connection)
+        .into_iter()
+        .chain(writing)
+        .chain(check_git(kinds, connection).await)
+        .collect()
+}
+
+/// A finding if the sandbox lacks the project, and its own working directory is another folder of the host.
+pub fn other_folder(kinds: &Kinds, connection: &Connection) -> Option<Finding> {
+    let (project, sandbox) = (&kinds.context.project, &connection.sandbox);
+    if connection.is_directory_typed || sandbox.copy.is_some() || sandbox.mounted_cwd(project).is_some() {
+        return None;
+    }
+    let folder = mounts::to_host(&sandbox.mounts, connection.paths.cwd.as_path())?;
+    let what = format!(
+        "Sandbox {} does not mount {}, so tools work in {} of this computer.",
+        sandbox.id,
+        project.cwd.display(),
+        folder.display()
+    );
+    let problem = Problem::new(what, "Use a sandbox that mounts this project, or start Pi in that folder.");
+    Some(Finding { subject: Subject::Workspace, problem, may_be_intended: true })
 }
 
 async fn check_writing(kinds: &Kinds, connection: &Connection) -> Option<Finding> {

@@ -22,11 +22,13 @@ pub enum UploadProgress {
     /// The sandbox is taking it, and has no figure to give.
     Alive,
     Percent(u8),
+    /// All has arrived, and the worker is to start.
+    Done,
 }
 
 /// The sandbox reports what it has stored, since a client such as ssh takes megabytes before it has sent any.
 pub struct Upload {
-    worker_bytes: u64,
+    sent_bytes: u64,
     stored_bytes: u64,
     /// When the first upload of this connection began.
     since: Instant,
@@ -41,18 +43,17 @@ impl Upload {
     ) -> Result<(Self, Bytes), Problem> {
         let worker = Bytes::from(architecture.worker()?);
         let since = earlier.map_or_else(Instant::now, |earlier| earlier.since);
-        let upload = Self { worker_bytes: worker.len() as u64, stored_bytes: 0, since };
         let body = if compress { gzip(worker).await } else { worker.into() };
+        let upload = Self { sent_bytes: body.len() as u64, stored_bytes: 0, since };
         Ok((upload, [format!("{}\n", body.len()).as_bytes(), &body].concat().into()))
     }
 
-    /// Takes a report: the size of the sandbox's file, or nothing while it discards the rest. The same size
-    /// again is no progress.
-    pub fn advance(&mut self, report: &str) -> Option<UploadProgress> {
-        let Ok(stored) = report.trim().parse::<u64>() else { return Some(UploadProgress::Alive) };
-        (self.stored_bytes < stored && stored <= self.worker_bytes).then(|| {
+    /// Takes the size of the sandbox's file. The same size again is no progress.
+    pub fn advance(&mut self, size: &str) -> Option<UploadProgress> {
+        let stored = size.trim().parse::<u64>().ok()?;
+        (self.stored_bytes < stored && stored <= self.sent_bytes).then(|| {
             self.stored_bytes = stored;
-            UploadProgress::Percent((stored * 100 / self.worker_bytes) as u8)
+            UploadProgress::Percent((stored * 100 / self.sent_bytes) as u8)
         })
     }
 

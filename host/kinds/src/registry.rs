@@ -112,6 +112,14 @@ impl Kinds {
         self.parse(text).map_err(|problem| problem.with_fix(format!("Use {}.", self.forms())))
     }
 
+    /// The text to store for a sandbox. It keeps its meaning whichever variables are set later.
+    pub fn lasting_name(&self, id: &SandboxId) -> String {
+        match self.by_id(&id.name).and_then(Kind::name_variable) {
+            Some(_) => format!("{}:{}", id.kind, id.name),
+            None => id.to_string(),
+        }
+    }
+
     fn forms(&self) -> String {
         self.iter().map(Kind::syntax).collect::<Vec<_>>().join(", ")
     }

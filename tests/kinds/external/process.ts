@@ -22,11 +22,13 @@ export class Process {
 	readonly record: Started;
 	readonly #writes = new Map<string, Buffer>();
 	readonly #hasStdin: boolean;
+	#startingWrites: number;
 	#child?: Child;
 	#isKilled = false;
 	#hasExited = false;
 
-	constructor({ argv, cwd, env }, hasStdin: boolean) {
+	constructor({ argv, cwd, env }, hasStdin: boolean, startingWrites = 0) {
+		this.#startingWrites = startingWrites;
 		this.record = { argv, cwd, env, inputBytes: 0, outputBytes: 0, exitCode: undefined };
 		this.#hasStdin = hasStdin;
 	}
@@ -69,7 +71,7 @@ export class Process {
 
 	/** Gives the write's status once the machine has taken the bytes. */
 	async write(writeId: string, bytes: Buffer): Promise<string> {
-		if (!this.#child) return "starting";
+		if (!this.#child || this.#startingWrites-- > 0) return "starting";
 		if (!this.#hasStdin || this.#hasExited) return "stdinClosed";
 		if (this.#writes.has(writeId)) {
 			demand(this.#writes.get(writeId).equals(bytes), `writeId ${writeId} was used for other bytes`);

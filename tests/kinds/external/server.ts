@@ -24,6 +24,8 @@ export interface ServerOptions {
 	onMessage?(message): Outgoing | Outgoing[] | undefined;
 	/** Is awaited before the limit of processes is checked. If it throws, the start fails. */
 	onStart?(params): unknown;
+	/** So many of each process's first writes get the status `starting`, and are dropped. */
+	startingWrites?: number;
 }
 
 export interface Server {

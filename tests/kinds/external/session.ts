@@ -106,7 +106,7 @@ export class Session {
 		if (running.size >= limits.processes) throw new Error("too many commands are running");
 		this.#makeRoom();
 		const [cwd, env] = [pathOf(params.cwd), environmentOf(params, machine.env)];
-		const process = new Process({ argv, cwd, env }, pipeStdin);
+		const process = new Process({ argv, cwd, env }, pipeStdin, this.#options.startingWrites);
 		this.#handles.set(processId, process);
 		running.add(process);
 		const child = await machine.spawn(argv, { cwd, env }).catch((error) => {

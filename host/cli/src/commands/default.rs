@@ -42,7 +42,7 @@ pub fn run(scene: &Scene, Arguments { which, project, clear }: Arguments) -> Res
                     format!("`pi-sbx ls` lists the sandboxes. To store it anyway, write {}:{text}.", id.kind),
                 ));
             }
-            Some(Some(id.to_string()))
+            Some(Some(kinds.lasting_name(&id)))
         }
     };
     let restart = change.is_some();

@@ -66,7 +66,9 @@ async fn try_to_run(arguments: RunArguments, is_shell: bool) -> Result<u8, Probl
             connection = connect(&mut session, &*frontend) => connection?,
             status = signals.until_fatal() => return Ok(status),
         };
-        let findings = checks::exposures(&kinds, &connection.sandbox).into_iter();
+        let findings = checks::exposures(&kinds, &connection.sandbox)
+            .into_iter()
+            .chain(checks::other_folder(&kinds, &connection));
         for finding in findings.chain(checks::unenforced_policy(&kinds, &connection.sandbox)) {
             frontend.warn(finding.problem.to_string());
         }

@@ -7,7 +7,7 @@ use pi_sbx_base::paths::{expand_home, normalize};
 use pi_sbx_engine::{Connection, project_root};
 use pi_sbx_policy::agents::Resource;
 use pi_sbx_protocol::SandboxPath;
-use pi_sbx_workspace::Scope;
+use pi_sbx_workspace::{Scope, mounts};
 
 pub struct Locator {
     project: Project,
@@ -40,9 +40,6 @@ impl Locator {
                 let copy_top = copy_cwd.and_then(|cwd| Path::new(cwd).ancestors().nth(depth));
                 let tops = copy_top.map(Into::into).into_iter().chain([in_sandbox(&root.to_string_lossy())]);
                 places.splice(..0, tops.map(|top| (top, root.clone())));
-                places.extend(
-                    paths.mounts.iter().map(|mount| (mount.guest.as_path().into(), mount.source.clone())),
-                );
                 // Where nothing is mounted, the working directory is all that is known of the project.
                 places.push((in_sandbox(""), workspace.clone()));
                 (in_sandbox(path), paths.home.as_path())
@@ -50,6 +47,8 @@ impl Locator {
         };
         let on_host =
             places.iter().find_map(|(known, host)| Some(host.join(resolved.strip_prefix(known).ok()?)));
+        // The project may be mounted at further paths.
+        let on_host = on_host.or_else(|| mounts::to_host(&connection?.paths.mounts, &resolved));
         let relative = on_host.as_ref().and_then(|path| path.strip_prefix(root).ok());
         let text = |path: &Path| path.components().collect::<PathBuf>().to_string_lossy().into_owned();
         let forms = [(Some(&resolved), home), (on_host.as_ref(), self.project.home.as_path())];

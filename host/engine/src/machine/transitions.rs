@@ -167,7 +167,8 @@ impl Machine {
         if let State::Connecting { stage: stage @ (Stage::Starting | Stage::Uploading), since, .. } =
             &mut self.state
         {
-            (*stage, *since) = (Stage::Uploading, now);
+            *stage = if progress == UploadProgress::Done { Stage::Starting } else { Stage::Uploading };
+            *since = now;
             if let UploadProgress::Percent(percent) = progress {
                 self.effects.push(Effect::Uploaded { generation: self.generation, percent });
             }

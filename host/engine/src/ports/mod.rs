@@ -17,7 +17,8 @@ use tokio::net::{TcpSocket, TcpStream};
 
 /// The limit over all ports. The rest of the channel's calls are kept for tools.
 const MAX_CONNECTIONS: usize = limits::CALLS / 2;
-const RAISE_LOOPBACK: &str = "Run `ip link set lo up` there as root. external-sandbox-v86 does that only if it is started with a proxy.";
+const RAISE_LOOPBACK: &str =
+    "Run `ip link set lo up` there as root. external-sandbox-v86 does that if it is started with --proxy.";
 
 fn request(tool: Tool) -> Request {
     Request { tool, path: SandboxPath::default(), given_path: String::new(), body_bytes: 0 }

@@ -15,7 +15,7 @@ const HOSTS: [(&str, &[IpAddr]); 3] = [("127.0.0.1", &[V4]), ("localhost", &[V4,
 pub struct Address {
     host: &'static str,
     ips: &'static [IpAddr],
-    port: u16,
+    pub port: u16,
 }
 
 impl Address {

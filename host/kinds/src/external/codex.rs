@@ -23,11 +23,16 @@ pub const WRITE_BYTES: usize = 32 << 10;
 pub type ProcessId = u64;
 pub type RequestId = u64;
 
+/// Why a channel through a server cannot go on.
 #[derive(Debug)]
-pub enum CodexError {
+pub enum Fault {
     /// The server has as many connections as it takes.
     Full,
+    /// It would not start a process. With its own words.
+    NoProcess(String),
     Closed,
+    /// A reader could not start, or did not end by itself.
+    ReaderLost(String),
     /// The server broke the protocol, or refused what it must take.
     Unexpected(String),
 }
@@ -81,25 +86,27 @@ pub struct Codex {
 }
 
 impl Codex {
-    pub async fn open(address: Address) -> Result<Self, CodexError> {
-        let stream = address.connect().await.map_err(|_| CodexError::Closed)?;
+    pub async fn open(address: Address) -> Result<Self, Fault> {
+        let stream = address.connect().await.map_err(|_| Fault::Closed)?;
         let config = WebSocketConfig::default()
             .max_message_size(Some(MESSAGE_BYTES))
-            .max_frame_size(Some(MESSAGE_BYTES));
+            .max_frame_size(Some(MESSAGE_BYTES))
+            // Answers to pings would pile up there, if the server did not read.
+            .max_write_buffer_size(1 << 20);
         let url = format!("ws://{}/codex", address.authority());
         let (socket, _) = client_async_with_config(url, stream, Some(config)).await?;
         let mut codex = Self { socket, last_request: 0, next_process: 0, sequences: HashMap::new() };
         codex.request("initialize", json!({ "clientName": "pi-sbx" })).await?;
         match codex.next().await? {
             Event::Reply(_, Ok(_)) => codex.send(json!({ "method": "initialized", "params": {} })).await?,
-            Event::Reply(_, Err(refusal)) => return Err(CodexError::Unexpected(refusal.message)),
+            Event::Reply(_, Err(refusal)) => return Err(Fault::Unexpected(refusal.message)),
             _ => unreachable!("no process has been started"),
         }
         Ok(codex)
     }
 
     /// Starts a program in `/`, with the guest's whole environment.
-    pub async fn start(&mut self, arguments: &[String]) -> Result<(ProcessId, RequestId), CodexError> {
+    pub async fn start(&mut self, arguments: &[String]) -> Result<(ProcessId, RequestId), Fault> {
         let process = self.next_process;
         self.next_process += 1;
         self.sequences.insert(process, 0);
@@ -116,8 +123,13 @@ impl Codex {
         Ok((process, self.request("process/start", parameters).await?))
     }
 
+    /// For a process whose start was refused.
+    pub fn forget(&mut self, process: ProcessId) {
+        self.sequences.remove(&process);
+    }
+
     /// The protocol promises no order among writes, so wait for one's reply before the next to that process.
-    pub async fn write(&mut self, process: ProcessId, bytes: &[u8]) -> Result<RequestId, CodexError> {
+    pub async fn write(&mut self, process: ProcessId, bytes: &[u8]) -> Result<RequestId, Fault> {
         let parameters = json!({
             "processId": process.to_string(),
             "writeId": self.last_request.to_string(),
@@ -127,11 +139,11 @@ impl Codex {
     }
 
     /// It is safe to cancel.
-    pub async fn next(&mut self) -> Result<Event, CodexError> {
+    pub async fn next(&mut self) -> Result<Event, Fault> {
         loop {
-            let text = match self.socket.next().await.ok_or(CodexError::Closed)?? {
+            let text = match self.socket.next().await.ok_or(Fault::Closed)?? {
                 Message::Text(text) => text,
-                Message::Close(_) => return Err(CodexError::Closed),
+                Message::Close(_) => return Err(Fault::Closed),
                 Message::Binary(_) => return Err(unexpected("a message is not text")),
                 _ => continue,
             };
@@ -158,7 +170,7 @@ impl Codex {
         self.socket.close(None).await.ok();
     }
 
-    fn event(&mut self, notification: Notification) -> Result<Event, CodexError> {
+    fn event(&mut self, notification: Notification) -> Result<Event, Fault> {
         let Notification { process_id, seq, stream, chunk, exit_code } = notification;
         let process = process_id.parse().map_err(unexpected)?;
         let last =
@@ -179,22 +191,22 @@ impl Codex {
         }
     }
 
-    async fn request(&mut self, method: &str, parameters: Value) -> Result<RequestId, CodexError> {
+    async fn request(&mut self, method: &str, parameters: Value) -> Result<RequestId, Fault> {
         self.last_request += 1;
         self.send(json!({ "id": self.last_request, "method": method, "params": parameters })).await?;
         Ok(self.last_request)
     }
 
-    async fn send(&mut self, message: Value) -> Result<(), CodexError> {
+    async fn send(&mut self, message: Value) -> Result<(), Fault> {
         Ok(self.socket.send(Message::text(message.to_string())).await?)
     }
 }
 
-pub fn unexpected(cause: impl ToString) -> CodexError {
-    CodexError::Unexpected(cause.to_string())
+pub fn unexpected(cause: impl ToString) -> Fault {
+    Fault::Unexpected(cause.to_string())
 }
 
-impl From<tungstenite::Error> for CodexError {
+impl From<tungstenite::Error> for Fault {
     fn from(error: tungstenite::Error) -> Self {
         use tungstenite::Error::{AlreadyClosed, ConnectionClosed, Http, Io, Protocol};
         use tungstenite::error::ProtocolError::{HandshakeIncomplete, ResetWithoutClosingHandshake};

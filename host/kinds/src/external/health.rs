@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use super::address::Address;
 
 const REPLY_BYTES: usize = 256 << 10;
+const MOUNTED_PATHS: usize = 256;
 pub const CHECK_THE_PORT: &str =
     "Check that it is an External Sandbox server that has this port, and see what that has printed.";
 
@@ -41,6 +42,12 @@ struct ServerMount {
     guest_path: AbsolutePath,
     mode: Mode,
     preserved_paths: Option<Vec<AbsolutePath>>,
+}
+
+impl ServerMount {
+    fn paths(&self) -> impl Iterator<Item = &AbsolutePath> {
+        self.preserved_paths.iter().flatten().chain([&self.guest_path])
+    }
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -80,9 +87,14 @@ impl Health {
             }
             Ok(Err(error)) => Err(failed(format!("could not be read ({error})"))),
             Ok(Ok(None)) => Ok(None),
-            Ok(Ok(Some((StatusCode::OK, body)))) => serde_json::from_slice(&body).map_err(|error| {
-                failed("did not answer as an External Sandbox server does".into()).quoting(&error.to_string())
-            }),
+            Ok(Ok(Some((StatusCode::OK, body)))) => match serde_json::from_slice::<Self>(&body) {
+                Ok(health) if health.mounts.iter().flat_map(ServerMount::paths).count() > MOUNTED_PATHS => {
+                    Err(failed(format!("lists over {MOUNTED_PATHS} mounted paths, which is the limit")))
+                }
+                Ok(health) => Ok(Some(health)),
+                Err(error) => Err(failed("did not answer as an External Sandbox server does".into())
+                    .quoting(&error.to_string())),
+            },
             Ok(Ok(Some((status, _)))) if status.is_redirection() => {
                 Err(failed(format!("answered with a redirect ({status}), and none is followed")))
             }
@@ -100,9 +112,9 @@ impl Health {
     /// own path comes first, then the other preserved ones.
     pub fn mounts(&self) -> Vec<Mount> {
         let mut mounts = Vec::new();
-        for ServerMount { host_path, guest_path, mode, preserved_paths } in &self.mounts {
+        for listed @ ServerMount { host_path, mode, .. } in &self.mounts {
             let source = canonical(&host_path.0);
-            let mut paths: Vec<_> = preserved_paths.iter().flatten().chain([guest_path]).collect();
+            let mut paths: Vec<_> = listed.paths().collect();
             paths.sort_by_key(|path| *path != host_path);
             for AbsolutePath(guest) in paths {
                 // A preserved path may be a symlink on the host, by which the user knows the folder.

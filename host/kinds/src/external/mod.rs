@@ -8,7 +8,6 @@ mod running;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,27 +16,25 @@ use futures_util::future::LocalBoxFuture;
 use health::Health;
 use pi_sbx_base::Problem;
 use pi_sbx_base::environment::variable;
-use pi_sbx_workspace::mounts;
 
 use crate::id::SandboxId;
 use crate::kind::{Context, Kind, Pending};
 use crate::running::Channel;
 use crate::sandbox::{Capabilities, Sandbox, WorkingDirectory};
 
-const VARIABLE: &str = "EXTERNAL_SANDBOX_API_URL";
+pub const VARIABLE: &str = "EXTERNAL_SANDBOX_API_URL";
 /// In an emulator, each program that the shell starts can take a second.
 const START_TIME: Duration = Duration::from_secs(60);
-const START_IT: &str = "Start it in the project's folder, for example with `npx external-sandbox-v86 --preserve-paths --mount-rw \"project=$PWD\"`.";
 
 pub struct External {
     context: Rc<Context>,
-    /// For each server that has been opened: the host's folder in which tools worked, if any.
-    worked_in: RefCell<HashMap<String, Option<PathBuf>>>,
+    /// Each server as it was when it was last opened.
+    opened: RefCell<HashMap<String, Sandbox>>,
 }
 
 impl External {
     pub fn new(context: &Rc<Context>) -> Self {
-        Self { context: context.clone(), worked_in: RefCell::default() }
+        Self { context: context.clone(), opened: RefCell::default() }
     }
 
     async fn health(&self, name: &str) -> Result<Option<Health>, Problem> {
@@ -50,21 +47,16 @@ impl External {
         let mut sandbox = Sandbox { mounts: health.mounts(), ..self.sandbox(name, &status) };
         if !sandbox.is_candidate(&self.context.project) {
             sandbox.directory = WorkingDirectory::Own(health.default_cwd.0.to_string_lossy().into_owned());
-            // Servers share a few default ports. One that comes back for another project must not get our calls.
-            if self.worked_in.borrow().get(name).is_some_and(|earlier| *earlier != self.host_folder(&sandbox))
-            {
-                sandbox.directory = WorkingDirectory::Mounted;
-            }
         }
         sandbox
     }
 
-    /// The host's folder that is the sandbox's working directory.
-    fn host_folder(&self, sandbox: &Sandbox) -> Option<PathBuf> {
-        match &sandbox.directory {
-            WorkingDirectory::Own(folder) => mounts::to_host(&sandbox.mounts, folder.as_ref()),
-            WorkingDirectory::Mounted => Some(self.context.project.cwd.clone()),
-        }
+    /// Servers share a few default ports. One that comes back for another project must not get our calls.
+    fn is_replaced(&self, now: &Sandbox) -> bool {
+        let differs =
+            |earlier: &Sandbox| (&earlier.mounts, &earlier.directory) != (&now.mounts, &now.directory);
+        now.directory != WorkingDirectory::Mounted
+            && self.opened.borrow().get(&now.id.name).is_some_and(differs)
     }
 }
 
@@ -122,7 +114,12 @@ impl Kind for External {
 
     fn find<'a>(&'a self, name: &'a str) -> Pending<'a, Option<Sandbox>> {
         Box::pin(async move {
-            Ok(self.health(name).await?.filter(Health::is_ready).map(|health| self.describe(name, &health)))
+            Ok(self
+                .health(name)
+                .await?
+                .filter(Health::is_ready)
+                .map(|health| self.describe(name, &health))
+                .filter(|sandbox| !self.is_replaced(sandbox)))
         })
     }
 
@@ -135,29 +132,49 @@ impl Kind for External {
                 let what = format!("The server at {name} has just stopped or changed.");
                 return Err(Problem::new(what, self.advice(sandbox, "")));
             }
-            self.worked_in.borrow_mut().insert(name.clone(), self.host_folder(sandbox));
+            self.opened.borrow_mut().insert(name.clone(), sandbox.clone());
             Ok(channel)
         })
     }
 
     fn forget(&self) {
-        self.worked_in.take();
+        self.opened.take();
     }
 
     fn why_not_running<'a>(&'a self, name: &'a str) -> LocalBoxFuture<'a, Option<Problem>> {
         Box::pin(async move {
             match self.health(name).await.ok()? {
-                None => Some(Problem::new(format!("No server listens at {name}."), START_IT)),
-                Some(health) => (!health.is_ready()).then(|| {
+                None => Some(Problem::new(
+                    format!("No server listens at {name}."),
+                    self.how_to_create(Some(name)),
+                )),
+                Some(health) if !health.is_ready() => {
                     let what = format!("The server at {name} says that it is \"{:.20}\".", health.status);
-                    Problem::new(what, "See what it has printed, and start it again.")
+                    Some(Problem::new(what, "See what it has printed, and start it again."))
+                }
+                Some(health) => self.is_replaced(&self.describe(name, &health)).then(|| {
+                    let Context { project, frontend, .. } = &*self.context;
+                    Problem::new(
+                        format!(
+                            "The server at {name} has other mounts now, and does not mount {}.",
+                            project.cwd.display()
+                        ),
+                        format!(
+                            "Start the earlier one again, or use this one with `{}`.",
+                            frontend.command("on")
+                        ),
+                    )
                 }),
             }
         })
     }
 
-    fn how_to_create(&self, _: Option<&str>) -> String {
-        START_IT.into()
+    fn how_to_create(&self, name: Option<&str>) -> String {
+        let port = name.map(|name| format!(" --port {}", Address::of(name).port)).unwrap_or_default();
+        format!(
+            "Start it in the project's folder, for example with \
+             `npx external-sandbox-v86{port} --preserve-paths --mount-rw \"project=$PWD\"`."
+        )
     }
 
     fn advice(&self, _: &Sandbox, stderr: &str) -> String {

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::address::Address;
 use super::bridge::{Account, Bridge};
-use super::codex::{Codex, CodexError};
+use super::codex::{Codex, Fault};
 use super::health::CHECK_THE_PORT;
 use crate::running::{Channel, Diagnostics, FarEnd, Running};
 
@@ -30,7 +30,7 @@ struct Session {
 pub async fn open(address: Address) -> Result<Channel, Problem> {
     let account = Rc::<RefCell<Account>>::default();
     let starting = async { Bridge::start(Codex::open(address).await?, account.clone()).await };
-    let bridge = starting.await.map_err(|error| explain(address, &error))?;
+    let bridge = starting.await.map_err(|fault| explain(address, &fault))?;
     let (ours, theirs) = duplex(BUFFER_BYTES);
     let mut task = JoinSet::new();
     task.spawn_local(bridge.run(theirs));
@@ -46,15 +46,10 @@ pub async fn open(address: Address) -> Result<Channel, Problem> {
 impl Running for Session {
     fn diagnostics(&self) -> LocalBoxFuture<'_, Diagnostics> {
         let (address, account) = (self.address, self.account.borrow());
-        let refusal = account.refusal.as_ref().map(|words| {
-            let what =
-                format!("The server at {address} would not start a process, as happens when it is full.");
-            Problem::new(what, MAKE_ROOM).quoting(words)
-        });
         let diagnostics = Diagnostics {
             stderr: String::from_utf8_lossy(&account.stderr).into_owned(),
             was_killed: account.was_killed,
-            cause: account.error.as_ref().map(|error| explain(address, error)).or(refusal),
+            cause: account.fault.as_ref().map(|fault| explain(address, fault)),
         };
         Box::pin(async { diagnostics })
     }
@@ -64,16 +59,25 @@ impl Running for Session {
     }
 }
 
-fn explain(address: Address, error: &CodexError) -> Problem {
-    match error {
-        CodexError::Full => {
+fn explain(address: Address, fault: &Fault) -> Problem {
+    match fault {
+        Fault::NoProcess(words) => {
+            let what = format!("The server at {address} would not start a process, as happens when it is full.");
+            Problem::new(what, MAKE_ROOM).quoting(words)
+        }
+        Fault::ReaderLost(how) => Problem::new(
+            format!("The process that carries the worker's output from {address} was lost."),
+            "A command may have killed pi-sbx's processes there. If none did, see what the server has printed.",
+        )
+        .quoting(how),
+        Fault::Full => {
             Problem::new(format!("The server at {address} is full: it takes no more connections."), MAKE_ROOM)
         }
-        CodexError::Closed => Problem::new(
+        Fault::Closed => Problem::new(
             format!("The server at {address} has closed the connection."),
             "See what it has printed, and start it again if it has stopped.",
         ),
-        CodexError::Unexpected(cause) => Problem::new(
+        Fault::Unexpected(cause) => Problem::new(
             format!("The server at {address} did not answer as its protocol says."),
             CHECK_THE_PORT,
         )

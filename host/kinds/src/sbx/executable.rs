@@ -6,6 +6,7 @@ use pi_sbx_base::environment::variable;
 use pi_sbx_base::{Problem, is_program};
 use tokio::process::Command;
 
+use crate::external;
 use crate::kind::Context;
 
 pub const CACHE_VARIABLE: &str = "DOCKER_SANDBOXES_ENABLE_VIRTIOFS_CACHE";
@@ -69,9 +70,12 @@ fn not_installed(context: &Context) -> Problem {
     } else {
         String::new()
     };
+    let server = variable(external::VARIABLE)
+        .map(|_| format!(" `--sbx external` uses the server in {}.", external::VARIABLE))
+        .unwrap_or_default();
     Problem::new(
         "sbx was not found on PATH.",
-        format!("Install Docker Sandboxes (https://docs.docker.com/ai/sandboxes/){alternative}."),
+        format!("Install Docker Sandboxes (https://docs.docker.com/ai/sandboxes/){alternative}.{server}"),
     )
 }
 
