@@ -52,11 +52,11 @@ try {
 	report("An exec, and connecting with a cached worker", await turnAbout(40, bareExec, connect(false)), 30);
 	report("An exec, and connecting with injection", await turnAbout(40, bareExec, connect(true)), 200);
 
-	const slow = table("A first connection at 1 Mbit/s, with round trips of 100 ms", ["Kind", "s", "Goal"]);
+	const slow = table("A first connection at 1 Mbit/s, with round trips of 100 ms", ["To", "s", "Goal"]);
 	const link = { bytesPerSecond: 125_000, delayMs: 50 };
 	world.sbx.set(link);
 	const direct = (await connect(true)()) / 1000;
-	slow("One with a client, such as sbx or ssh", figure(direct), against(direct, 25));
+	slow("A sandbox with a client, such as sbx or ssh", figure(direct), against(direct, 25));
 	const port = await slowLink(world, (await startExternal(world)).server.port, link);
 	const relayed = (await connect(false, `http://127.0.0.1:${port}`)()) / 1000;
 	slow("An External Sandbox server, through a tunnel", figure(relayed), against(relayed, 25));

@@ -39,9 +39,9 @@ impl Folder {
     }
 
     /// A file of zeros that takes no space.
-    fn sparse(&self, name: &str, start: &[u8], bytes: usize) -> PathBuf {
+    fn sparse(&self, name: &str, start: &[u8], bytes: u64) -> PathBuf {
         let path = self.file(name, start);
-        fs::File::options().write(true).open(&path).unwrap().set_len(bytes as u64).unwrap();
+        fs::File::options().write(true).open(&path).unwrap().set_len(bytes).unwrap();
         path
     }
 

@@ -62,9 +62,9 @@ fn a_cancel_ends_a_read_of_terabytes() {
 #[test]
 fn what_is_over_a_limit_is_refused() {
     let folder = Folder::new();
-    let image = folder.sparse("image", b"GIF89a", limits::IMAGE_BYTES + 1);
+    let image = folder.sparse("image", b"GIF89a", limits::IMAGE_BYTES as u64 + 1);
     assert_refused(call(READ, &image, ""), &format!("over the limit of {}", Limit::image()));
-    let text = folder.sparse("text", b"a", limits::FILE_BYTES + 1);
+    let text = folder.sparse("text", b"a", limits::FILE_BYTES as u64 + 1);
     assert_refused(edit(&text, "a", "b"), &format!("over the limit of {}", Limit::file()));
     let pattern = "a".repeat(limits::PATTERN_BYTES + 1);
     assert_refused(call(grep(&pattern, 1.0), &text, ""), "over the limit of 128.0KB");

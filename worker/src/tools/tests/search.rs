@@ -75,7 +75,10 @@ fn a_cancelled_search_gives_no_partial_result() {
 fn a_cancel_stops_a_costly_pattern_in_a_huge_line() {
     let folder = Folder::new();
     let words = |letter: &str| -> String {
-        (0..100_000_usize).map(|n| letter.repeat(1 + n * n % 1009 % 7) + " ").collect::<String>().repeat(40)
+        (0..100_000_u64)
+            .map(|n| letter.repeat(1 + (n * n % 1009 % 7) as usize) + " ")
+            .collect::<String>()
+            .repeat(40)
     };
     let after_a_long_line = " ".repeat(8 << 20) + "\n" + &words("é").replace(" é ", " é\n");
     for (pattern, text) in [
