@@ -76,7 +76,7 @@ fn a_cancel_stops_a_costly_pattern_in_a_huge_line() {
     let folder = Folder::new();
     let words = |letter: &str| -> String {
         (0..100_000_u64)
-            .map(|n| letter.repeat(1 + (n * n % 1009 % 7) as usize) + " ")
+            .map(|n| letter.repeat(1 + (n * n % 100_003 % 7) as usize) + " ")
             .collect::<String>()
             .repeat(40)
     };
