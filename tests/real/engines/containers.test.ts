@@ -5,7 +5,7 @@ import { type TestContext, test } from "node:test";
 import { assertDoctor } from "../../kinds/doctor.ts";
 import { checkProcessLimit } from "../../kinds/process-limit.ts";
 import { controller, FAST_HEARTBEAT, GUEST_HOME, until, World, writeFiles } from "../../support/index.ts";
-import { advised, assertWorks, GREEDY, largeEdit, MEMORY_MIB } from "./advice.ts";
+import { advised, assertWorks, GREEDY, largeEdit, MEMORY_MIB, runOutOfMemory } from "./advice.ts";
 import { ENGINES, ROOTFUL, useEngine } from "./containers.ts";
 
 const LITTLE_MEMORY = [`--memory=${MEMORY_MIB}m`, `--memory-swap=${MEMORY_MIB}m`];
@@ -82,11 +82,12 @@ for (const [client, rootful] of Object.entries(ROOTFUL)) {
 			options: LITTLE_MEMORY,
 		});
 		const pi = await (await world.startPi({ args: ["--sbx", name] })).ready(name);
-		const edit = largeEdit(world);
-		const { text } = await pi.call(...edit);
+		const text = await runOutOfMemory(world, pi);
 		assert.match(text, new RegExp(`worker was killed.*memory limit of ${MEMORY_MIB} MiB`));
 		await follow(text, "update", { SIZE: "1g" });
-		assert.match((await (await pi.ready(name)).call(...edit)).text, /^Successfully replaced/);
+		// A worker reads its limits once.
+		await pi.command("/sbx on");
+		assert.match((await (await pi.ready(name)).call(...largeEdit(world))).text, /^Successfully replaced/);
 	});
 
 	test(`${client}: a container whose own command ran out of memory`, async (t) => {

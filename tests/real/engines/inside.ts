@@ -27,8 +27,9 @@ export function enter(world: World, [client, ...exec]: string[], { files = {} }:
 			execFileSync(client, [...exec, "sh", "-c", WRITE, "sh", path, mode], { input, env: world.env });
 		}
 	};
-	const itsOwn = processesIn(world).map(({ pid }) => pid);
 	write(files);
+	// Not before: the container's init may not have started its command yet.
+	const itsOwn = processesIn(world).map(({ pid }) => pid);
 	return {
 		guest: { write },
 		processes: () => processesIn(world).filter(({ pid }) => !itsOwn.includes(pid)),

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { assertDoctor } from "../../kinds/doctor.ts";
 import { controller, until, World } from "../../support/index.ts";
-import { advised, assertWorks, GREEDY, largeEdit, MEMORY_MIB } from "./advice.ts";
+import { advised, assertWorks, GREEDY, largeEdit, MEMORY_MIB, runOutOfMemory } from "./advice.ts";
 import { nameIn } from "./inside.ts";
 import { DEVELOPER, useCluster } from "./pods.ts";
 
@@ -56,16 +56,15 @@ test("k8s: a read-only pod", async (t) => {
 test("k8s: a worker that is killed at the memory limit", async (t) => {
 	const world = new World(t);
 	const cluster = useCluster(world);
-	const edit = largeEdit(world);
 	const pi = await world.startPi();
-	const editWith = async (mebibytes: number) => {
+	const piWith = async (mebibytes: number) => {
 		const { name } = await cluster.start({ name: `with-${mebibytes}`, container: withMemory(mebibytes) });
 		await pi.command(`/sbx ${name}`);
-		return (await (await pi.ready(`${name} (files not shared)`)).call(...edit)).text;
+		return pi.ready(`${name} (files not shared)`);
 	};
 	const killed = new RegExp(`worker was killed.*memory limit of ${MEMORY_MIB}Mi.*resources.limits.memory`);
-	assert.match(await editWith(MEMORY_MIB), killed);
-	assert.match(await editWith(1024), /^Successfully replaced/);
+	assert.match(await runOutOfMemory(world, await piWith(MEMORY_MIB)), killed);
+	assert.match((await (await piWith(1024)).call(...largeEdit(world))).text, /^Successfully replaced/);
 });
 
 test("k8s: the role that the refusal asks for is enough", async (t) => {
