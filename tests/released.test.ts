@@ -7,7 +7,9 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { setAgents } from "./agents/index.ts";
+import { assertDoctor } from "./kinds/doctor.ts";
 import { startEngine } from "./kinds/engine.ts";
+import { startExternal } from "./kinds/external/index.ts";
 import { createGuest, serve } from "./kinds/guests.ts";
 import { LISTENER_CWD, prepareListener } from "./kinds/listener.ts";
 import { fails, LOCAL, localPi, said, succeeds } from "./local/index.ts";
@@ -73,6 +75,14 @@ describe("the released worker serves all tools and !", { concurrency: 2 }, () =>
 		const sandbox = { binds, folders: NO_ROOM_FOR_A_WORKER };
 		const { pi, world } = await sandboxedPi(t, { sandbox, pi: { args: ALL_TOOLS } });
 		await assertServes(pi, world.workspace);
+	});
+
+	test("behind a server is passed over, or else named as too old", async (t) => {
+		const world = new World(t);
+		const binds = { "/usr/local/bin/pi-sbx-worker": releasedWorker() };
+		await assertDoctor(world, (await startExternal(world, { binds })).url, 0, /round trip/);
+		const { url } = await startExternal(world, { binds, folders: NO_ROOM_FOR_A_WORKER });
+		await assertDoctor(world, url, 1, /too old for this kind of sandbox.*pi-sbx worker export/s);
 	});
 });
 
