@@ -125,8 +125,7 @@ async fn check_writing(kinds: &Kinds, connection: &Connection) -> Option<Finding
         // A user namespace shows every other user as nobody.
         owner = cwd.as_path().metadata().map(|found| found.uid()).ok().or(owner);
     }
-    let holders = sandbox.mounts.iter().filter(|mount| cwd.as_path().starts_with(mount.guest.as_path()));
-    let mount = holders.max_by_key(|mount| mount.guest.as_bytes().len());
+    let mount = mounts::holder_in_sandbox(&sandbox.mounts, cwd.as_path());
     let is_read_only = mount.is_some_and(|mount| !mount.writable);
     let cannot_write = format!("The sandbox can read {cwd} but not write it, so edits there fail.");
     let problem = match user.zip(owner) {

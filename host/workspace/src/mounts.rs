@@ -51,12 +51,16 @@ pub fn all_in_sandbox(mounts: &[Mount], path: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Where a path of the sandbox is on the host, by the innermost mount that holds it.
+/// The innermost mount that holds a path of the sandbox.
+pub fn holder_in_sandbox<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
+    let holders = mounts.iter().filter(|mount| path.starts_with(mount.guest.as_path()));
+    holders.max_by_key(|mount| mount.guest.as_bytes().len())
+}
+
+/// Where a path of the sandbox is on the host.
 pub fn to_host(mounts: &[Mount], path: &Path) -> Option<PathBuf> {
-    let below =
-        mounts.iter().filter_map(|mount| Some((mount, path.strip_prefix(mount.guest.as_path()).ok()?)));
-    let (mount, rest) = below.min_by_key(|(_, rest)| rest.components().count())?;
-    Some(normalize(&mount.source.join(rest)))
+    let mount = holder_in_sandbox(mounts, path)?;
+    Some(normalize(&mount.source.join(path.strip_prefix(mount.guest.as_path()).ok()?)))
 }
 
 /// A connected sandbox's view of paths.

@@ -11,7 +11,6 @@ export interface Started {
 	argv: string[];
 	cwd: string;
 	env: Record<string, string>;
-	inputBytes: number;
 	/** As many as were sent. */
 	outputBytes: number;
 	/** None while it runs. */
@@ -29,7 +28,7 @@ export class Process {
 
 	constructor({ argv, cwd, env }, hasStdin: boolean, startingWrites = 0) {
 		this.#startingWrites = startingWrites;
-		this.record = { argv, cwd, env, inputBytes: 0, outputBytes: 0, exitCode: undefined };
+		this.record = { argv, cwd, env, outputBytes: 0, exitCode: undefined };
 		this.#hasStdin = hasStdin;
 	}
 
@@ -79,7 +78,6 @@ export class Process {
 		}
 		this.#writes.set(writeId, bytes);
 		if (this.#writes.size > REMEMBERED_WRITES) this.#writes.delete(this.#writes.keys().next().value);
-		this.record.inputBytes += bytes.length;
 		const error = await new Promise((resolve) => this.#child.stdin.write(bytes, resolve));
 		return error ? "stdinClosed" : "accepted";
 	}

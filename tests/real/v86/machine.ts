@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import type { Machine } from "../../kinds/external/machine.ts";
 import { hostPath, installed, toolsDir } from "../../support/host.ts";
+import { AS_CHILD, AS_GUEST_USER, programIn } from "../debian.ts";
 import { Link } from "./link.ts";
 
 const PROJECT = "/mnt/project";
@@ -15,8 +16,6 @@ const MOUNT = `mkdir -p "$1" "$2"
 mount -t 9p -o "trans=virtio,version=9p2000.L,cache=none,noxattr,msize=65536,access=user,aname=$2" host9p "$1"
 mount --bind "$1" "$2"`;
 const BOOT_MS = 300_000;
-/** The kernel then ends it with this process, however that ends. */
-const AS_CHILD = ["--pdeathsig", "KILL"];
 
 export interface V86Machine extends Machine {
 	/** Runs a script as root, and gives its output. It has to succeed. */
@@ -28,10 +27,11 @@ export interface V86Machine extends Machine {
 export async function bootV86(folder: string): Promise<V86Machine> {
 	const shared = realpathSync(folder);
 	const env = { PATH: hostPath, PI_SBX_TOOLS_DIR: toolsDir };
-	const files = spawn("setpriv", [...AS_CHILD, ...fileServer(shared)], { env });
+	const [wrapper, ...options] = AS_CHILD;
+	const files = spawn(wrapper, [...options, ...fileServer(shared)], { env });
 	const program = [process.execPath, join(import.meta.dirname, "emulator.ts")];
 	const stdio = ["pipe", "pipe", "pipe", files.stdin];
-	const emulator = spawn("setpriv", [...AS_CHILD, ...program], { env, stdio });
+	const emulator = spawn(wrapper, [...options, ...program], { env, stdio });
 	const log = Promise.all([text(files.stderr), text(emulator.stderr)]);
 	const link = new Link(emulator.stdin, emulator.stdout);
 
@@ -70,17 +70,10 @@ export async function bootV86(folder: string): Promise<V86Machine> {
 	};
 }
 
-/** diod, by Debian's own loader so that it runs on any Linux. Whoever runs it is 1000 to the guest. */
 function fileServer(folder: string): string[] {
-	const libraries = installed("v86-host/usr/lib/x86_64-linux-gnu");
 	return [
-		...["unshare", "--map-user=1000", "--map-group=1000"],
-		...[
-			join(libraries, "ld-linux-x86-64.so.2"),
-			"--library-path",
-			libraries,
-			installed("v86-host/usr/sbin/diod"),
-		],
+		...AS_GUEST_USER,
+		...programIn(installed("v86-host"), "usr/sbin/diod").flat(),
 		...["--foreground", "--rfdno=0", "--wfdno=0", "--no-auth", "--no-userdb", "--logdest=stderr"],
 		...["--config-file=/dev/null", `--export=${folder}`],
 	];

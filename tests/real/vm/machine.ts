@@ -9,6 +9,7 @@ import { removeTree, writeFiles } from "../../support/files.ts";
 import { hostPath, toolsDir, which } from "../../support/host.ts";
 import { run, until } from "../../support/index.ts";
 import { freePort } from "../../support/ports.ts";
+import { AS_CHILD, AS_GUEST_USER, programIn } from "../debian.ts";
 
 /** virtiofsd's policies: names and attributes are kept for a second, for a day, or not at all. */
 export const CACHES = ["auto", "always", "never"] as const;
@@ -16,18 +17,9 @@ export type Cache = (typeof CACHES)[number];
 
 const HOST_PARTS = join(toolsDir, "vm-host");
 const GUEST_PARTS = join(toolsDir, "vm-guest");
-/** As with sbx, the file server is an ordinary user, whom the guest knows as 1000. That holds for root too. */
-const AS_GUEST_USER = ["unshare", "--map-user=1000", "--map-group=1000"];
-/** The kernel then ends it with this process, however that ends. */
-const AS_CHILD = ["setpriv", "--pdeathsig", "KILL"];
 const BOOT_MS = 300_000;
 
-/** The command line of one of Debian's programs, by its own loader, so that it runs on any Linux. */
-export function debianProgram(path: string, ...args: string[]): [string, string[]] {
-	const libraries = join(HOST_PARTS, "usr/lib/x86_64-linux-gnu");
-	const loader = join(libraries, "ld-linux-x86-64.so.2");
-	return [loader, ["--library-path", libraries, join(HOST_PARTS, path), ...args]];
-}
+export const debianProgram = (path: string, ...args: string[]) => programIn(HOST_PARTS, path, ...args);
 
 export class Machine {
 	readonly #folder = realpathSync(mkdtempSync(join(tmpdir(), "pi-sbx-vm-")));

@@ -81,27 +81,25 @@ impl Health {
                 Err(error) => Err(error.into()),
             }
         };
-        match timeout(time, asking).await {
-            Err(_) => {
-                Err(failed(format!("did not answer within {} s", time.as_secs_f32())).with_timeout(true))
-            }
-            Ok(Err(error)) => Err(failed(format!("could not be read ({error})"))),
-            Ok(Ok(None)) => Ok(None),
-            Ok(Ok(Some((StatusCode::OK, body)))) => match serde_json::from_slice::<Self>(&body) {
-                Ok(health) if health.mounts.iter().flat_map(ServerMount::paths).count() > MOUNTED_PATHS => {
-                    Err(failed(format!("lists over {MOUNTED_PATHS} mounted paths, which is the limit")))
-                }
-                Ok(health) => Ok(Some(health)),
-                Err(error) => Err(failed("did not answer as an External Sandbox server does".into())
-                    .quoting(&error.to_string())),
-            },
-            Ok(Ok(Some((status, _)))) if status.is_redirection() => {
-                Err(failed(format!("answered with a redirect ({status}), and none is followed")))
-            }
-            Ok(Ok(Some((status, body)))) => {
-                Err(failed(format!("answered {status}")).quoting(&String::from_utf8_lossy(&body)))
-            }
+        let late = |_| failed(format!("did not answer within {} s", time.as_secs_f32())).with_timeout(true);
+        let answer = timeout(time, asking).await.map_err(late)?;
+        let Some((status, body)) = answer.map_err(|error| failed(format!("could not be read ({error})")))?
+        else {
+            return Ok(None);
+        };
+        if status.is_redirection() {
+            return Err(failed(format!("answered with a redirect ({status}), and none is followed")));
         }
+        if status != StatusCode::OK {
+            return Err(failed(format!("answered {status}")).quoting(&String::from_utf8_lossy(&body)));
+        }
+        let health: Self = serde_json::from_slice(&body).map_err(|error| {
+            failed("did not answer as an External Sandbox server does".into()).quoting(&error.to_string())
+        })?;
+        if health.mounts.iter().flat_map(ServerMount::paths).count() > MOUNTED_PATHS {
+            return Err(failed(format!("lists over {MOUNTED_PATHS} mounted paths, which is the limit")));
+        }
+        Ok(Some(health))
     }
 
     pub fn is_ready(&self) -> bool {

@@ -65,15 +65,7 @@ fn an_enormous_diff_is_cut_and_the_edit_is_made() {
     let path = folder.file("a", "x\n");
     let new = "y".repeat(limits::DIFF_BYTES);
     let result = edit(&path, "x", &new).unwrap();
-    assert_eq!(
-        result
-            .matches(&format!(
-                "[Diff cut at {}. The edit was applied in full.]",
-                crate::capacity::Limit::diff()
-            ))
-            .count(),
-        2
-    );
+    assert_eq!(result.matches("[Diff cut at 30.0MB. The edit was applied in full.]").count(), 2);
     assert_eq!(fs::metadata(&path).unwrap().len(), new.len() as u64 + 1);
 }
 

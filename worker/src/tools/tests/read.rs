@@ -6,7 +6,6 @@ use pi_sbx_protocol::limits;
 use rustix::fs::{CWD, FileType, Mode};
 
 use super::*;
-use crate::capacity::Limit;
 
 #[test]
 fn what_might_never_end_is_refused() {
@@ -63,9 +62,10 @@ fn a_cancel_ends_a_read_of_terabytes() {
 fn what_is_over_a_limit_is_refused() {
     let folder = Folder::new();
     let image = folder.sparse("image", b"GIF89a", limits::IMAGE_BYTES as u64 + 1);
-    assert_refused(call(READ, &image, ""), &format!("over the limit of {}", Limit::image()));
+    assert_refused(call(READ, &image, ""), "over the limit of 64.0MB");
     let text = folder.sparse("text", b"a", limits::FILE_BYTES as u64 + 1);
-    assert_refused(edit(&text, "a", "b"), &format!("over the limit of {}", Limit::file()));
+    let limit = if usize::BITS == 32 { "over the limit of 128.0MB" } else { "over the limit of 256.0MB" };
+    assert_refused(edit(&text, "a", "b"), limit);
     let pattern = "a".repeat(limits::PATTERN_BYTES + 1);
     assert_refused(call(grep(&pattern, 1.0), &text, ""), "over the limit of 128.0KB");
     assert_refused(call(Tool::Find { pattern, limit: None }, folder.path(), ""), "over the limit of 128.0KB");
