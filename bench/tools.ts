@@ -1,67 +1,50 @@
 // Each tool beside Pi's own. With PI_SBX_BENCH_CHART, it also draws the chart to that file.
 import { execFileSync } from "node:child_process";
-import { appendFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Bar, chart } from "./support/chart.ts";
-import { copyPackages, line, lines } from "./support/corpus.ts";
-import { job, SMALL_FILES, SMALL_JOBS } from "./support/jobs.ts";
-import { against, figure, median, spread, table } from "./support/report.ts";
-import { type Job, withRig } from "./support/rig.ts";
-import { turnAbout } from "./support/timing.ts";
+import { root } from "../tests/support/index.ts";
+import { chart, type Series } from "./support/chart.ts";
+import { figure, table } from "./support/report.ts";
+import { inRealSandbox, measure, type Place, workNamed } from "./support/tool-work.ts";
 
-const [MANY, FEW] = [500, 40];
-const LARGE_LINES = 52e6 / line(0).length;
-const WORK: [name: string, job: Job, rounds: number, goal: number][] = [
-	["read 10 KB", SMALL_JOBS.read, MANY, 1],
-	[
-		"read 50 lines from the middle of 52 MB",
-		job("read", { path: "large.ts", offset: 500_001, limit: 50 }, /^const value0500000/),
-		FEW,
-		0.25,
-	],
-	["write 10 KB", SMALL_JOBS.write, MANY, 1],
-	["edit one line of 2,000", SMALL_JOBS.edit, MANY, 0.5],
-	["ls, 100 entries", SMALL_JOBS.ls, MANY, 0.33],
-	["grep, 100 files", SMALL_JOBS.grep, MANY, 0.33],
-	[
-		"grep, node_modules, no match",
-		job("grep", { pattern: "zebraCrossing42", path: "packages" }, /^No matches/),
-		FEW,
-		0.9,
-	],
-	["find, 100 files", SMALL_JOBS.find, MANY, 0.25],
-	[
-		"find, node_modules",
-		job("find", { pattern: "package.json", path: "packages" }, /typebox\/package\.json/),
-		FEW,
-		0.6,
-	],
-	["bash true", SMALL_JOBS.bash, MANY, 0.6],
-	["bash printing 52 MB", job("bash", { command: "cat large.ts" }, /Showing lines.*Full output/), FEW, 0.33],
-];
+const { PI_SBX_BENCH_CHART, PI_SBX_BENCH_DOCKER, PI_SBX_BENCH_ONLY = "", PI_SBX_TEST_WORKSPACE } = process.env;
+const work = workNamed(PI_SBX_BENCH_ONLY);
 
-const realWorkspace = process.env.PI_SBX_TEST_WORKSPACE;
-const only = new RegExp(process.env.PI_SBX_BENCH_ONLY ?? "");
-const bars = await withRig({ files: SMALL_FILES, realWorkspace }, async (rig) => {
-	// In parts: a large heap would slow each process that Pi's own tools start.
-	for (let from = 0; from < LARGE_LINES; from += 1000)
-		appendFileSync(join(rig.cwd, "large.ts"), lines(1000, from));
-	const packages = copyPackages(join(rig.cwd, "packages"));
-	// Or the disk would still be busy with the copy.
-	execFileSync("sync");
-	const title = `Tools, in ${realWorkspace ? "a real sandbox" : "the stand-in"} (node_modules: ${packages})`;
-	const row = table(title, ["Work", "Pi's own, ms", "pi-sbx, ms", "× Pi", "Goal"]);
-	const measured: Bar[] = [];
-	for (const [name, job, rounds, goal] of WORK.filter(([name]) => only.test(name))) {
-		const [theirs, ours] = await turnAbout(
-			rounds,
-			() => rig.theirs(job),
-			() => rig.ours(job),
-		);
-		const ratio = median(ours) / median(theirs);
-		row(name, spread(theirs), spread(ours), figure(ratio), against(ratio, goal));
-		measured.push({ name, theirs: median(theirs), ours: median(ours) });
-	}
-	return measured;
+const inStandIn: Place = (world) => {
+	world.sbx.install();
+	world.sbx.create();
+	return {};
+};
+const places: Record<string, Place> = PI_SBX_TEST_WORKSPACE
+	? { sbx: inRealSandbox(PI_SBX_TEST_WORKSPACE) }
+	: { "Stand-in": inStandIn, "Built-in": () => ({ args: ["--sbx", "local"] }) };
+
+const all: Series[] = [];
+for (const [name, place] of Object.entries(places)) {
+	const times = [];
+	for (const each of work) times.push(await measure(each, place));
+	all.push({ name, times });
+}
+if (PI_SBX_BENCH_DOCKER) {
+	const script = join(import.meta.dirname, "support/in-docker.ts");
+	const printed = execFileSync(join(root, "scripts/test-engines"), ["--docker", script, PI_SBX_BENCH_ONLY], {
+		stdio: ["ignore", "pipe", "inherit"],
+	});
+	all.push({ name: "Docker", times: JSON.parse(printed.toString()) });
+}
+
+const goals = PI_SBX_BENCH_DOCKER ? ["Goal", "Goal in Docker"] : ["Goal"];
+const row = table("Tools, × Pi (ms with pi-sbx / without)", ["Work", ...all.map(({ name }) => name), ...goals]);
+work.forEach(([name, , , goal, goalInDocker], index) => {
+	const cells = all.map((series) => {
+		const { ours, theirs } = series.times[index];
+		const ratio = figure(ours / theirs);
+		const isMet = Number(ratio) <= (series.name === "Docker" ? goalInDocker : goal);
+		return `${isMet ? ratio : `**${ratio}**`} (${figure(ours)} / ${figure(theirs)})`;
+	});
+	row(name, ...cells, ...[goal, goalInDocker].slice(0, goals.length));
 });
-if (process.env.PI_SBX_BENCH_CHART) writeFileSync(process.env.PI_SBX_BENCH_CHART, chart(bars));
+if (PI_SBX_BENCH_CHART) {
+	const names = work.map(([name]) => name);
+	writeFileSync(PI_SBX_BENCH_CHART, chart(names, all));
+}

@@ -1,11 +1,9 @@
 // Real Pi in this process, with pi-sbx's tools and Pi's own side by side.
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
-import { UNCONFINED } from "../../tests/support/clients.ts";
-import { removeTree } from "../../tests/support/files.ts";
-import { binDir, type Setup, World, which, writeFiles } from "../../tests/support/index.ts";
+import { rmSync } from "node:fs";
+import { type Setup, World } from "../../tests/support/index.ts";
 import { openSession, ownTools } from "../../tests/support/session.ts";
 import { timed } from "./timing.ts";
+import { keepSearchPrograms } from "./turns.ts";
 
 export interface Job {
 	tool: string;
@@ -16,16 +14,12 @@ export interface Job {
 
 export type Rig = Awaited<ReturnType<typeof openRig>>;
 
-/** Runs `use` in a stand-in sandbox, or with `realWorkspace` in the real one that mounts that folder. */
+/** Runs `use` in a stand-in sandbox. */
 export async function withRig<T>(
-	setup: Setup & {
-		env?: NodeJS.ProcessEnv;
-		realWorkspace?: string;
-		searchPrograms?: (name: string) => string;
-	},
+	setup: Setup & { env?: NodeJS.ProcessEnv; searchPrograms?: (name: string) => string },
 	use: (rig: Rig) => Promise<T>,
 ): Promise<T> {
-	const world = new World(undefined, { sbx: !setup.realWorkspace });
+	const world = new World(undefined, { files: setup.files });
 	try {
 		return await use(await openRig(world, setup));
 	} finally {
@@ -34,23 +28,11 @@ export async function withRig<T>(
 }
 
 async function openRig(world: World, setup: Parameters<typeof withRig>[0]) {
-	const { realWorkspace } = setup;
-	const cwd = realWorkspace
-		? mkdtempSync(join(realpathSync(realWorkspace), "pi-sbx-bench-"))
-		: world.workspace;
-	world.onClose(() => realWorkspace && removeTree(cwd));
-	writeFiles(cwd, setup.files ?? {});
-	const sandbox = realWorkspace ? undefined : world.sbx.create(setup.sandbox);
+	const cwd = world.workspace;
+	const sandbox = world.sbx.create(setup.sandbox);
 	world.sbx.set(setup.switches ?? {});
-	// A real sbx needs the user's own variables and home.
-	const env = realWorkspace
-		? { ...UNCONFINED, ...process.env, PI_CODING_AGENT_DIR: world.agentDir, PI_SBX_BIN_DIR: binDir }
-		: setup.env;
-	// Where Pi keeps its own copies. On PATH alone, it would run each once more for every call.
-	const kept = join(world.agentDir, "bin");
-	mkdirSync(kept, { recursive: true });
-	for (const name of ["rg", "fd"]) symlinkSync(setup.searchPrograms?.(name) ?? which(name), join(kept, name));
-	const opened = await openSession(world, { cwd, env });
+	keepSearchPrograms(world, setup.searchPrograms);
+	const opened = await openSession(world, { env: setup.env });
 	await opened.untilFooter(/^sbx: [\w.-]+$/);
 	const { session } = opened;
 	const runner = session.extensionRunner;

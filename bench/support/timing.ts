@@ -9,11 +9,8 @@ export async function timed(work: Work): Promise<number> {
 }
 
 /** The samples of each contender. They take turns at going first, so that drift favours none. */
-export async function turnAbout(
-	rounds: number,
-	...contenders: (() => Promise<number>)[]
-): Promise<number[][]> {
-	const samples = contenders.map((): number[] => []);
+export async function turnAbout<T>(rounds: number, ...contenders: (() => Promise<T>)[]): Promise<T[][]> {
+	const samples = contenders.map((): T[] => []);
 	for (let round = -WARM_UPS; round < rounds; round++) {
 		for (let turn = 0; turn < contenders.length; turn++) {
 			const index = (round + WARM_UPS + turn) % contenders.length;

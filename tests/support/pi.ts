@@ -40,7 +40,7 @@ export class Pi extends Rpc {
 	#dialogsTaken = 0;
 
 	constructor(args: string[], cwd: string, env: NodeJS.ProcessEnv, modelRecord: string) {
-		super(args, cwd, { ...env, SCRIPTED_MODEL_RECORD: modelRecord });
+		super(args, cwd, { SCRIPTED_MODEL_RECORD: modelRecord, ...env });
 		this.#modelRecord = modelRecord;
 	}
 
