@@ -156,11 +156,6 @@ test("a command times out while the file server hangs, and does not run afterwar
 test("with no cache, a call five folders deep walks its path once", async (t) => {
 	const [folder, content] = ["a/b/c/d/e", `start\n${"x".repeat(10_000)}`];
 	const { call } = await sessionOn(t, "never", { [`${folder}/old`]: content });
-	// A closed file is released after the answer, but before a later request. Forgetting has no reply.
-	const requests = () => {
-		machine.sh("stat -f /shares/never");
-		return machine.requests("never").filter((name) => !/Forget|Statfs/.test(name));
-	};
 	await call("bash", { command: "true" });
 	for (const [made, most] of [
 		[read(`${folder}/old`), 22],
@@ -168,10 +163,21 @@ test("with no cache, a call five folders deep walks its path once", async (t) =>
 		[write(`${folder}/old`, content), 45],
 		[edit(`${folder}/old`, ["start", "begin"]), 55],
 	]) {
-		const earlier = requests().length;
-		assert.equal((await call(...made)).isError, false);
-		const sent = requests().slice(earlier);
+		const sent = await machine.requestsFor(async () => assert.equal((await call(...made)).isError, false));
 		t.diagnostic(`${made[0]} ${made[1].path}: ${sent.length} requests`);
 		assert.ok(sent.length > 10 && sent.length <= most, `${made[0]}: ${sent.length}: ${sent.join(" ")}`);
 	}
+});
+
+test("with no cache, a grep opens each file from its folder, and reads it once", async (t) => {
+	const names = Array.from({ length: 100 }, (_, index) => `src/${index % 5}/${index % 25}/${index}`);
+	const long = `${"x\n".repeat(100_000)}last\n`;
+	const files = { ...Object.fromEntries(names.map((name) => [name, "text\n"])), "logs/long": long };
+	const { call } = await sessionOn(t, "never", files);
+	assert.equal((await call("grep", { pattern: "last", path: "logs" })).text, "long:100001: last");
+	const sent = await machine.requestsFor(async () =>
+		assert.equal((await call("grep", { pattern: "absent", path: "src" })).text, "No matches found"),
+	);
+	assert.equal(sent.filter((name) => name === "Read").length, 100);
+	assert.ok(sent.length <= 1250, `${sent.length} requests`);
 });

@@ -52,10 +52,17 @@ export class Machine {
 		});
 	}
 
-	/** The requests that a share's file server has had, oldest first. */
-	requests(cache: Cache): string[] {
-		const log = readFileSync(join(this.#folder, `${cache}.log`), "utf8");
-		return [...log.matchAll(/Received request: opcode=(\w+)/g)].map(([, name]) => name);
+	/** The requests that the work makes to the share with no cache, but for those that have no reply. */
+	async requestsFor(work: () => unknown): Promise<string[]> {
+		const requests = () => {
+			// A closed file is released after the answer, but before a later request.
+			this.sh("stat -f /shares/never");
+			const log = readFileSync(join(this.#folder, "never.log"), "utf8");
+			return log.match(/(?<=Received request: opcode=)(?!\w*Forget|Statfs)\w+/g) ?? [];
+		};
+		const earlier = requests().length;
+		await work();
+		return requests().slice(earlier);
 	}
 
 	signalFileServer(cache: Cache, signal: NodeJS.Signals): void {

@@ -39,8 +39,15 @@ impl CacheRefresher {
 
     /// Whether an open file or folder is on a shared mount.
     pub fn is_shared(&self, file: &File) -> bool {
-        !self.mounts.is_empty()
-            && cached_type(file, Path::new("")).is_some_and(|(_, device)| self.mount(device).is_some())
+        self.size_if_shared(file).is_some()
+    }
+
+    /// The size that the kernel last heard of, if the file is on a shared mount.
+    pub fn size_if_shared(&self, file: &File) -> Option<u64> {
+        if self.mounts.is_empty() {
+            return None;
+        }
+        cached(file, Path::new("")).filter(|found| self.mount(found.device).is_some()).map(|found| found.size)
     }
 
     /// Refreshes each name on the way, symlinks' targets included.
@@ -76,7 +83,7 @@ impl CacheRefresher {
             if is_in_shared {
                 self.refresh_name(CWD, &reached);
             }
-            let Some((kind, device)) = cached_type(CWD, &reached) else { return Ok(()) };
+            let Some(Cached { kind, device, .. }) = cached(CWD, &reached) else { return Ok(()) };
             if kind == FileType::Symlink {
                 let (Ok(target), 1..) = (fs::read_link(&reached), symlinks_left) else { return Ok(()) };
                 return self.walk(&reached.with_file_name("").join(target).join(rest), symlinks_left - 1);
@@ -116,9 +123,19 @@ fn is_cached(mount: &SharedMount, folder: &Path) -> bool {
     mount.is_cached.load(Ordering::Relaxed)
 }
 
-/// A name's type and device, which cost no request.
-fn cached_type(folder: impl AsFd, path: &Path) -> Option<(FileType, Dev)> {
+struct Cached {
+    kind: FileType,
+    device: Dev,
+    size: u64,
+}
+
+/// What the kernel has of a name, which costs no request.
+fn cached(folder: impl AsFd, path: &Path) -> Option<Cached> {
     let flags = AtFlags::STATX_DONT_SYNC | AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
-    let found = statx(folder, path, flags, StatxFlags::TYPE).ok()?;
-    Some((FileType::from_raw_mode(found.stx_mode.into()), makedev(found.stx_dev_major, found.stx_dev_minor)))
+    let found = statx(folder, path, flags, StatxFlags::TYPE | StatxFlags::SIZE).ok()?;
+    Some(Cached {
+        kind: FileType::from_raw_mode(found.stx_mode.into()),
+        device: makedev(found.stx_dev_major, found.stx_dev_minor),
+        size: found.stx_size,
+    })
 }

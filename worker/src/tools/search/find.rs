@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ignores::Ignores;
 use super::schedule::MemorySize;
-use super::walk::{self, Root, Visitor};
+use super::walk::{self, Base, Visitor};
 use super::{Notices, Rows, check_length, whole_limit, with_notices, without_leading_dots};
 use crate::js;
 use crate::tools::refresh::CacheRefresher;
@@ -30,7 +30,7 @@ pub fn run(
     cancel: &CancellationToken,
 ) -> Result<Answer, ToolError> {
     check_length(pattern)?;
-    let root = Root::open(path, refresher).map_err(|_| ToolError::FindRoot(path.into()))?;
+    let root = Base::root(path, refresher).map_err(|_| ToolError::FindRoot(path.into()))?;
     let glob = Glob::new(path, without_leading_dots(pattern))?;
     let limit = whole_limit(limit, DEFAULT_LIMIT);
 
@@ -101,7 +101,7 @@ impl Visitor for Glob {
         regex.is_match(whole.as_slice())
     }
 
-    fn visit(&mut self, _: &Root, _: &[u8]) -> Option<()> {
+    fn visit(&mut self, _: &Base, _: &[u8]) -> Option<()> {
         Some(())
     }
 

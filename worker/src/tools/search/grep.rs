@@ -1,6 +1,6 @@
 //! grep: the lines that match a pattern, in one file or in a tree.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -16,7 +16,7 @@ use super::ignores::Ignores;
 use super::matches::{FileSearcher, Line, Origin};
 use super::pattern::Pattern;
 use super::schedule::MemorySize;
-use super::walk::{self, Root, Visitor};
+use super::walk::{self, Base, Visitor};
 use super::{check_length, whole_limit, without_leading_dots};
 use crate::tools::refresh::CacheRefresher;
 use crate::tools::{ToolError, check_cancelled, files};
@@ -51,7 +51,7 @@ pub fn run(
     let mut ignores_notice = None;
 
     if metadata.is_dir() {
-        let root = Root::open(path, refresher).map_err(|_| ToolError::NotFound(path.into()))?;
+        let root = Base::root(path, refresher).map_err(|_| ToolError::NotFound(path.into()))?;
         let stop = cancel.child_token();
         let new_searcher = || FileSearcher::new(&pattern, context, &stop);
         let consume = |path: &[u8], mut found: Found| {
@@ -139,12 +139,13 @@ fn compile_pattern(query: &Query) -> Result<RegexMatcher, ToolError> {
 /// Searches a file that the walk listed. That it has since gone is no failure.
 fn search(
     searcher: &mut FileSearcher,
-    root: &Root,
+    base: &Base,
     path: &[u8],
     take: impl FnMut(Line) -> bool,
 ) -> Option<io::Error> {
-    let file = files::retry(|| root.open_below(files::path_of(path), OFlags::RDONLY));
-    file.and_then(|file| searcher.search(&file, Origin::Walk, take)).err().filter(is_permanent)
+    let file = files::retry(|| base.open(path, OFlags::RDONLY));
+    let origin = |file: &File| Origin::Walk { size: base.size_if_shared(file) };
+    file.and_then(|file| searcher.search(&file, origin(&file), take)).err().filter(is_permanent)
 }
 
 fn is_permanent(cause: &io::Error) -> bool {
@@ -177,11 +178,11 @@ impl Visitor for Collector<'_> {
         kind == FileType::RegularFile
     }
 
-    fn visit(&mut self, root: &Root, path: &[u8]) -> Option<Found> {
+    fn visit(&mut self, base: &Base, path: &[u8]) -> Option<Found> {
         // What earlier files will use of the quota is not known yet, so this one may use it all.
         let mut quota = self.quota;
         let (mut lines, mut bytes) = (Vec::new(), 0);
-        let failure = search(&mut self.searcher, root, path, |line| {
+        let failure = search(&mut self.searcher, base, path, |line| {
             quota.admit(&line);
             bytes += size_of::<Line>() + line.text.capacity();
             let goes_on = quota.wants_after(&line) && bytes <= HELD_BYTES;

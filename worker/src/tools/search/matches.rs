@@ -26,8 +26,13 @@ pub struct Line {
 /// How a file came to be searched, which decides what a NUL in it means.
 #[derive(Clone, Copy)]
 pub enum Origin {
-    Walk,
-    Named { size: u64 },
+    /// With the size, a short read that reaches it ends the file, and no empty one is needed.
+    Walk {
+        size: Option<u64>,
+    },
+    Named {
+        size: u64,
+    },
 }
 
 pub struct FileSearcher<'a> {
@@ -54,18 +59,21 @@ impl<'a> FileSearcher<'a> {
         let has_bom =
             matches!(self.first_read[..bytes], [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0xef, 0xbb, 0xbf, ..]);
         self.searcher.set_binary_detection(match origin {
-            Origin::Walk => BinaryDetection::quit(0),
+            Origin::Walk { .. } => BinaryDetection::quit(0),
             // rg maps a named file and leaves NULs alone. In one that it must read, they end lines.
             Origin::Named { size } if size > 0 && !has_bom => BinaryDetection::none(),
             Origin::Named { .. } => BinaryDetection::convert(0),
         });
-        let reader = Reader {
+        let left = if let Origin::Walk { size } = origin { size } else { None };
+        let mut reader = Reader {
             file,
             first_read: &self.first_read,
             unread: 0..bytes,
-            ended: bytes == 0,
+            left,
+            ended: false,
             stop: self.stop,
         };
+        reader.count(bytes, FIRST_READ_BYTES);
         self.searcher.search_reader(&self.matcher, reader, Lines(take))
     }
 }
@@ -76,8 +84,17 @@ struct Reader<'a> {
     file: &'a File,
     first_read: &'a [u8],
     unread: Range<usize>,
+    /// How many bytes the file has yet to give, if that is known.
+    left: Option<u64>,
     ended: bool,
     stop: &'a CancellationToken,
+}
+
+impl Reader<'_> {
+    fn count(&mut self, bytes: usize, room: usize) {
+        self.left = self.left.and_then(|left| left.checked_sub(bytes as u64));
+        self.ended = bytes == 0 || (bytes < room && self.left == Some(0));
+    }
 }
 
 impl Read for Reader<'_> {
@@ -89,7 +106,7 @@ impl Read for Reader<'_> {
         self.unread.start += bytes;
         if bytes < buffer.len() && !self.ended {
             let more = files::read_some(self.file, &mut buffer[bytes..])?;
-            self.ended = more == 0;
+            self.count(more, buffer.len() - bytes);
             bytes += more;
         }
         Ok(bytes)

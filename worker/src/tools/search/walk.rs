@@ -8,8 +8,10 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::ignores::{Ignores, Layer};
@@ -21,24 +23,38 @@ use crate::tools::refresh::CacheRefresher;
 /// One thread's part in a search. Paths are relative to the root.
 pub trait Visitor {
     type Found: Send + MemorySize;
-    /// Whether [`Visitor::visit`] is slow enough to be shared between threads, file by file.
+    /// Whether [`Visitor::visit`] is slow enough to be shared between threads.
     const OPENS_FILES: bool;
 
     /// Asked before the ignore rules, which cost more.
     fn wants(&mut self, path: &[u8], name: &[u8], kind: FileType) -> bool;
-    fn visit(&mut self, root: &Root, path: &[u8]) -> Option<Self::Found>;
+    fn visit(&mut self, base: &Base, path: &[u8]) -> Option<Self::Found>;
     fn unreadable(&mut self, cause: io::Error) -> Option<Self::Found>;
 }
 
-enum Job {
+/// How many folders a walk keeps open on its way down. Deeper entries are opened from the last of them.
+const MAX_OPEN_DEPTH: usize = 8;
+/// How many of a folder's files make one job. Threads that take turns in a folder slow each other, in the
+/// kernel and at the queue.
+const BATCH_FILES: usize = 32;
+/// A batch that has taken this long has large files or a slow mount, so the threads share the rest of it.
+const BATCH_TIME: Duration = Duration::from_millis(1);
+
+struct Job<'a> {
+    base: Arc<Base<'a>>,
+    kind: JobKind,
+}
+
+enum JobKind {
     /// Its key is its path and a slash, or empty for the root.
     Folder(Option<Arc<Layer>>),
-    File,
+    /// Its key is the first file's path. The later files' follow, in order.
+    Files(Vec<Key>),
 }
 
 /// Gives `consume` what is found, in the byte order of the paths. A folder's path ends in a slash.
 pub fn walk<V: Visitor>(
-    root: &Root,
+    root: &Arc<Base>,
     ignores: &Ignores,
     new_visitor: impl Fn() -> V + Sync,
     consume: impl FnMut(&[u8], V::Found) -> ControlFlow<()> + Send,
@@ -46,37 +62,62 @@ pub fn walk<V: Visitor>(
 ) {
     let new_worker = || {
         let (entries, path) = (Entries::default(), Vec::new());
-        let mut walker = Walker { root, ignores, stop, visitor: new_visitor(), entries, path };
-        move |Keyed(key, job), made: &mut JobOutput<Job, V::Found>| match job {
-            Job::Folder(above) => walker.list(key, above, made),
-            Job::File => made.results.extend(walker.visitor.visit(root, &key).map(|found| Keyed(key, found))),
+        let mut walker = Walker { ignores, stop, visitor: new_visitor(), entries, path };
+        move |Keyed(key, Job { base, kind }), made: &mut JobOutput<_, _>| match kind {
+            JobKind::Folder(above) => walker.list(key, base, above, made),
+            JobKind::Files(later) => walker.visit_batch(key, later, base, made),
         }
     };
-    schedule::run(Keyed(Key::default(), Job::Folder(ignores.above_root())), new_worker, consume, stop);
+    let first = Job { base: root.clone(), kind: JobKind::Folder(ignores.above_root()) };
+    schedule::run(Keyed(Key::default(), first), new_worker, consume, stop);
 }
 
-/// The folder in which a walk starts.
-pub struct Root<'a> {
+/// An open folder, from which what lies below it is opened. That spares the kernel the path above it,
+/// each step of which is two requests on a mount with no cache.
+pub struct Base<'a> {
     folder: File,
+    /// The length of its path from the root, with the slash.
+    prefix: usize,
+    depth: usize,
     refresher: &'a CacheRefresher,
 }
 
-impl<'a> Root<'a> {
-    /// It needs no permission on the folder itself: the walk reports that.
-    pub fn open(path: &Path, refresher: &'a CacheRefresher) -> io::Result<Self> {
-        Ok(Self { folder: files::retry(|| files::open(path, OFlags::PATH | OFlags::DIRECTORY))?, refresher })
+impl<'a> Base<'a> {
+    /// The folder in which a walk starts. It needs no permission on the folder itself: the walk reports that.
+    pub fn root(path: &Path, refresher: &'a CacheRefresher) -> io::Result<Arc<Self>> {
+        let folder = files::retry(|| files::open(path, OFlags::PATH | OFlags::DIRECTORY))?;
+        Ok(Arc::new(Self { folder, prefix: 0, depth: 0, refresher }))
     }
 
-    /// Opens an entry as the host has it now. The walk has already opened the folders above it.
-    pub fn open_below(&self, path: &Path, flags: OFlags) -> io::Result<File> {
-        self.refresher.refresh_name(&self.folder, path);
-        files::open_at(&self.folder, path, flags | OFlags::NOFOLLOW)
+    /// Opens an entry, by its path from the root, as the host has it now. The walk has already opened the
+    /// folders above it.
+    pub fn open(&self, path: &[u8], flags: OFlags) -> io::Result<File> {
+        // As for rg and fd, which open whole paths.
+        if path.len() >= libc::PATH_MAX as usize {
+            return Err(Errno::NAMETOOLONG.into());
+        }
+        let below = files::path_of(&path[self.prefix..]);
+        self.refresher.refresh_name(&self.folder, below);
+        files::open_at(&self.folder, below, flags | OFlags::NOFOLLOW)
             .inspect(|file| self.refresher.refresh_content(file))
+    }
+
+    pub fn size_if_shared(&self, file: &File) -> Option<u64> {
+        self.refresher.size_if_shared(file)
+    }
+
+    /// The base for the entries of a folder that was opened from this one.
+    fn enter(self: Arc<Self>, folder: File, key: &[u8]) -> Arc<Self> {
+        match self.depth {
+            MAX_OPEN_DEPTH => self,
+            depth => {
+                Arc::new(Self { folder, prefix: key.len(), depth: depth + 1, refresher: self.refresher })
+            }
+        }
     }
 }
 
 struct Walker<'a, V> {
-    root: &'a Root<'a>,
     ignores: &'a Ignores,
     stop: &'a CancellationToken,
     visitor: V,
@@ -86,20 +127,53 @@ struct Walker<'a, V> {
 }
 
 impl<V: Visitor> Walker<'_, V> {
-    fn list(&mut self, folder: Key, above: Option<Arc<Layer>>, made: &mut JobOutput<Job, V::Found>) {
-        // The root goes by its whole path, since `.` would not open in one that can be read but not entered.
-        let name = files::path_of(folder.strip_suffix(b"/").unwrap_or(self.ignores.root()));
-        let listed =
-            files::retry(|| self.entries.fill(&self.root.open_below(name, OFlags::DIRECTORY)?, self.stop));
-        if let Err(cause) = listed {
-            return made.results.extend(self.visitor.unreadable(cause).map(|found| Keyed(folder, found)));
+    fn visit_batch<'b>(
+        &mut self,
+        first: Key,
+        later: Vec<Key>,
+        base: Arc<Base<'b>>,
+        made: &mut JobOutput<Job<'b>, V::Found>,
+    ) {
+        let (mut files, started) = ([first].into_iter().chain(later), Instant::now());
+        for key in files.by_ref() {
+            made.results.extend(self.visitor.visit(&base, &key).map(|found| Keyed(key, found)));
+            // A result is handed on at once, since it holds memory and may end the search.
+            if !made.results.is_empty() || started.elapsed() > BATCH_TIME {
+                break;
+            }
         }
+        made.jobs.extend(
+            files.map(|key| Keyed(key, Job { base: base.clone(), kind: JobKind::Files(Vec::new()) })),
+        );
+    }
+
+    fn list<'b>(
+        &mut self,
+        folder: Key,
+        base: Arc<Base<'b>>,
+        above: Option<Arc<Layer>>,
+        made: &mut JobOutput<Job<'b>, V::Found>,
+    ) {
+        // The root goes by its whole path, since `.` would not open in one that can be read but not entered.
+        let name = folder.strip_suffix(b"/").unwrap_or(self.ignores.root());
+        let listed = files::retry(|| {
+            let opened = base.open(name, OFlags::DIRECTORY)?;
+            self.entries.fill(&opened, self.stop).map(|()| opened)
+        });
+        let base = match listed {
+            Ok(opened) => base.enter(opened, &folder),
+            Err(cause) => {
+                return made.results.extend(self.visitor.unreadable(cause).map(|found| Keyed(folder, found)));
+            }
+        };
+        let job = |kind| Job { base: base.clone(), kind };
 
         let root_bytes = self.ignores.root().len();
         self.path.clear();
         self.path.extend_from_slice(self.ignores.root());
         self.path.extend_from_slice(&folder);
         let folder_bytes = self.path.len();
+        let mut files = Vec::new();
         let layer = self.ignores.enter(above, &self.path, &self.entries);
         for (index, (name, kind)) in self.entries.iter().enumerate() {
             if index % 32 == 31 && self.stop.is_cancelled() {
@@ -120,13 +194,17 @@ impl<V: Visitor> Walker<'_, V> {
             }
             let key = Key::from(&self.path[root_bytes..]);
             if is_folder {
-                made.jobs.push(Keyed(key.clone(), Job::Folder(layer.clone())));
+                made.jobs.push(Keyed(key.clone(), job(JobKind::Folder(layer.clone()))));
             }
             if wanted && V::OPENS_FILES {
-                made.jobs.push(Keyed(key, Job::File));
+                files.push(key);
             } else if wanted {
-                made.results.extend(self.visitor.visit(self.root, &key).map(|found| Keyed(key, found)));
+                made.results.extend(self.visitor.visit(&base, &key).map(|found| Keyed(key, found)));
             }
         }
+        files.sort_unstable();
+        let batches = files.chunks(BATCH_FILES);
+        made.jobs
+            .extend(batches.map(|batch| Keyed(batch[0].clone(), job(JobKind::Files(batch[1..].to_vec())))));
     }
 }

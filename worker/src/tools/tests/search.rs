@@ -127,3 +127,17 @@ fn an_ignore_file_that_is_too_large_is_named_in_the_result() {
         "b\n\n[The ignore file .ignore is over the limit of 16.0MB, so its rules past that were not applied]"
     );
 }
+
+#[test]
+fn matches_keep_their_order_across_batches_and_below_the_open_folders() {
+    let folder = Folder::new();
+    let wide = (0..100).map(|n| if n % 7 == 3 { format!("{n}/in") } else { n.to_string() });
+    let deep = (1..20).map(|depth| "d/".repeat(depth) + "f");
+    let mut hits = Vec::new();
+    for (index, name) in wide.chain(deep).enumerate() {
+        folder.file(&name, if index % 3 == 0 { "hit" } else { "miss" });
+        hits.extend((index % 3 == 0).then_some(name));
+    }
+    hits.sort();
+    assert_eq!(call(grep("hit", 1e3), folder.path(), ""), Ok(hits.join(":1: hit\n") + ":1: hit"));
+}
