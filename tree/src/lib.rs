@@ -13,7 +13,7 @@ mod folder;
 mod git_index;
 mod ignores;
 mod manifest;
-mod parallel;
+pub mod parallel;
 mod path;
 mod remove;
 mod scan;

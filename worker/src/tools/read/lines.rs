@@ -1,18 +1,19 @@
-//! One pass over a file that decodes the wanted lines and only counts the others.
+//! A pass over a file that decodes the wanted lines and only counts the others.
 
 use std::fs::File;
-use std::io::Seek;
+use std::io::{Seek, SeekFrom};
 use std::ops::Range;
 
 use encoding_rs::{CoderResult, Decoder, UTF_8};
 use tokio_util::sync::CancellationToken;
 
 use super::image::SNIFF_BYTES;
+use super::pieces::Pieces;
 use crate::tools::head::{Head, count_line_feeds};
 use crate::tools::{ToolError, check_cancelled, files};
 
 /// The size of one read: large enough that calls are few, small enough to stay in the processor's cache.
-const BLOCK_BYTES: usize = 256 * 1024;
+pub const BLOCK_BYTES: usize = 256 * 1024;
 
 pub struct Scanner<'a> {
     file: &'a File,
@@ -38,15 +39,20 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn rewind(&mut self) -> Result<(), ToolError> {
-        self.file.rewind().map_err(|cause| ToolError::during(cause, "read"))?;
-        (self.position, self.ended) = (0, false);
-        self.advance()
+        self.seek(0).and_then(|()| self.advance())
+    }
+
+    fn seek(&mut self, position: u64) -> Result<(), ToolError> {
+        self.file.seek(SeekFrom::Start(position)).map_err(|cause| ToolError::during(cause, "read"))?;
+        (self.position, self.ended) = (position, false);
+        Ok(())
     }
 
     /// The wanted lines, counted from 0 and joined by line feeds, and the file's line feeds plus one.
     pub fn select(&mut self, wanted: Range<u64>) -> Result<(Head, u64), ToolError> {
         let mut text = LossyText::new();
         let mut line = 0;
+        let pieces = Pieces::count(self.file, self.size, self.cancel);
         while self.filled > 0 {
             let block = self.block();
             let last_line = line + count_line_feeds(block) as u64;
@@ -59,6 +65,12 @@ impl<'a> Scanner<'a> {
                 text.push(&block[from..to.unwrap_or(block.len())], false);
             }
             line = last_line;
+            while let Some((end, line_feeds)) = pieces.starting_at(self.position)
+                && (line + line_feeds < wanted.start || wanted.end <= line)
+            {
+                line += line_feeds;
+                self.seek(end)?;
+            }
             self.advance()?;
         }
         text.push(&[], true);

@@ -3,6 +3,7 @@
 mod image;
 mod lines;
 mod names;
+mod pieces;
 
 use std::fmt::Write;
 use std::path::Path;

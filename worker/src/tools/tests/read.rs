@@ -70,3 +70,21 @@ fn what_is_over_a_limit_is_refused() {
     assert_refused(call(grep(&pattern, 1.0), &text, ""), "over the limit of 128.0KB");
     assert_refused(call(Tool::Find { pattern, limit: None }, folder.path(), ""), "over the limit of 128.0KB");
 }
+
+#[test]
+fn a_large_file_gives_the_lines_at_the_edges_of_its_pieces() {
+    let folder = Folder::new();
+    // With 64 bytes a line ends where a piece does, and with 61 it goes on in the next.
+    for width in [64, 61] {
+        let line = |index: usize| format!("{index:0digits$}\n", digits = width - 1);
+        let count = (9 << 20) / width;
+        let path = folder.file("large", String::from_iter((0..count).map(line)));
+        let edges = [1 << 18, 1 << 22, 35 << 18].map(|offset| offset / width);
+        for first in edges.into_iter().flat_map(|edge| edge - 2..=edge + 1).chain([0, count - 2]) {
+            let read = Tool::Read { offset: Some(first as f64 + 1.0), limit: Some(2.0) };
+            let (rest, next) = (count - first - 1, first + 3);
+            let notice = format!("\n[{rest} more lines in file. Use offset={next} to continue.]");
+            assert_eq!(call(read, &path, ""), Ok(line(first) + &line(first + 1) + &notice));
+        }
+    }
+}
