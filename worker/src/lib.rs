@@ -17,6 +17,7 @@
 //! for nothing. Inside the crate, `tools` and `shell` must not know `server`, and `process` knows none
 //! of the three.
 
+mod allocator;
 mod capacity;
 mod confined;
 mod copy;

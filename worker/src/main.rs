@@ -14,11 +14,6 @@ use pi_sbx_worker::{
     serve_copy, tunnel,
 };
 
-/// musl's own allocator has one lock for all threads, and maps each large buffer afresh.
-#[cfg(target_env = "musl")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Runs Pi's tools inside a sandbox, on behalf of the pi-sbx controller on the host.
 #[derive(Parser)]
 #[command(name = "pi-sbx-worker", version = &*version_text().leak())]

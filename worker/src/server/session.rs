@@ -20,6 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::call::IncomingCall;
 use super::responder::{Responder, failure};
 use super::{STARTUP_VARIABLE, ServeError, Services, identity, readiness};
+use crate::allocator::release_freed_memory;
 use crate::capacity::Limit;
 
 /// Serves one controller until it leaves. Dropping the future cancels every call.
@@ -106,6 +107,9 @@ impl Session {
                     }
                 }
                 _ = ticks.tick() => {
+                    if self.calls.is_empty() {
+                        release_freed_memory();
+                    }
                     silent_ticks += 1;
                     if silent_ticks > limits::WORKER_PATIENCE_TICKS {
                         return Err(ServeError::Silence);
