@@ -10,6 +10,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, Reader, WatchFlags};
 use rustix::io::Errno;
@@ -109,6 +111,19 @@ impl Events {
             }
         }
         batch
+    }
+}
+
+/// The last close of a queue waits some 10 ms for the kernel. A shell that does nothing gets that wait.
+impl Drop for Events {
+    fn drop(&mut self) {
+        let Some(queue) = self.queue.take() else { return };
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", ":"]).env_clear().stdin(queue).stdout(Stdio::null()).stderr(Stdio::null());
+        if let Ok(mut child) = shell.spawn() {
+            drop(shell);
+            thread::Builder::new().spawn(move || child.wait()).ok();
+        }
     }
 }
 
