@@ -59,3 +59,13 @@ test("a renamed source file builds again", async (t) => {
 		renameSync(join(source, "worker/src/lib.rs"), join(source, "worker/src/main.rs"));
 	assert.equal(await buildsAfter(t, rename), 1);
 });
+
+test("the footer shows the build's step with its bar", async (t) => {
+	const root = mkdtempSync(join(tmpdir(), "pi-sbx-first-build-"));
+	t.after(() => rmSync(root, { recursive: true }));
+	const script = `#!/bin/sh\nmkdir "$2"\nprintf '%s\\n' '==> Building it' 'warning: no matter' '[#...] 25%' >&2\n`;
+	writeFiles(root, { ...SOURCE, "scripts/build": script });
+	const shown: string[] = [];
+	await buildOnce(root, join(root, "agent"), (text) => shown.push(text), t.signal);
+	assert.deepEqual(shown, ["building", "building it", "building it [#...] 25%"]);
+});

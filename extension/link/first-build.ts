@@ -87,9 +87,8 @@ async function build(source: string, home: string, out: string, onProgress: OnPr
 		// Cargo goes by modification times, so two copies of the source cannot share its cache.
 		CARGO_TARGET_DIR: join(home, `cargo-${digest(source)}`),
 		...process.env,
-		CARGO_TERM_COLOR: "never",
 	};
-	const child = spawn(join(source, "scripts/build"), ["--out", out], {
+	const child = spawn(join(source, "scripts/build"), ["--out", out, "--first"], {
 		cwd: source,
 		env,
 		stdio: ["ignore", "ignore", "pipe"],
@@ -109,10 +108,10 @@ async function build(source: string, home: string, out: string, onProgress: OnPr
 	let building = "building";
 	createInterface({ input: child.stderr }).on("line", (line) => {
 		lines.push(line);
-		const [, announced, crate] = /^==> (.*?)(?: in \/.*)?$|^ +Compiling (\S+)/.exec(line) ?? [];
+		const [, announced, bar] = /^==> (.*?)(?: in \/.*)?$|^(\[[#.]+\] \d+%)$/.exec(line) ?? [];
 		const step = announced && announced.charAt(0).toLowerCase() + announced.slice(1);
 		if (step?.startsWith("building")) building = step;
-		if (step || crate) onProgress(step || `${building} (${crate})`);
+		if (step || bar) onProgress(step || `${building} ${bar}`);
 	});
 	try {
 		const [code] = await once(child, "close");

@@ -3,7 +3,7 @@ import { appendFileSync, existsSync, readdirSync, rmSync, symlinkSync, utimesSyn
 import { join } from "node:path";
 import { test } from "node:test";
 import { piCli } from "../support/host.ts";
-import { until, World, which, writeFiles } from "../support/index.ts";
+import { succeed, until, World, which, writeFiles } from "../support/index.ts";
 import { ALL_TOOLS, doMainJob } from "../support/main-job.ts";
 import { copySource, makeRepository, toolchainEnv } from "../support/source.ts";
 
@@ -53,6 +53,13 @@ test("an install from a git URL builds on first use, does the main job, and keep
 	await doMainJob(pi, world.workspace);
 	await pi.close();
 	assert.match((await world.run(join(clone, "bin/pi-sbx"), ["--version"], { env })).stdout, /^pi-sbx \d/);
+
+	// Another worker is built only by the command that its absence names.
+	const exporting = () =>
+		world.run(join(clone, "bin/pi-sbx"), ["worker", "export", "--arch", "i686", "worker"], { env });
+	const [, command] = (await exporting()).stderr.match(/has no worker for i686.*Run `(.*)` on the host/s);
+	await succeed("sh", ["-c", command], { env: { ...world.env, ...env }, timeout: BUILD_DEADLINE_MS });
+	assert.equal((await exporting()).code, 0);
 
 	const update = async (file) => {
 		appendFileSync(join(source, file), "\n");

@@ -1,9 +1,10 @@
 //! The worker binaries, which lie beside the controller's own file.
 
 use std::path::PathBuf;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use pi_sbx_base::Problem;
+use pi_sbx_base::text::shell_word;
 
 const TARGETS: &str = include_str!("../../../targets.txt");
 
@@ -36,9 +37,8 @@ impl Architecture {
     }
 
     pub fn worker_path(self) -> Result<PathBuf, Problem> {
-        let controller =
-            env::current_exe().and_then(fs::canonicalize).map_err(|error| self.missing(&error))?;
-        let path = controller.with_file_name(format!("pi-sbx-worker-{}", self.name()));
+        let path = beside_controller(&format!("pi-sbx-worker-{}", self.name()))
+            .map_err(|error| self.missing(&error))?;
         fs::metadata(&path).map_err(|error| self.missing(&format!("{}: {error}", path.display())))?;
         Ok(path)
     }
@@ -48,10 +48,21 @@ impl Architecture {
     }
 
     fn missing(self, cause: &dyn std::fmt::Display) -> Problem {
-        Problem::new(
-            format!("This pi-sbx has no worker for {} ({cause}).", self.name()),
-            "Reinstall pi-sbx, or run scripts/build in its folder.",
-        )
-        .permanent()
+        // `scripts/build --first` leaves this script in place of the other workers.
+        let fix = match beside_controller("add-worker") {
+            Ok(script) if script.exists() => {
+                format!(
+                    "Run `{} {}` on the host to build it, and try again.",
+                    shell_word(&script.to_string_lossy()),
+                    self.name()
+                )
+            }
+            _ => "Reinstall pi-sbx, or run scripts/build in its folder.".into(),
+        };
+        Problem::new(format!("This pi-sbx has no worker for {} ({cause}).", self.name()), fix).permanent()
     }
+}
+
+fn beside_controller(name: &str) -> io::Result<PathBuf> {
+    Ok(env::current_exe().and_then(fs::canonicalize)?.with_file_name(name))
 }
