@@ -1,6 +1,6 @@
 // Made from the Rust types by `UPDATE_GENERATED=1 cargo test --workspace generated`.
 
-export const LINK_VERSION = 8;
+export const LINK_VERSION = 9;
 export const HEADER_BYTES = 1048576;
 export const BODY_BYTES = 268435456;
 export const CHUNK_BYTES = 65536;
@@ -15,7 +15,11 @@ export type ToController = { "type": "select", generation: number, selection: Se
 /**
  * For a command that is not to change files.
  */
-isReadOnly?: boolean, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "agents", id: number, registered: Array<[string, string]>, } | { "type": "judge", id: number, call: AgentCall, remember?: Remember, } | { "type": "endTurn", label: string, anchor?: string, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
+isReadOnly?: boolean, } | { "type": "data", id: number, } | { "type": "credit", id: number, chunks: number, } | { "type": "cancel", id: number, } | { "type": "list", id: number, } | { "type": "inspect", id: number, ignore: Array<string>,
+/**
+ * Whether to wait for slow checks, which otherwise go on in the background.
+ */
+catchesUp: boolean, } | { "type": "command", id: number, name: CommandName, argument: string, } | { "type": "resolve", id: number, text: string, isTyped: boolean, } | { "type": "agents", id: number, registered: Array<[string, string]>, } | { "type": "judge", id: number, call: AgentCall, remember?: Remember, } | { "type": "endTurn", label: string, anchor?: string, } | { "type": "killJobs" } | { "type": "answer", question: number, answer: UserAnswer, };
 
 export type Selection = { "mode": "host" } | { "mode": "sandbox", which?: string, } | { "mode": "recover", which: string, worker: string, };
 

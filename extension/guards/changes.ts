@@ -16,14 +16,14 @@ export function warnOfChanges(pi: ExtensionAPI, current: CurrentSession): Change
 	const loaded = new Set<string>();
 	let wasSandboxed = true;
 
-	const inspect = async (): Promise<void> => {
+	const inspect = async (catchesUp: boolean): Promise<void> => {
 		const { context, router, supervisor, ui } = current();
 		const { sessionManager } = context;
 		// Changes made in host mode are not reported, since no sandbox made them.
 		const concernsSandbox = wasSandboxed || !router.choice.host;
 		wasSandboxed = !router.choice.host;
 		const ignore = [sessionManager.getSessionFile() ?? []].flat().map((file) => resolve(file));
-		const changes = await supervisor.running?.ask<"changes">({ type: "inspect", ignore });
+		const changes = await supervisor.running?.ask<"changes">({ type: "inspect", ignore, catchesUp });
 		if (!changes?.paths.length || !concernsSandbox) return;
 		for (const line of changes.loaded) loaded.add(line);
 		ui.notify(
@@ -32,17 +32,18 @@ export function warnOfChanges(pi: ExtensionAPI, current: CurrentSession): Change
 		);
 	};
 	// Errors are ignored. They mean that the session or the controller has ended, which is reported elsewhere.
-	const check = (): Promise<void> => inspect().catch(() => {});
+	const check = (catchesUp = false): Promise<void> => inspect(catchesUp).catch(() => {});
 
 	// In any other sandbox, something may run at all times.
 	const inspectIfExclusive = async (): Promise<void> =>
-		current().router.status.capabilities?.isExclusive ? inspect() : undefined;
+		current().router.status.capabilities?.isExclusive ? inspect(true) : undefined;
 	const catchUp = (): Promise<void> => inspectIfExclusive().catch(() => {});
 
 	pi.on("agent_start", catchUp);
-	pi.on("agent_end", check);
+	// With no UI, Pi may exit before a warning from the background.
+	pi.on("agent_end", (_event, { hasUI }) => check(!hasUI));
 	// A reload checks once more, because the next controller starts from the files as they then are.
-	pi.on("session_shutdown", ({ reason }) => (reason === "reload" ? check() : undefined));
+	pi.on("session_shutdown", ({ reason }) => (reason === "reload" ? check(true) : undefined));
 	return { check, catchUp, affectLoading: () => check().then(() => indented([...loaded])) };
 }
 

@@ -23,11 +23,20 @@ impl Inspector {
         self.is_quiet.set(false);
     }
 
-    pub async fn changes(&self, connection: Option<Rc<Connection>>, ignore: Vec<String>) -> Changes {
+    /// With `catches_up`, it first waits for the kind's slow checks.
+    pub async fn changes(
+        &self,
+        connection: Option<Rc<Connection>>,
+        ignore: Vec<String>,
+        catches_up: bool,
+    ) -> Changes {
         let watcher = self.watcher.lock().await;
         let (mut is_idle, mut checked) = (false, Vec::new());
         if let Some(connection) = connection {
-            connection.running.between_turns().await;
+            if catches_up {
+                connection.running.catch_up().await;
+            }
+            connection.running.between_turns();
             (is_idle, checked) = (connection.running.is_idle(), connection.running.take_checked_writes());
         }
         let was_quiet = self.is_quiet.replace(is_idle);

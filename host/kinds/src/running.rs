@@ -61,10 +61,13 @@ pub trait Running {
         Box::pin(async {})
     }
 
-    /// Runs between the agent's turns and the user's commands.
-    fn between_turns(&self) -> LocalBoxFuture<'_, ()> {
+    /// Waits for what must be done before the next turn or command, or before the last warnings.
+    fn catch_up(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {})
     }
+
+    /// Runs between the agent's turns and the user's commands. Slow work goes on in the background.
+    fn between_turns(&self) {}
 
     /// Whether it is certain that nothing runs in the sandbox, and will not before the next call.
     fn is_idle(&self) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::agents::{AgentCall, AgentInfo, Remember, Verdict};
 
 /// Raised with any change to these messages, so that a stale build is named as the cause.
-pub const LINK_VERSION: u32 = 8;
+pub const LINK_VERSION: u32 = 9;
 
 pub type RequestId = u32;
 
@@ -51,6 +51,8 @@ pub enum ToController {
     Inspect {
         id: RequestId,
         ignore: Vec<String>,
+        /// Whether to wait for slow checks, which otherwise go on in the background.
+        catches_up: bool,
     },
     /// One of `/sbx`'s subcommands, with the rest of its line. Answered by `outcome`.
     Command {

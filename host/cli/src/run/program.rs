@@ -52,7 +52,7 @@ impl Program<'_> {
         session.call(CALL, GENERATION, Scope::agent(CALL), request);
         let inspect = async || {
             kinds.context.audit.flush_secrets();
-            let changed = inspector.changes(Some(connection.clone()), Vec::new()).await.all;
+            let changed = inspector.changes(Some(connection.clone()), Vec::new(), true).await.all;
             if !changed.is_empty() {
                 kinds.context.frontend.warn(format!(
                     "These files changed, and they can run code on your computer:\n  {}\nReview them before you use Pi, git, a shell or an editor here.",

@@ -59,11 +59,11 @@ impl Adapter {
                 let in_use = self.session.connection().map(|connection| connection.sandbox.id.clone());
                 self.answer_later(names::offers(self.kinds.clone(), id, in_use));
             }
-            ToController::Inspect { id, ignore } => {
+            ToController::Inspect { id, ignore, catches_up } => {
                 self.kinds.context.audit.flush_secrets();
                 let (connection, inspector) = (self.session.connection(), self.inspector.clone());
                 self.answer_later(async move {
-                    let Changes { all, loaded } = inspector.changes(connection, ignore).await;
+                    let Changes { all, loaded } = inspector.changes(connection, ignore, catches_up).await;
                     FromController::Changes { id, paths: all, loaded }
                 });
             }

@@ -43,6 +43,7 @@ mod ssh;
 mod tests;
 mod trust;
 mod upkeep;
+mod walker;
 
 use std::rc::Rc;
 

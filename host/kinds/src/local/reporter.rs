@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use pi_sbx_base::paths::normalize;
 use pi_sbx_base::text::listed;
-use pi_sbx_base::{CallId, Frontend};
+use pi_sbx_base::{CallId, Frontend, Problem};
 use pi_sbx_policy::AccessPlan;
 
 use super::explanations::{Explainer, Explanation};
@@ -111,7 +111,11 @@ impl Reporter {
             .inspect(|text| self.frontend.warn(text.clone()))
     }
 
-    pub fn between_turns(&self, upkeep: &mut Upkeep) {
+    pub fn warn_of_failed_walk(&self, problem: &Problem) {
+        self.frontend.warn(format!("New files may have escaped the policy's deny rules. {problem}"));
+    }
+
+    pub fn warn_of_late_matches(&self, upkeep: &mut Upkeep) {
         let late = mem::take(&mut upkeep.late_matches);
         if !late.is_empty() {
             self.frontend.warn(format!(

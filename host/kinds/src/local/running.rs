@@ -1,7 +1,6 @@
 //! The built-in sandbox while it runs: its proxy, its upkeep, and what the user and the model are told of both.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::RefCell;
 use std::io;
 use std::mem;
 use std::os::fd::OwnedFd;
@@ -19,7 +18,7 @@ use pi_sbx_proxy::{Dialer, Gate, MAX_CONNECTIONS, Proxy};
 use pi_sbx_workspace::{Caller, CheckedWrite, Scope};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::briefing::briefing;
@@ -30,7 +29,8 @@ use super::git::wording;
 use super::git::write_back::{self, Proposal, Report};
 use super::launch::Launched;
 use super::reporter::Reporter;
-use super::upkeep::{Trouble, Upkeep};
+use super::upkeep::{Calls, Trouble, Upkeep};
+use super::walker::Walker;
 use crate::client::RunningClient;
 use crate::kind::Context;
 use crate::running::{Action, Alarm, Briefing, Diagnostics, EndedCall, EnforcedPolicy, Running};
@@ -45,19 +45,15 @@ pub struct RunningSandbox {
     gate: Rc<Gate>,
     upkeep: Rc<RefCell<Upkeep>>,
     calls: Rc<Calls>,
-    /// Whether a call has been made since the last walk for matches.
-    has_had_calls: Cell<bool>,
+    walker: Rc<Walker>,
     /// Held while the user is asked about git's config.
     asking: Mutex<()>,
-    reporter: Reporter,
+    reporter: Rc<Reporter>,
     frontend: Rc<dyn Frontend>,
     audit: Rc<Audit>,
-    /// The proxy and the patrol, which end when this is dropped.
+    /// The proxy, the patrol and the walker, which end when this is dropped.
     _tasks: JoinSet<()>,
 }
-
-/// The agent's calls that have not ended, each with its text if it is a command.
-type Calls = RefCell<BTreeMap<CallId, String>>;
 
 impl RunningSandbox {
     /// Returns once every path is protected. The worker runs nothing before its channel is opened.
@@ -72,11 +68,11 @@ impl RunningSandbox {
         let (bubblewrap, frontend, plan) =
             (RunningClient::new(process), context.frontend.clone(), Arc::new(plan));
         let rules = Rules::of(&policy);
-        let reporter = Reporter::new(
+        let reporter = Rc::new(Reporter::new(
             frontend.clone(),
             rules.is_shadow,
             briefing(&policy, &plan, secrets.as_deref(), &*frontend),
-        );
+        ));
         let gate = Rc::new(Gate::new(rules, context.policies.approvals.clone(), frontend.clone()));
         let proxy = Proxy::new(gate.clone(), Dialer::from_environment(), secrets);
         let proxy = serve_proxy(listener, &inside.root, proxy).map_err(|error| {
@@ -88,7 +84,8 @@ impl RunningSandbox {
             (Rc::new(RefCell::new(upkeep)), Rc::<Calls>::default(), JoinSet::new());
         tasks.spawn_local(proxy);
         tasks.spawn_local(patrol(upkeep.clone(), calls.clone(), frontend.clone()));
-        let (has_had_calls, asking) = Default::default();
+        let walker = Walker::new(upkeep.clone(), calls.clone(), reporter.clone());
+        tasks.spawn_local(walker.clone().run());
         Ok(Self {
             bubblewrap,
             policy,
@@ -96,8 +93,8 @@ impl RunningSandbox {
             gate,
             upkeep,
             calls,
-            has_had_calls,
-            asking,
+            walker,
+            asking: Mutex::default(),
             reporter,
             frontend,
             audit: context.audit.clone(),
@@ -149,15 +146,6 @@ impl RunningSandbox {
         self.carry_out(proposals, false, &mut report);
         self.reporter.on_write_back(&report, None);
     }
-
-    /// Finds the matches of which no event has told.
-    async fn walk(&self) -> Result<(), Problem> {
-        let scanner = self.upkeep.borrow().denied.scanner.clone();
-        let matches = spawn_blocking(move || scanner.everywhere(&mut |_, _| {}))
-            .await
-            .expect("scanning does not panic")?;
-        self.upkeep.borrow_mut().protect(matches)
-    }
 }
 
 impl Running for RunningSandbox {
@@ -178,7 +166,7 @@ impl Running for RunningSandbox {
         let mut upkeep = self.upkeep.borrow_mut();
         self.reporter.before_call(&mut upkeep);
         upkeep.was_idle = false;
-        self.has_had_calls.set(true);
+        self.walker.note_call();
         self.calls.borrow_mut().insert(call, String::new());
         Ok(vec![(CALL_VARIABLE.into(), call.to_string())])
     }
@@ -208,21 +196,16 @@ impl Running for RunningSandbox {
         })
     }
 
-    fn between_turns(&self) -> LocalBoxFuture<'_, ()> {
-        Box::pin(async {
-            let (has_globs, has_unwatched) = {
-                let denied = &self.upkeep.borrow().denied;
-                (denied.has_globs(), denied.has_unwatched)
-            };
-            let needs_walk = has_globs && (self.has_had_calls.take() || has_unwatched);
-            if needs_walk && let Err(problem) = self.walk().await {
-                self.frontend.warn(format!("New files may have escaped the policy's deny rules. {problem}"));
-            }
-            self.check().ok();
-            note_if_idle(&mut self.upkeep.borrow_mut(), &self.calls);
-            self.write_back_unasked();
-            self.reporter.between_turns(&mut self.upkeep.borrow_mut());
-        })
+    fn catch_up(&self) -> LocalBoxFuture<'_, ()> {
+        Box::pin(self.walker.catch_up())
+    }
+
+    fn between_turns(&self) {
+        self.walker.start_if_due();
+        self.check().ok();
+        note_if_idle(&mut self.upkeep.borrow_mut(), &self.calls);
+        self.write_back_unasked();
+        self.reporter.warn_of_late_matches(&mut self.upkeep.borrow_mut());
     }
 
     fn is_idle(&self) -> bool {

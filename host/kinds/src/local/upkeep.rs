@@ -2,13 +2,14 @@
 //!
 //! Each name that a mount or a rule depends on is watched. While none changes, a check is one system call.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pi_sbx_base::Problem;
 use pi_sbx_base::paths::ResolvedPath;
+use pi_sbx_base::{CallId, Problem};
 use pi_sbx_policy::{AccessPlan, Policy};
 use tokio::task::spawn_blocking;
 
@@ -30,6 +31,9 @@ use super::{monitor, moved, shares};
 
 /// How often a new submodule is checked and sealed before a job that keeps changing it makes the check fail.
 const MAX_SUBMODULE_CHECKS: usize = 4;
+
+/// The agent's calls that have not ended, each with its text if it is a command.
+pub type Calls = RefCell<BTreeMap<CallId, String>>;
 
 pub enum Trouble {
     /// No call may run until the cause is gone.
@@ -186,12 +190,16 @@ impl Upkeep {
         monitor::hide_host_sockets(&self.paths, &self.inside, &self.plan.sockets)
     }
 
-    /// Takes in what a scan has found. The next check makes the mounts.
-    pub fn protect(&mut self, mut matches: Matches) -> Result<(), Problem> {
+    fn protect(&mut self, matches: Matches) -> Result<(), Problem> {
+        self.take_in(matches, !self.was_idle)
+    }
+
+    /// Takes in what a scan has found, which `is_late` if a command could have used it. The next check makes the mounts.
+    pub fn take_in(&mut self, mut matches: Matches, is_late: bool) -> Result<(), Problem> {
         self.outdated.extend(matches.unshared.extract_if(.., |path| !self.denied.left_out.contains(path)));
         let new = self.denied.protect(matches, &mut self.paths)?;
         self.is_due |= !new.is_empty();
-        if !self.was_idle {
+        if is_late {
             self.late_matches.extend(new);
         }
         Ok(())

@@ -57,13 +57,12 @@ impl Running for RunningSbx {
     }
 
     /// Nothing waits for this look. It finds what was reached, and refusals that no command showed.
-    fn between_turns(&self) -> LocalBoxFuture<'_, ()> {
+    fn between_turns(&self) {
         let (mut looking, refusals) = (self.looking.borrow_mut(), self.refusals.clone());
         while looking.try_join_next().is_some() {}
         if looking.is_empty() && self.may_have_used_network.take() {
             looking.spawn_local(async move { refusals.lock().await.look(None).await });
         }
-        Box::pin(async {})
     }
 
     fn alarm(&self, is_starting: bool) -> LocalBoxFuture<'_, Alarm> {
