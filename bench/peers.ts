@@ -1,9 +1,10 @@
 // `pi-sbx run -- true` beside other sandboxes' command lines, which scripts/bench installs. Each starts anew every time.
 import { execFileSync } from "node:child_process";
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { makeRepository } from "../tests/local/index.ts";
 import { installed } from "../tests/support/host.ts";
-import { root, World } from "../tests/support/index.ts";
+import { root, World, which } from "../tests/support/index.ts";
 import { SMALL_FILES } from "./support/jobs.ts";
 import { against, figure, median, spread, table } from "./support/report.ts";
 import { timed, turnAbout } from "./support/timing.ts";
@@ -17,8 +18,12 @@ const PEERS: [name: string, program: string, args: string[], goal: number][] = [
 const world = new World(undefined, { sbx: false, files: SMALL_FILES });
 try {
 	await makeRepository(world);
-	const options = { cwd: world.workspace, env: { ...world.env, NONO_NO_UPDATE_CHECK: "1" } };
-	const running = (program: string, args: string[]) => () => timed(() => execFileSync(program, args, options));
+	// The built-in sandbox mounts each toolchain on PATH, and the tests have some twenty.
+	for (const name of ["bwrap", "node", "rg", "socat"]) symlinkSync(which(name), join(world.bin, name));
+	const env = { ...world.env, PATH: `${world.bin}:/usr/bin:/bin`, NONO_NO_UPDATE_CHECK: "1" };
+	const options = { cwd: world.workspace, env };
+	const running = (program: string, args: string[]) => () =>
+		timed(() => execFileSync(program, args, options));
 	const [ours, ...theirs] = await turnAbout(
 		ROUNDS,
 		running(join(root, "bin/pi-sbx"), ["run", "--sbx", "local", "--", "true"]),

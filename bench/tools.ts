@@ -7,7 +7,13 @@ import { chart, type Series } from "./support/chart.ts";
 import { figure, table } from "./support/report.ts";
 import { inRealSandbox, measure, type Place, workNamed } from "./support/tool-work.ts";
 
-const { PI_SBX_BENCH_CHART, PI_SBX_BENCH_DOCKER, PI_SBX_BENCH_ONLY = "", PI_SBX_TEST_WORKSPACE } = process.env;
+const {
+	PI_SBX_BENCH_CHART,
+	PI_SBX_BENCH_DOCKER,
+	PI_SBX_BENCH_ONLY = "",
+	PI_SBX_TEST_WORKSPACE,
+} = process.env;
+const hasDocker = !PI_SBX_TEST_WORKSPACE && PI_SBX_BENCH_DOCKER !== "0";
 const work = workNamed(PI_SBX_BENCH_ONLY);
 
 const inStandIn: Place = (world) => {
@@ -25,7 +31,7 @@ for (const [name, place] of Object.entries(places)) {
 	for (const each of work) times.push(await measure(each, place));
 	all.push({ name, times });
 }
-if (PI_SBX_BENCH_DOCKER) {
+if (hasDocker) {
 	const script = join(import.meta.dirname, "support/in-docker.ts");
 	const printed = execFileSync(join(root, "scripts/test-engines"), ["--docker", script, PI_SBX_BENCH_ONLY], {
 		stdio: ["ignore", "pipe", "inherit"],
@@ -33,8 +39,12 @@ if (PI_SBX_BENCH_DOCKER) {
 	all.push({ name: "Docker", times: JSON.parse(printed.toString()) });
 }
 
-const goals = PI_SBX_BENCH_DOCKER ? ["Goal", "Goal in Docker"] : ["Goal"];
-const row = table("Tools, × Pi (ms with pi-sbx / without)", ["Work", ...all.map(({ name }) => name), ...goals]);
+const goals = hasDocker ? ["Goal", "Goal in Docker"] : ["Goal"];
+const row = table("Tools, × Pi (ms with pi-sbx / without)", [
+	"Work",
+	...all.map(({ name }) => name),
+	...goals,
+]);
 work.forEach(([name, , , goal, goalInDocker], index) => {
 	const cells = all.map((series) => {
 		const { ours, theirs } = series.times[index];

@@ -71,7 +71,7 @@ export async function measure([, job, fill]: Work, place: Place): Promise<{ thei
 		const pis = [await timedPi(world, { cwd: options.cwd, product: false }), await timedPi(world, options)];
 		// Or the disk would still be busy with the files and their first checkpoint.
 		execFileSync("sync");
-		const turns = pis.map((pi) => () => timeTurn(pi, job, fill === small ? MANY : FEW));
+		const turns = pis.map((pi) => () => timeTurn(pi, Array(fill === small ? MANY : FEW).fill(job)));
 		const [theirs, ours] = (await turnAbout(TURNS, ...turns)).map((times) => median(times.flat()));
 		return { theirs, ours };
 	} finally {

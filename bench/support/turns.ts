@@ -30,12 +30,12 @@ export async function timedPi(world: World, { args = [], env, ...options }: PiOp
 	return pi;
 }
 
-/** Takes a turn that does the job `count` times, one after another. Returns each call's milliseconds. */
-export async function timeTurn(pi: Pi, { tool, input, expect }: Job, count = 1): Promise<number[]> {
-	const steps = Array.from({ length: count }, () => [[tool, input()]]);
-	for (const { text } of await pi.startSteps(...steps).results) assert.match(text, expect);
+/** Takes a turn that does these jobs one after another. Returns each call's milliseconds. */
+export async function timeTurn(pi: Pi, jobs: Job[]): Promise<number[]> {
+	const results = await pi.startSteps(...jobs.map(({ tool, input }) => [[tool, input()]])).results;
+	for (const [index, { expect }] of jobs.entries()) assert.match(results[index].text, expect);
 	const { message } = pi.notices.findLast(({ message }) => message.startsWith("stopwatch "));
 	const times = JSON.parse(message.slice("stopwatch ".length));
-	assert.equal(times.length, count);
+	assert.equal(times.length, jobs.length);
 	return times;
 }

@@ -89,9 +89,10 @@ from_npm() {
 	npm install --prefix "$1" --prefer-online --ignore-scripts --no-audit --no-fund "${@:2}"
 }
 
+# from_cargo FOLDER CRATE [OPTION]: the option takes the place of --locked.
 from_cargo() {
 	say "Compiling $2 from crates.io in $tools"
-	CARGO_TARGET_DIR=$1/target cargo install --locked --root "$1" "$2" && rm -rf "$1/target"
+	CARGO_TARGET_DIR=$1/target cargo install "${3:---locked}" --root "$1" "$2" && rm -rf "$1/target"
 }
 
 # The newest release of a major version. NODEJS_ORG_MIRROR is the variable that Node's own tools use.

@@ -130,6 +130,10 @@ need_sandbox_runtime() {
 		die "sandbox-runtime could not be installed from npm."
 }
 
+need_nono() {
+	install_once nono-0.81.0 from_cargo nono-cli@0.81.0 --no-default-features || die "nono could not be compiled."
+}
+
 # Only clients: the tests bring the servers. Returns false if podman, which few sources have whole, is missing.
 need_container_clients() {
 	need docker conda:docker-cli apt:docker-cli apt:docker.io
