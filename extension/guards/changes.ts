@@ -40,10 +40,10 @@ export function warnOfChanges(pi: ExtensionAPI, current: CurrentSession): Change
 	const catchUp = (): Promise<void> => inspectIfExclusive().catch(() => {});
 
 	pi.on("agent_start", catchUp);
-	// With no UI, Pi may exit before a warning from the background.
-	pi.on("agent_end", (_event, { hasUI }) => check(!hasUI));
-	// A reload checks once more, because the next controller starts from the files as they then are.
-	pi.on("session_shutdown", ({ reason }) => (reason === "reload" ? check(true) : undefined));
+	pi.on("agent_end", () => check());
+	// A reload checks once more, because the next controller starts from the files as they then are. Any other
+	// end waits for the warnings that are still due.
+	pi.on("session_shutdown", ({ reason }) => (reason === "reload" ? check(true) : catchUp()));
 	return { check, catchUp, affectLoading: () => check().then(() => indented([...loaded])) };
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pi_sbx_base::Problem;
 use pi_sbx_policy::plan::globs::MAX_MATCHES;
 
-use super::events::Events;
+use super::events::{Events, may_be_remote};
 use super::matches::{Matches, Scanner};
 use super::protected_paths::ProtectedPaths;
 
@@ -23,6 +23,8 @@ pub struct DeniedFiles {
     new_names: Option<BTreeSet<PathBuf>>,
     /// Whether a denial can match in a folder for which there was no watch left.
     pub has_unwatched: bool,
+    /// Whether one can match on a file system that another machine may change.
+    pub has_remote: bool,
     /// The allowed paths that existed at the start, and that the plan left out.
     pub left_out: BTreeSet<PathBuf>,
 }
@@ -35,6 +37,7 @@ impl DeniedFiles {
             known: BTreeSet::new(),
             new_names: Some(BTreeSet::new()),
             has_unwatched: false,
+            has_remote: false,
             left_out: BTreeSet::new(),
         }
     }
@@ -56,8 +59,10 @@ impl DeniedFiles {
         if self.new_names.as_ref().is_some_and(BTreeSet::is_empty) {
             return Ok(None);
         }
-        let mut watch =
-            |folder: &Path, is_denial| self.has_unwatched |= !events.watch_if_room(folder) && is_denial;
+        let mut watch = |folder: &Path, is_denial| {
+            self.has_unwatched |= !events.watch_if_room(folder) && is_denial;
+            self.has_remote = self.has_remote || (is_denial && may_be_remote(folder));
+        };
         // After a failure it stays `None`.
         let matches = match mem::take(&mut self.new_names) {
             Some(names) => self.scanner.at(&Vec::from_iter(names), &mut watch)?,

@@ -114,12 +114,19 @@ impl Events {
     }
 }
 
-/// The last close of a queue waits some 10 ms for the kernel. A shell that does nothing gets that wait.
+/// The last close of a queue waits some 10 ms for the kernel. A shell that does nothing gets that wait, since
+/// this process closes its own descriptor before the shell has started up.
 impl Drop for Events {
     fn drop(&mut self) {
         let Some(queue) = self.queue.take() else { return };
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", ":"]).env_clear().stdin(queue).stdout(Stdio::null()).stderr(Stdio::null());
+        shell
+            .args(["-c", ":"])
+            .env_clear()
+            .current_dir("/")
+            .stdin(queue)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         if let Ok(mut child) = shell.spawn() {
             drop(shell);
             thread::Builder::new().spawn(move || child.wait()).ok();
@@ -127,6 +134,24 @@ impl Drop for Events {
     }
 }
 
+/// Whether the folder can change with no event. Any file system that is not known to be local counts.
+pub fn may_be_remote(folder: &Path) -> bool {
+    // ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlayfs.
+    const LOCAL: [u32; 8] =
+        [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0xca45_1a4e, 0x0102_1994, 0x794c_7630];
+    rustix::fs::statfs(folder).is_ok_and(|found| !LOCAL.contains(&(found.f_type as u32)))
+}
+
 fn is_own(path: &Path) -> bool {
     rustix::fs::lstat(path).is_ok_and(|found| found.st_uid == rustix::process::geteuid().as_raw())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_known_file_system_is_taken_for_local() {
+        assert_eq!(["/dev/shm", "/proc"].map(|folder| may_be_remote(folder.as_ref())), [false, true]);
+    }
 }

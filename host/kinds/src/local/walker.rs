@@ -1,7 +1,7 @@
 //! Walks all that the policy's globs reach, for the matches of which no event has told.
 //!
 //! That takes seconds in a large project. So it follows a turn in the background, and is waited for only
-//! where some folders have no watch.
+//! where events can be missing.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -16,7 +16,7 @@ pub struct Walker {
     upkeep: Rc<RefCell<Upkeep>>,
     calls: Rc<Calls>,
     reporter: Rc<Reporter>,
-    /// Whether a call has been made since the last walk began.
+    /// Whether a call has run since the last walk began.
     has_had_calls: Cell<bool>,
     due: Notify,
     walking: Mutex<()>,
@@ -41,23 +41,33 @@ impl Walker {
     pub async fn run(self: Rc<Self>) {
         loop {
             self.due.notified().await;
-            self.walk().await;
+            self.walk_if_due(false).await;
         }
     }
 
     pub async fn catch_up(&self) {
-        if self.upkeep.borrow().denied.has_unwatched {
-            self.walk().await;
+        let (has_unwatched, has_remote) = {
+            let denied = &self.upkeep.borrow().denied;
+            (denied.has_unwatched, denied.has_remote)
+        };
+        if has_unwatched || has_remote {
+            // With no watch, the host's own work is unseen too.
+            self.walk_if_due(has_unwatched).await;
         }
     }
 
-    async fn walk(&self) {
+    async fn walk_if_due(&self, is_due: bool) {
         let _walking = self.walking.lock().await;
-        let is_late = self.has_had_calls.take() || !self.upkeep.borrow().was_idle;
+        let had_calls = self.has_had_calls.replace(!self.calls.borrow().is_empty());
+        if !(is_due || had_calls) {
+            return;
+        }
+        let was_active = had_calls || !self.upkeep.borrow().was_idle;
         let scanner = self.upkeep.borrow().denied.scanner.clone();
         let scanning = spawn_blocking(move || scanner.everywhere(&mut |_, _| {}));
         let matches = scanning.await.expect("scanning does not panic");
 
+        let is_late = was_active || self.has_had_calls.get();
         let (upkeep, is_busy) = (&mut *self.upkeep.borrow_mut(), !self.calls.borrow().is_empty());
         // Events first, since they tell the host's work from a command's. The next call reports any trouble.
         upkeep.check(is_busy).ok();
