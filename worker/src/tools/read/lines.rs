@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::image::SNIFF_BYTES;
 use super::pieces::Pieces;
+use crate::js::MAX_LINES;
 use crate::tools::head::{Head, count_line_feeds};
 use crate::tools::{ToolError, check_cancelled, files};
 
@@ -52,7 +53,10 @@ impl<'a> Scanner<'a> {
     pub fn select(&mut self, wanted: Range<u64>) -> Result<(Head, u64), ToolError> {
         let mut text = LossyText::new();
         let mut line = 0;
-        let pieces = Pieces::count(self.file, self.size, self.cancel);
+        // A long selection leaves little to skip, so the file would be read twice.
+        let is_short = wanted.end.saturating_sub(wanted.start) <= MAX_LINES as u64;
+        let pieces =
+            if is_short { Pieces::count(self.file, self.size, self.cancel) } else { Pieces::default() };
         while self.filled > 0 {
             let block = self.block();
             let last_line = line + count_line_feeds(block) as u64;

@@ -23,7 +23,7 @@ use crate::tools::refresh::CacheRefresher;
 /// One thread's part in a search. Paths are relative to the root.
 pub trait Visitor {
     type Found: Send + MemorySize;
-    /// Whether [`Visitor::visit`] is slow enough to be shared between threads.
+    /// Whether [`Visitor::visit`] is for files alone, and slow enough to be shared between threads.
     const OPENS_FILES: bool;
 
     /// Asked before the ignore rules, which cost more.
@@ -173,7 +173,7 @@ impl<V: Visitor> Walker<'_, V> {
         self.path.extend_from_slice(self.ignores.root());
         self.path.extend_from_slice(&folder);
         let folder_bytes = self.path.len();
-        let mut files = Vec::new();
+        let mut keys = Vec::new();
         let layer = self.ignores.enter(above, &self.path, &self.entries);
         for (index, (name, kind)) in self.entries.iter().enumerate() {
             if index % 32 == 31 && self.stop.is_cancelled() {
@@ -196,15 +196,32 @@ impl<V: Visitor> Walker<'_, V> {
             if is_folder {
                 made.jobs.push(Keyed(key.clone(), job(JobKind::Folder(layer.clone()))));
             }
-            if wanted && V::OPENS_FILES {
-                files.push(key);
+            if V::OPENS_FILES {
+                keys.push(key);
             } else if wanted {
                 made.results.extend(self.visitor.visit(&base, &key).map(|found| Keyed(key, found)));
             }
         }
-        files.sort_unstable();
-        let batches = files.chunks(BATCH_FILES);
-        made.jobs
-            .extend(batches.map(|batch| Keyed(batch[0].clone(), job(JobKind::Files(batch[1..].to_vec())))));
+        keys.sort_unstable();
+        let batch_job = |batch: &[Key]| Keyed(batch[0].clone(), job(JobKind::Files(batch[1..].to_vec())));
+        made.jobs.extend(batches(&keys).map(batch_job));
+    }
+}
+
+/// The files among a folder's sorted keys. No batch reaches past a subfolder, whose matches may end the search
+/// before a later file is opened.
+fn batches(keys: &[Key]) -> impl Iterator<Item = &[Key]> {
+    keys.split(|key| key.ends_with(b"/")).flat_map(|files| files.chunks(BATCH_FILES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_ends_at_a_subfolder_or_when_it_is_full() {
+        let names = ["a", "b", "m/", "n/"].into_iter().chain(["z"; 33]);
+        let keys: Vec<Key> = names.map(|name| name.as_bytes().into()).collect();
+        assert_eq!(Vec::from_iter(batches(&keys).map(<[Key]>::len)), [2, 32, 1]);
     }
 }
