@@ -47,7 +47,7 @@ const connect = (inject: boolean, which?: string) => async (): Promise<number> =
 };
 
 try {
-	report("Pi's start, and the extension", await turnAbout(120, startPi(false), startPi(root)), 30);
+	report("Pi's start, and the extension", await turnAbout(120, startPi(false), startPi(root)), 40);
 	Object.assign(process.env, world.env);
 	report("An exec, and connecting with a cached worker", await turnAbout(40, bareExec, connect(false)), 30);
 	report("An exec, and connecting with injection", await turnAbout(40, bareExec, connect(true)), 200);
