@@ -128,6 +128,22 @@ describe("git in the built-in sandbox", { concurrency: 2 }, () => {
 		});
 	});
 
+	test("can be searched from its root, with its config and that file's copy", async (t) => {
+		const world = new World(t, { files: { "a.txt": "needle\n", link: { link: "a.txt" } } });
+		await makeRepository(world);
+		await git(world, "config", "user.name", "needle");
+		const pi = await ordinaryPi(world);
+		const said = async (tool: string, input: object) => (await pi.call(tool, input)).text;
+		assert.equal(await said("grep", { pattern: "absent-everywhere" }), "No matches found");
+		assert.match(
+			await said("grep", { pattern: "needle$" }),
+			/^(\.git\/(\.pi-sbx\/)?config:\d+: \tname = needle\n){2}a\.txt:1: needle$/,
+		);
+		assert.equal(await said("find", { pattern: "config" }), ".git/.pi-sbx/config\n.git/config");
+		assert.match(await said("ls", { path: ".git" }), /^config$/m);
+		assert.match(await said("read", { path: ".git/config" }), /name = needle/);
+	});
+
 	test("has a new submodule's config and hooks checked and sealed before the next call", async (t) => {
 		const world = new World(t, { files: { "a.txt": "one\n" } });
 		await makeRepository(world);

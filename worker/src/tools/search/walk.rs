@@ -1,4 +1,4 @@
-//! Walks a tree, less what is ignored, and follows no symlink.
+//! Walks a tree, less what is ignored, and follows none of its symlinks.
 //!
 //! The `ignore` crate's own walkers are either sorted or parallel, and the parallel one sleeps for
 //! milliseconds at each start and end. This one uses that crate's matchers only.
@@ -10,15 +10,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::{AtFlags, FileType, OFlags, StatxAttributes, StatxFlags, statx};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::ignores::{Ignores, Layer};
 use super::schedule::{self, JobOutput, Key, Keyed, MemorySize};
 use crate::tools::files::{self, Entries};
-use crate::tools::path_rules;
 use crate::tools::refresh::CacheRefresher;
+use crate::tools::{error, path_rules};
 
 /// One thread's part in a search. Paths are relative to the root.
 pub trait Visitor {
@@ -98,8 +98,19 @@ impl<'a> Base<'a> {
         }
         let below = files::path_of(&path[self.prefix..]);
         self.refresher.refresh_name(&self.folder, below);
-        files::open_at(&self.folder, below, flags | OFlags::NOFOLLOW)
-            .inspect(|file| self.refresher.refresh_content(file))
+        let opened = match files::open_at(&self.folder, below, flags | OFlags::NOFOLLOW) {
+            // The built-in sandbox mounts a symlink over git's config, which the folder still lists as a file.
+            Err(cause) if error::is(&cause, &[Errno::LOOP]) && self.is_mount_point(below) => {
+                files::open_at(&self.folder, below, flags)
+            }
+            opened => opened,
+        };
+        opened.inspect(|file| self.refresher.refresh_content(file))
+    }
+
+    fn is_mount_point(&self, below: &Path) -> bool {
+        statx(&self.folder, below, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+            .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
     }
 
     pub fn size_if_shared(&self, file: &File) -> Option<u64> {
