@@ -13,6 +13,7 @@ const {
 	PI_SBX_BENCH_ONLY = "",
 	PI_SBX_TEST_WORKSPACE,
 } = process.env;
+const DOCKER = "Docker Engine";
 const hasDocker = !PI_SBX_TEST_WORKSPACE && PI_SBX_BENCH_DOCKER !== "0";
 const work = workNamed(PI_SBX_BENCH_ONLY);
 
@@ -23,7 +24,7 @@ const inStandIn: Place = (world) => {
 };
 const places: Record<string, Place> = PI_SBX_TEST_WORKSPACE
 	? { sbx: inRealSandbox(PI_SBX_TEST_WORKSPACE) }
-	: { "Stand-in": inStandIn, "Built-in": () => ({ args: ["--sbx", "local"] }) };
+	: { "sbx stand-in": inStandIn, "Built-in": () => ({ args: ["--sbx", "local"] }) };
 
 const all: Series[] = [];
 for (const [name, place] of Object.entries(places)) {
@@ -36,7 +37,7 @@ if (hasDocker) {
 	const printed = execFileSync(join(root, "scripts/test-engines"), ["--docker", script, PI_SBX_BENCH_ONLY], {
 		stdio: ["ignore", "pipe", "inherit"],
 	});
-	all.push({ name: "Docker", times: JSON.parse(printed.toString()) });
+	all.push({ name: DOCKER, times: JSON.parse(printed.toString()) });
 }
 
 const goals = hasDocker ? ["Goal", "Goal in Docker"] : ["Goal"];
@@ -49,7 +50,7 @@ work.forEach(([name, , , goal, goalInDocker], index) => {
 	const cells = all.map((series) => {
 		const { ours, theirs } = series.times[index];
 		const ratio = figure(ours / theirs);
-		const isMet = Number(ratio) <= (series.name === "Docker" ? goalInDocker : goal);
+		const isMet = Number(ratio) <= (series.name === DOCKER ? goalInDocker : goal);
 		return `${isMet ? ratio : `**${ratio}**`} (${figure(ours)} / ${figure(theirs)})`;
 	});
 	row(name, ...cells, ...[goal, goalInDocker].slice(0, goals.length));

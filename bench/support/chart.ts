@@ -19,7 +19,7 @@ export function chart(rows: string[], all: Series[]): string {
 	const rect = (x: number, y: number, length: number, series: number): string =>
 		`<rect x="${x}" y="${y}" width="${length}" height="${BAR - 1}" fill="${COLOURS[series]}"/>`;
 	const legend = all.map(({ name }, series) => {
-		const x = LABELS + 100 * series;
+		const x = 16 + 120 * series;
 		return `${rect(x, TOP - 24, BAR, series)}<text x="${x + BAR + 5}" y="${TOP - 14}">${name}</text>`;
 	});
 	const groups = rows.map((name, row) => {

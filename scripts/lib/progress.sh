@@ -9,14 +9,14 @@ with_progress() {
 # Cargo's own bar ends in a carriage return, so its counts come at the start of the next line. Off a
 # terminal, each step of the bar is a line, which the extension shows in the footer.
 draw_progress() {
-	local line percent shown=-1 start='' end='\n' clear='' full=#################### empty=....................
+	local line step shown=-1 start='' end='\n' clear='' full='####################' empty='....................'
 	local counts='.*Building \[[ =>]*\] +([0-9]+)/([0-9]+)' routine='^ +(Compiling|Download(ing|ed)|Updating|Finished) '
-	[ ! -t 1 ] || start='\r' end='' clear='\r\033[K'
+	[ ! -t 1 ] || start='\r' end=' (the last steps take longest)' clear='\r\033[K'
 	while IFS= read -r line; do
 		if [[ $line =~ $counts ]]; then
-			percent=$((BASH_REMATCH[1] * 20 / BASH_REMATCH[2] * 5))
-			[ $percent = $shown ] || printf '%b[%s%s] %d%%%b' "$start" "${full:0:percent/5}" "${empty:percent/5}" $percent "$end"
-			shown=$percent
+			step=$((BASH_REMATCH[1] * 20 / BASH_REMATCH[2]))
+			[ $step = $shown ] || printf '%b[%s%s] %d%%%b' "$start" "${full:0:step}" "${empty:step}" $((step * 5)) "$end"
+			shown=$step
 		fi
 		line=${line##*$'\r'}
 		line=${line//$'\033[K'/}
