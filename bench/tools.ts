@@ -50,7 +50,7 @@ work.forEach(([name, , , goal, goalInDocker], index) => {
 	const cells = all.map((series) => {
 		const { ours, theirs } = series.times[index];
 		const ratio = figure(ours / theirs);
-		const isMet = Number(ratio) <= (series.name === DOCKER ? goalInDocker : goal);
+		const isMet = ours / theirs <= (series.name === DOCKER ? goalInDocker : goal);
 		return `${isMet ? ratio : `**${ratio}**`} (${figure(ours)} / ${figure(theirs)})`;
 	});
 	row(name, ...cells, ...[goal, goalInDocker].slice(0, goals.length));

@@ -1,5 +1,5 @@
 // The files that the benchmarks work on.
-import { cpSync, readdirSync, statSync } from "node:fs";
+import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { type Files, root } from "../../tests/support/index.ts";
 
@@ -25,13 +25,8 @@ export function sources(folder: string, count: number, perFolder = count): Files
 	return Object.fromEntries(Array.from({ length: count }, (_, index) => entry(index)));
 }
 
-/** Copies this project's node_modules, less the linter's large binary, and says how much that is. */
-export function copyPackages(destination: string): string {
+/** Copies this project's node_modules, less the linter's large binary. */
+export function copyPackages(destination: string): void {
 	const filter = (path: string): boolean => !/\/(@biomejs|\.cache|\.bin)$/.test(path);
 	cpSync(join(root, "node_modules"), destination, { recursive: true, filter });
-	const files = readdirSync(destination, { recursive: true, withFileTypes: true }).filter((each) =>
-		each.isFile(),
-	);
-	const bytes = files.reduce((sum, file) => sum + statSync(join(file.parentPath, file.name)).size, 0);
-	return `${files.length.toLocaleString("en")} files, ${Math.round(bytes / 1e6)} MB`;
 }

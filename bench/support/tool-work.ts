@@ -18,7 +18,7 @@ const TURNS = 10;
 const [MANY, FEW] = [20, 2];
 
 const small = (folder: string): void => writeFiles(folder, SMALL_FILES);
-const packages = (folder: string): void => void copyPackages(join(folder, "packages"));
+const packages = (folder: string): void => copyPackages(join(folder, "packages"));
 
 function large(folder: string): void {
 	for (let from = 0; from < 52e6 / line(0).length; from += 1000)
